@@ -1,0 +1,128 @@
+"""A site's graph as training sees it: features and edges, and no labels."""
+
+import warnings
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Self, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+Matrix: TypeAlias = np.ndarray | sp.csr_array
+
+warnings.filterwarnings("ignore", message="Sparse CSR tensor support is in beta")
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """An undirected, weighted graph with node features.
+
+    Attributes:
+        x: Features, dense or sparse CSR, shape (n, F).
+        adjacency: Symmetric sparse CSR weights with an empty diagonal, shape (n, n).
+        smoothed: The features after the graph filter, if the feature space filters them once.
+    """
+
+    x: Tensor
+    adjacency: Tensor
+    smoothed: Tensor | None = None
+
+    @property
+    def num_nodes(self) -> int:
+        return self.x.shape[0]
+
+    @property
+    def device(self) -> torch.device:
+        return self.x.device
+
+    @cached_property
+    def degree(self) -> Tensor:
+        """Each node's total edge weight, shape (n,)."""
+        if not self.adjacency.values().numel():
+            return torch.zeros(self.num_nodes, device=self.device)
+        offsets = self.adjacency.crow_indices().long()
+        return torch.segment_reduce(self.adjacency.values(), "sum", offsets=offsets)
+
+    @cached_property
+    def cumulative_weight(self) -> Tensor | None:
+        """The running total of the stored weights, from 0; None if all weights are equal."""
+        weights = self.adjacency.values()
+        if not weights.numel() or weights.min() == weights.max():
+            return None
+        return torch.nn.functional.pad(weights.cumsum(0, dtype=torch.float64), (1, 0))
+
+    def edges(self, entries: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
+        """Source, target and weight of the given stored entries; by default, of all.
+
+        Each undirected edge is stored twice, once in each direction.
+        """
+        offsets, targets = self.adjacency.crow_indices(), self.adjacency.col_indices()
+        if entries is None:
+            sources = torch.repeat_interleave(offsets.diff().long())
+            return sources, targets.long(), self.adjacency.values()
+        sources = torch.searchsorted(offsets.long(), entries, right=True) - 1
+        return sources, targets[entries].long(), self.adjacency.values()[entries]
+
+    def with_edges(self, sources: Tensor, targets: Tensor, weights: Tensor) -> Self:
+        """The same nodes with other edges, each listed in both directions."""
+        entries = torch.stack([sources, targets])
+        adjacency = torch.sparse_coo_tensor(
+            entries, weights, self.adjacency.shape, check_invariants=False
+        )
+        return replace(self, adjacency=adjacency.coalesce().to_sparse_csr())
+
+    def without_edges(self) -> Self:
+        """The same nodes, all isolated."""
+        return self.with_edges(*self.edges(torch.zeros(0, dtype=torch.long, device=self.device)))
+
+    def to(self, device: torch.device) -> Self:
+        """The same graph on another device."""
+        tensors = {item.name: getattr(self, item.name) for item in fields(self)}
+        return replace(self, **{k: v.to(device) for k, v in tensors.items() if v is not None})
+
+
+def to_tensor(matrix: Matrix) -> Tensor:
+    """A float32 tensor that is sparse if the matrix is, sharing its memory where possible."""
+    if isinstance(matrix, np.ndarray):
+        return torch.from_numpy(np.require(matrix, np.float32, ["C", "W"]))
+    matrix.sum_duplicates()
+    return torch.sparse_csr_tensor(
+        torch.from_numpy(matrix.indptr),
+        torch.from_numpy(matrix.indices),
+        torch.from_numpy(matrix.data.astype(np.float32, copy=False)),
+        matrix.shape,
+        check_invariants=False,
+    )
+
+
+def to_matrix(tensor: Tensor) -> Matrix:
+    """The inverse of `to_tensor`."""
+    tensor = tensor.cpu()
+    if not tensor.is_sparse_csr:
+        return tensor.numpy()
+    parts = (tensor.values(), tensor.col_indices(), tensor.crow_indices())
+    return sp.csr_array(tuple(part.numpy() for part in parts), shape=tuple(tensor.shape))
+
+
+def undirected(
+    sources: np.ndarray, targets: np.ndarray, num_nodes: int, weights: np.ndarray | None = None
+) -> sp.csr_array:
+    """The simple undirected graph of an edge list.
+
+    Direction, repeats and self-loops make no difference. A repeated edge keeps its largest weight.
+    """
+    proper = sources != targets
+    low = np.minimum(sources, targets)[proper].astype(np.int32, copy=False)
+    high = np.maximum(sources, targets)[proper].astype(np.int32, copy=False)
+    shape = (num_nodes, num_nodes)
+    if weights is None:
+        upper = sp.csr_array((np.ones(len(low), bool), (low, high)), shape).astype(np.float32)
+    else:
+        heaviest_first = np.argsort(-weights[proper], kind="stable")
+        pairs = (low.astype(np.int64) * num_nodes + high)[heaviest_first]
+        kept = heaviest_first[np.unique(pairs, return_index=True)[1]]
+        values = weights[proper][kept].astype(np.float32)
+        upper = sp.csr_array((values, (low[kept], high[kept])), shape)
+    return sp.csr_array(upper + upper.T)

@@ -1,0 +1,88 @@
+"""One graph as it was read: its ids, edges, feature columns and, if it has any, labels."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from fedgraph.data.graph import Matrix
+
+
+@dataclass(frozen=True, eq=False)
+class SiteData:
+    """A site's data. Features can come in any mix of four forms.
+
+    Attributes:
+        name: The site's name.
+        ids: The user's own id of each node.
+        adjacency: Symmetric edge weights with an empty diagonal.
+        matrix: Features whose columns align across sites by position.
+        numbers: Numeric columns by name; NaN marks an empty cell.
+        texts: Columns of categories or free text by name; "" marks an empty cell.
+        entries: Long-form features: one column for each name in `vocabulary`.
+        vocabulary: The names of the long-form features.
+        labels: Each node's position in `classes`, or -1 where it has no label.
+        classes: The label values.
+        notes: How the columns that are not features were used, by name.
+        corrupt: A change to the built features and the edges, for robustness studies.
+    """
+
+    name: str
+    ids: np.ndarray
+    adjacency: sp.csr_array
+    matrix: Matrix | None = None
+    numbers: dict[str, np.ndarray] = field(default_factory=dict)
+    texts: dict[str, np.ndarray] = field(default_factory=dict)
+    entries: sp.csr_array | None = None
+    vocabulary: tuple[str, ...] = ()
+    labels: np.ndarray | None = None
+    classes: tuple[str, ...] = ()
+    notes: dict[str, str] = field(default_factory=dict)
+    corrupt: Callable[[Matrix, sp.csr_array], tuple[Matrix, sp.csr_array]] | None = None
+
+    @property
+    def num_nodes(self) -> int:
+        return len(self.ids)
+
+    @property
+    def num_edges(self) -> int:
+        return self.adjacency.nnz // 2
+
+    def subgraph(self, name: str, nodes: np.ndarray) -> Self:
+        """The given nodes, and the edges among them."""
+        return replace(
+            self,
+            name=name,
+            ids=self.ids[nodes],
+            adjacency=self.adjacency[nodes][:, nodes],
+            matrix=None if self.matrix is None else self.matrix[nodes],
+            numbers={column: values[nodes] for column, values in self.numbers.items()},
+            texts={column: values[nodes] for column, values in self.texts.items()},
+            entries=None if self.entries is None else self.entries[nodes],
+            labels=None if self.labels is None else self.labels[nodes],
+        )
+
+    def without_labels(self) -> Self:
+        return replace(self, labels=None, classes=())
+
+    def with_labels(self, values: np.ndarray, known: np.ndarray) -> Self:
+        """The same data, with `values` as the labels of the nodes marked `known`."""
+        classes, codes = np.unique(values[known], return_inverse=True)
+        labels = np.full(self.num_nodes, -1)
+        labels[known] = codes
+        return replace(self, labels=labels, classes=tuple(map(str, classes)))
+
+
+def fingerprint(*matrices: Matrix) -> str:
+    """A digest of matrices, to tell whether a run resumes on the data that it began with."""
+    digest = hashlib.sha256()
+    for matrix in matrices:
+        parts = [matrix]
+        if not isinstance(matrix, np.ndarray):
+            parts = [matrix.data, matrix.indices, matrix.indptr]
+        for part in parts:
+            digest.update(np.ascontiguousarray(part).data)
+    return digest.hexdigest()

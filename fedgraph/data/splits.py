@@ -1,0 +1,137 @@
+"""Seeded ways to deal one graph's nodes out to simulated sites."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+import scipy.sparse as sp
+
+from fedgraph.errors import require
+
+SplitName = Literal["louvain", "metis", "metis_overlapping", "random"]
+Parts = list[np.ndarray]
+
+SIZE_SLACK = 20
+CLIENTS_PER_PART = 5
+
+
+def split_nodes(adjacency: sp.csr_array, num_clients: int, method: SplitName, seed: int) -> Parts:
+    """The sorted node numbers of each client."""
+    num_nodes = adjacency.shape[0]
+    require(
+        num_nodes >= 2 * num_clients,
+        f"{num_nodes} nodes are too few to split into {num_clients} clients; "
+        "lower --data.num_clients.",
+    )
+    parts = _METHODS[method](adjacency, num_clients, seed)
+    require(
+        all(len(part) for part in parts),
+        f"The {method} split left a client with no nodes; lower --data.num_clients.",
+    )
+    return [np.sort(part) for part in parts]
+
+
+def cut_share(adjacency: sp.csr_array, parts: Parts) -> float:
+    """The share of the edges that no client holds."""
+    sources = np.repeat(np.arange(adjacency.shape[0], dtype=np.int32), np.diff(adjacency.indptr))
+    held = np.zeros(adjacency.nnz, bool)
+    # A bit per client, so that one pass over the edges serves eight clients that may overlap.
+    for start in range(0, len(parts), 8):
+        members = np.zeros(adjacency.shape[0], np.uint8)
+        for bit, part in enumerate(parts[start : start + 8]):
+            members[part] |= 1 << bit
+        held |= (members[sources] & members[adjacency.indices]) > 0
+    return float(1 - held.mean()) if adjacency.nnz else 0.0
+
+
+def balance(communities: Parts, num_clients: int, slack: int) -> Parts:
+    """Pack communities into clients of about equal size, as FedTAD and OpenFGL do.
+
+    A community that is too large for a client is cut in the order of its node numbers.
+    """
+    quota = sum(map(len, communities)) // num_clients
+    waiting, pieces = deque(communities), []
+    while waiting:
+        piece = waiting.popleft()
+        pieces.append(piece[: quota - slack])
+        if len(piece) > quota - slack:
+            waiting.append(piece[quota - slack :])
+
+    held: list[Parts] = [[np.zeros(0, int)] for _ in range(num_clients)]
+    sizes = [0] * num_clients
+    open_clients = deque(range(num_clients))  # The first is the one at the cursor.
+    for piece in sorted(pieces, key=len, reverse=True):
+        while len(open_clients) > 1 and sizes[open_clients[0]] >= quota:
+            open_clients.popleft()
+        with_room = (k for k in open_clients if sizes[k] + len(piece) < quota + slack)
+        client = next(with_room, None)
+        if client is None:
+            client = min(open_clients, key=sizes.__getitem__)
+        open_clients.rotate(-open_clients.index(client))
+        held[client].append(piece)
+        sizes[client] += len(piece)
+    return [np.concatenate(client_pieces) for client_pieces in held]
+
+
+def _groups(membership: np.ndarray, count: int = 0) -> Parts:
+    order = np.argsort(membership, kind="stable")
+    return np.split(order, np.cumsum(np.bincount(membership, minlength=count))[:-1])
+
+
+def _louvain(adjacency: sp.csr_array, num_clients: int, seed: int) -> Parts:
+    from sknetwork.clustering import Louvain
+
+    membership = np.arange(adjacency.shape[0])
+    if adjacency.nnz:
+        louvain = Louvain(
+            modularity="newman",
+            shuffle_nodes=True,
+            random_state=seed,
+            return_probs=False,
+            return_aggregate=False,
+        )
+        membership = louvain.fit_predict(sp.csr_matrix(adjacency))
+    communities = sorted(_groups(membership), key=lambda nodes: nodes[0])
+    slack = min(SIZE_SLACK, adjacency.shape[0] // num_clients // 2)
+    parts = balance(communities, num_clients, slack)
+    # With small clients, the first ones can use up the last one's share.
+    while slack and not all(len(part) for part in parts):
+        slack //= 2
+        parts = balance(communities, num_clients, slack)
+    return parts
+
+
+def _metis(adjacency: sp.csr_array, num_clients: int, seed: int) -> Parts:
+    import pymetis
+
+    graph = pymetis.CSRAdjacency(adjacency.indptr, adjacency.indices)
+    options = pymetis.Options(seed=seed % 2**31)
+    membership = pymetis.part_graph(num_clients, graph, options=options).vertex_part
+    return _groups(np.asarray(membership), num_clients)
+
+
+def _metis_overlapping(adjacency: sp.csr_array, num_clients: int, seed: int) -> Parts:
+    require(
+        num_clients % CLIENTS_PER_PART == 0,
+        f"The metis_overlapping split draws {CLIENTS_PER_PART} clients from each part, so "
+        f"--data.num_clients must be a multiple of {CLIENTS_PER_PART}, not {num_clients}.",
+    )
+    rng = np.random.default_rng(seed)
+    return [
+        rng.choice(part, len(part) // 2, replace=False)
+        for part in _metis(adjacency, num_clients // CLIENTS_PER_PART, seed)
+        for _ in range(CLIENTS_PER_PART)
+    ]
+
+
+def _random(adjacency: sp.csr_array, num_clients: int, seed: int) -> Parts:
+    return np.array_split(np.random.default_rng(seed).permutation(adjacency.shape[0]), num_clients)
+
+
+_METHODS: dict[str, Callable[[sp.csr_array, int, int], Parts]] = {
+    "louvain": _louvain,
+    "metis": _metis,
+    "metis_overlapping": _metis_overlapping,
+    "random": _random,
+}
