@@ -1,0 +1,140 @@
+"""A site's model: an encoder, its losses and the local steps."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
+from typing import Any
+
+import torch
+from lightning import LightningModule
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from fedgraph.data.graph import Graph
+from fedgraph.losses.base import Batch, Loss
+from fedgraph.messages import Tensors
+from fedgraph.nn.embedding import Embedding
+from fedgraph.nn.encoders import Encoder
+
+OptimizerFactory = Callable[[Iterable], Optimizer]
+
+
+class Client(LightningModule):
+    """One site's trainable model.
+
+    No Trainer drives a client: a Trainer's hooks and flags act on rounds, and `fit_round` runs the
+    steps within one. So a client owns its optimiser, autocast and gradient scaler.
+
+    Args:
+        encoder: The encoder; the client builds its own copy.
+        losses: The terms of the objective; the client builds its own copies.
+        optimizer: Makes the optimiser from the parameters.
+        in_channels: The number of features.
+        local_steps: Optimiser steps in a round.
+        batch_size: Nodes in a step, or None for all.
+        half_dtype: The type to autocast local steps to, or None for full precision.
+        device: Where to compute.
+    """
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        losses: Sequence[Loss],
+        optimizer: OptimizerFactory,
+        in_channels: int,
+        local_steps: int,
+        batch_size: int | None,
+        half_dtype: torch.dtype | None = None,
+        device: torch.device | str = "cpu",
+    ) -> None:
+        super().__init__()
+        self.local_steps, self.batch_size, self.half_dtype = local_steps, batch_size, half_dtype
+        self.encoder = deepcopy(encoder)
+        self.encoder.build(in_channels)
+        self.terms = [deepcopy(loss) for loss in losses]
+        for loss in self.terms:
+            loss.build(self.encoder, in_channels)
+        self.losses = nn.ModuleList(self.terms)
+        self.to(device).eval()
+        trainable = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        self.optimizer = optimizer(trainable) if trainable and self.terms else None
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=half_dtype == torch.float16)
+
+    def forward(self, graph: Graph) -> Tensor:
+        return self.encoder(graph)
+
+    def weights(self) -> Tensors:
+        """A copy of the trainable parameters, on the CPU."""
+        parameters = self.named_parameters()
+        return {name: p.detach().to("cpu", copy=True) for name, p in parameters if p.requires_grad}
+
+    @torch.no_grad()
+    def load_weights(self, weights: Tensors) -> None:
+        """Overwrite the named parameters. The others stay the site's own."""
+        for name, value in weights.items():
+            self.get_parameter(name).copy_(value)
+
+    def fit_round(
+        self,
+        graph: Graph,
+        received: Embedding,
+        shared: Tensors,
+        generator: torch.Generator,
+        round: int,
+    ) -> Tensors:
+        """Run the local steps, and return the mean of each loss, by class name."""
+        if self.optimizer is None:
+            return {}
+
+        def batch_of(nodes: Tensor) -> Batch:
+            return Batch(
+                graph, nodes.to(self.device), self.encoder, received, shared, generator, round
+            )
+
+        everyone = torch.arange(graph.num_nodes)
+        with torch.no_grad():
+            for loss in self.terms:
+                loss.on_round_start(batch_of(everyone))
+        self.train()
+        means: Tensors = defaultdict(lambda: torch.zeros((), device=self.device))
+        for _ in range(self.local_steps):
+            nodes = everyone
+            if self.batch_size and self.batch_size < graph.num_nodes:
+                nodes = torch.randint(graph.num_nodes, (self.batch_size,), generator=generator)
+            for name, value in self._step(batch_of(nodes), self.optimizer):
+                means[name] += value.detach() / self.local_steps
+        self.eval()
+        with torch.no_grad():
+            step_length = self.local_steps * self.optimizer.param_groups[0]["lr"]
+            for loss in self.terms:
+                loss.on_round_end(batch_of(everyone), step_length)
+        return dict(means)
+
+    def export_state(self, shared_names: Iterable[str]) -> dict[str, Any]:
+        """What the site needs to resume, other than the parameters that the server holds."""
+        shared = set(shared_names)
+        return {
+            "module": {k: v for k, v in self.state_dict().items() if k not in shared},
+            "optimizer": self.optimizer.state_dict() if self.optimizer else None,
+            "scaler": self.scaler.state_dict(),
+        }
+
+    def import_state(self, state: dict[str, Any]) -> None:
+        self.load_state_dict(state["module"], strict=False)
+        if self.optimizer and state["optimizer"]:
+            # The moments carry over, but the learning rate is that of today's config.
+            groups = self.optimizer.state_dict()["param_groups"]
+            self.optimizer.load_state_dict(state["optimizer"] | {"param_groups": groups})
+        if state["scaler"]:
+            self.scaler.load_state_dict(state["scaler"])
+
+    def _step(self, batch: Batch, optimizer: Optimizer) -> list[tuple[str, Tensor]]:
+        with torch.autocast(self.device.type, self.half_dtype, enabled=self.half_dtype is not None):
+            values = [(loss, loss(batch)) for loss in self.terms]
+        objective = torch.stack([loss.weight * value for loss, value in values]).sum()
+        optimizer.zero_grad()
+        if objective.requires_grad:
+            self.scaler.scale(objective).backward()
+            self.scaler.step(optimizer)
+            self.scaler.update()
+        return [(type(loss).__name__, value) for loss, value in values]

@@ -1,0 +1,55 @@
+"""The default topology loss."""
+
+import math
+
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from fedgraph.errors import require
+from fedgraph.losses.base import Batch, ContrastiveLoss
+from fedgraph.losses.negatives import log_mean_similarity, moments
+from fedgraph.nn.walks import random_walks
+
+
+def topology_loss(
+    h: Tensor, positives: Tensor, mean: Tensor, second_moment: Tensor, temperature: float
+) -> Tensor:
+    """The mean of `-log(P / (P + r D(h)))`, on unit rows; `positives` has shape (n, r, d)."""
+    similarities = (positives * h.unsqueeze(1)).sum(2) / temperature
+    repulsion = log_mean_similarity(h, mean, second_moment, temperature)
+    return softplus(math.log(positives.shape[1]) + repulsion - similarities.logsumexp(1)).mean()
+
+
+class WalkLoss(ContrastiveLoss):
+    """A loss whose positives are the nodes on random walks.
+
+    Args:
+        weight: The term's weight in the objective, lambda.
+        temperature: The divisor of cosines, tau.
+        num_walks: Walks from each node.
+        walk_length: Steps in a walk.
+    """
+
+    def __init__(
+        self,
+        weight: float = 1.0,
+        temperature: float = 1.0,
+        num_walks: int = 2,
+        walk_length: int = 2,
+    ) -> None:
+        super().__init__(weight, temperature)
+        require(min(num_walks, walk_length) > 0, "num_walks and walk_length must be at least 1.")
+        self.num_walks, self.walk_length = num_walks, walk_length
+
+    def walk(self, batch: Batch) -> Tensor:
+        return random_walks(
+            batch.graph, batch.nodes, self.num_walks, self.walk_length, batch.generator
+        )
+
+
+class TopologyLoss(WalkLoss):
+    """Pull a node towards those on its walks, against all sites'. Needs `EmbeddingMoments`."""
+
+    def forward(self, batch: Batch) -> Tensor:
+        positives = batch.unit(batch.embed(self.walk(batch)))
+        return topology_loss(batch.unit(batch.h), positives, *moments(batch), self.temperature)

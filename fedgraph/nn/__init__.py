@@ -1,0 +1,5 @@
+"""Graph filters, encoders, random walks and k-means: plain torch, with no federation."""
+
+from fedgraph.nn.encoders import Encoder, FilterEncoder, SpectralEncoder
+
+__all__ = ["Encoder", "FilterEncoder", "SpectralEncoder"]

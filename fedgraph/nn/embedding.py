@@ -1,0 +1,55 @@
+"""A site's nodes under fixed weights."""
+
+from functools import cached_property
+
+from torch import Tensor
+
+from fedgraph.errors import FedGraphError
+from fedgraph.nn.kmeans import confidence, nearest, nearest_share
+
+
+def existing(anchors: Tensor | None) -> Tensor:
+    """The anchors, or an error that says how a method gets some."""
+    if anchors is None:
+        raise FedGraphError(
+            "There are no anchors: model.server needs a callback that starts them, such as "
+            "EvidenceMerging or AnchorStart, before those that use them."
+        )
+    return anchors
+
+
+class Embedding:
+    """The topology view of all of a site's nodes, without gradient, and what follows from it.
+
+    Args:
+        h: The embeddings, shape (n, d).
+        anchors: The anchors to assign nodes to, shape (k, d), if there are any yet.
+    """
+
+    def __init__(self, h: Tensor, anchors: Tensor | None) -> None:
+        self.h = h
+        self._anchors = anchors
+        self._confident: dict[float, Tensor] = {}
+
+    @property
+    def anchors(self) -> Tensor:
+        return existing(self._anchors)
+
+    @property
+    def clusters(self) -> Tensor:
+        """Each node's nearest anchor (Eq. 4)."""
+        return self._nearest[0]
+
+    @cached_property
+    def confidence(self) -> Tensor:
+        return confidence(self.h, self.anchors)
+
+    def confident(self, share: float) -> Tensor:
+        """A mask of the given share of each cluster that is nearest its anchor."""
+        if share not in self._confident:
+            self._confident[share] = nearest_share(*self._nearest, share)
+        return self._confident[share]
+
+    @cached_property
+    def _nearest(self) -> tuple[Tensor, Tensor]:
+        return nearest(self.h, self.anchors)

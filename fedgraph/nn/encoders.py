@@ -1,0 +1,112 @@
+"""Encoders: they turn a graph into two views of each node."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from fedgraph.data.graph import Graph
+from fedgraph.errors import require
+from fedgraph.nn.filter import low_pass
+from fedgraph.nn.sparse import matmul
+
+
+class Encoder(nn.Module):
+    """Base class. Store settings in `__init__`, and create parameters in `build`.
+
+    Attributes:
+        width: The number of embedding columns, once built.
+        unit_length: Whether every embedding has length 1, which saves losses from scaling it.
+    """
+
+    width: int
+    unit_length = False
+
+    def build(self, in_channels: int) -> None:
+        """Create the parameters, now that the number of features is known."""
+
+    def forward(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
+        """The topology view H of the given nodes, or of all. Clustering uses this view."""
+        raise NotImplementedError
+
+    def unfiltered(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
+        """The feature view Z: what the encoder makes of each node without its edges."""
+        return self(graph.without_edges(), nodes)
+
+
+def rows(matrix: Tensor, nodes: Tensor | None) -> Tensor:
+    """The given rows of a dense matrix, or all of it."""
+    return matrix if nodes is None else matrix.index_select(0, nodes)
+
+
+class Linear(nn.Module):
+    """A linear layer whose input may be sparse."""
+
+    def __init__(self, in_channels: int, out_channels: int, bias: bool = True) -> None:
+        super().__init__()
+        bound = in_channels**-0.5
+        self.weight = nn.Parameter(torch.empty(in_channels, out_channels).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.zeros(out_channels)) if bias else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        product = matmul(x, self.weight)
+        return product if self.bias is None else product + self.bias
+
+
+class FilterEncoder(Encoder):
+    """Eq. 1 as printed: one linear layer, then the low-pass filter, at every step.
+
+    Args:
+        width: The embedding width, d.
+        alpha: The smoothing strength.
+        depth: The number of hops, L.
+        unit_length: Whether to scale embeddings to length 1. The paper does not.
+    """
+
+    def __init__(
+        self, width: int = 500, alpha: float = 10.0, depth: int = 4, unit_length: bool = False
+    ) -> None:
+        super().__init__()
+        require(width > 0 and alpha > 0, "FilterEncoder needs a positive width and alpha.")
+        self.width, self.alpha, self.depth, self.unit_length = width, alpha, depth, unit_length
+
+    def build(self, in_channels: int) -> None:
+        self.linear = Linear(in_channels, self.width)
+
+    def forward(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
+        return self._finish(low_pass(graph, self.linear(graph.x), self.alpha, self.depth), nodes)
+
+    def unfiltered(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
+        return self._finish(self.linear(graph.x), nodes)
+
+    def _finish(self, embedding: Tensor, nodes: Tensor | None) -> Tensor:
+        return normalize(rows(embedding, nodes)) if self.unit_length else rows(embedding, nodes)
+
+
+class SpectralEncoder(Encoder):
+    """A linear map of features that `SpectralStart` has projected and filtered once.
+
+    It starts as the leading principal directions, and its embeddings have length 1. A step reads
+    only the rows of its batch, so its cost does not depend on the size of the graph.
+
+    Args:
+        width: The embedding width, capped at the number of projected features.
+    """
+
+    unit_length = True
+
+    def __init__(self, width: int = 32) -> None:
+        super().__init__()
+        require(width > 0, f"SpectralEncoder needs a positive width, not {width}.")
+        self.width = width
+
+    def build(self, in_channels: int) -> None:
+        self.width = min(self.width, in_channels)
+        self.weight = nn.Parameter(torch.eye(in_channels, self.width))
+
+    def forward(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
+        require(graph.smoothed is not None, "SpectralEncoder needs SpectralStart in model.server.")
+        assert graph.smoothed is not None
+        return normalize(rows(graph.smoothed, nodes) @ self.weight)
+
+    def unfiltered(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
+        return normalize(rows(graph.x, nodes) @ self.weight)

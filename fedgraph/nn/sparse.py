@@ -1,0 +1,23 @@
+"""Products with a matrix that may be sparse."""
+
+import torch
+from torch import Tensor
+
+from fedgraph.data.graph import to_matrix
+
+
+def matmul(matrix: Tensor, dense: Tensor) -> Tensor:
+    """`matrix @ dense`. A sparse product runs in float32, since autocast does not support it."""
+    if not matrix.is_sparse_csr:
+        return matrix @ dense
+    with torch.autocast(dense.device.type, enabled=False):
+        dense = dense.float().contiguous()
+        # The form with a reduction is several times faster, but exists on the CPU only.
+        return torch.sparse.mm(matrix, dense, "sum") if dense.is_cpu else matrix @ dense
+
+
+def transposed_matmul(matrix: Tensor, dense: Tensor) -> Tensor:
+    """`matrix.T @ dense`, without gradient."""
+    if matrix.is_sparse_csr and matrix.is_cpu:  # SciPy needs no transposed copy.
+        return torch.from_numpy(to_matrix(matrix).T @ dense.numpy())
+    return matmul(matrix.t().to_sparse_csr() if matrix.is_sparse_csr else matrix.T, dense)

@@ -1,0 +1,52 @@
+"""Random walks over a sparse adjacency."""
+
+import torch
+from torch import Tensor
+
+from fedgraph.data.graph import Graph
+
+
+def random_walks(
+    graph: Graph, nodes: Tensor, num_walks: int, length: int, generator: torch.Generator
+) -> Tensor:
+    """The nodes visited from each start, shape (len(nodes), num_walks * length).
+
+    A step takes an edge in proportion to its weight. A walk from an isolated node stays there.
+    """
+    current = nodes.unsqueeze(1).expand(-1, num_walks)
+    draws = torch.rand(length, *current.shape, generator=generator, dtype=torch.float64)
+    visited = []
+    for draw in draws.to(nodes.device):
+        current = _step(graph, current, draw)
+        visited.append(current)
+    return torch.stack(visited, dim=2).flatten(1)
+
+
+def sample_outside(excluded: Tensor, num_nodes: int, generator: torch.Generator) -> Tensor:
+    """For each row, as many uniform draws from the nodes that the row does not list.
+
+    A row that lists every node has none to draw from, and gets -1.
+    """
+    ordered = excluded.sort(dim=1).values
+    repeats = torch.nn.functional.pad(ordered.diff(dim=1) == 0, (1, 0))
+    available = num_nodes - (~repeats).sum(1, keepdim=True)
+    uniform = torch.rand(excluded.shape, generator=generator, dtype=torch.float64)
+    draws = (uniform.to(excluded.device) * available).long()
+    # Turn a rank among the allowed nodes into a node, by stepping over each excluded one.
+    for skipped in ordered.masked_fill(repeats, num_nodes).T:
+        draws += draws >= skipped.unsqueeze(1)
+    return draws.masked_fill(available == 0, -1)
+
+
+def _step(graph: Graph, nodes: Tensor, draw: Tensor) -> Tensor:
+    offsets, neighbours = graph.adjacency.crow_indices(), graph.adjacency.col_indices()
+    if not len(neighbours):
+        return nodes
+    first, end = offsets[nodes], offsets[nodes + 1]
+    running = graph.cumulative_weight
+    if running is None:
+        entries = first + (draw * (end - first)).long()
+    else:
+        position = running[first].lerp(running[end], draw)
+        entries = (torch.searchsorted(running, position, right=True) - 1).clamp(min=first)
+    return torch.where(end > first, neighbours[entries.minimum(end - 1)], nodes)
