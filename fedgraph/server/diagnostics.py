@@ -1,0 +1,79 @@
+"""Warnings for the two ways in which a good-looking clustering can mean nothing."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedgraph.data.graph import to_matrix
+from fedgraph.messages import Broadcast, Tensors
+from fedgraph.metrics.functional import modularity
+from fedgraph.server.coordinator import Server
+from fedgraph.site import Site
+from fedgraph.statistic import Shapes, Statistic
+
+EDGE_SAMPLE_SIZE = 5000
+# In standard errors. Shuffled features pass it in about 1 run in 30,000.
+SIGNIFICANT = 4.0
+# Clusters follow the sites if they keep less than this share of their modularity within sites,
+MIN_WITHIN_SITE_SHARE = 0.1
+# or if one of cluster and site tells more than this share of the other's entropy.
+MAX_SHARED_ENTROPY = 0.85
+
+
+class NeighbourSimilarity(Statistic):
+    """The sum, and sum of squares, of neighbours' feature products, to test for any structure."""
+
+    def compute(self, site: Site, request: Tensors) -> Tensors:
+        sources, targets = (ends.cpu().numpy() for ends in site.sample_edges(EDGE_SAMPLE_SIZE)[:2])
+        x, mean = to_matrix(site.scaled.x), request["mean"].cpu().numpy()
+        along_mean = x @ mean.astype(np.float32)
+        # (x_i - mean) . (x_j - mean), expanded so that sparse rows stay sparse.
+        products = (x[sources] * x[targets]).sum(1) - along_mean[sources] - along_mean[targets]
+        centred = torch.from_numpy(products + mean @ mean)
+        return {"sum": centred.sum(), "squares": centred.square().sum()}
+
+    def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
+        return {"sum": (), "squares": ()}
+
+
+def entropy(counts: Tensor) -> Tensor:
+    return torch.special.entr(counts / counts.sum().clamp(min=1)).sum()
+
+
+def follows_sites(totals: Tensors) -> bool:
+    """Whether the clusters of a `ClusterTotals` say little more than which site a node is at."""
+    nodes, clusters = totals["sizes"].sum(), entropy(totals["sizes"])
+    sites = nodes.log() + totals["size_entropy"] / nodes
+    if not min(sites, clusters) > 1e-6:
+        return False
+    shared = (clusters - totals["own_entropy"] / nodes) / min(sites, clusters)
+    within_sites = totals["own_modularity"] / totals["volume"].sum()
+    overall = modularity(totals["internal"], totals["volume"])
+    return bool(shared > MAX_SHARED_ENTROPY or 0 < overall > within_sites / MIN_WITHIN_SITE_SHARE)
+
+
+def diagnose(server: Server, totals: Tensors, feature_mean: Tensor | None) -> None:
+    """Add the warnings that apply to the server's state."""
+    warnings = server.state.warnings
+    if feature_mean is not None:
+        # Were feature rows shuffled among the nodes, these products would have mean 0 and be
+        # uncorrelated. Nothing that was fitted to the edges enters, so the test is not optimistic.
+        similarity = server.exchange(NeighbourSimilarity(), mean=feature_mean)
+        deviations = float(similarity["sum"] / similarity["squares"].sqrt().clamp(min=1e-30))
+        server.state.memory["summary"]["neighbour_similarity"] = deviations
+        if deviations < SIGNIFICANT:
+            warnings["structure"] = (
+                "No community structure was found: linked nodes are no more alike than they would "
+                f"be with shuffled features ({deviations:.1f} standard errors; {SIGNIFICANT:.0f} "
+                "are needed). Do not rely on these clusters."
+            )
+            return
+    if follows_sites(totals):
+        warnings["sites"] = (
+            "The clusters follow the sites: they say little more than where a node is."
+        )
+        if not server.settings.center_per_site:
+            warnings["sites"] += (
+                " If the sites share communities but measure features differently, set "
+                "--model.center_per_site true."
+            )

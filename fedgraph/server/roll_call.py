@@ -1,0 +1,39 @@
+"""The statistics that the server itself asks for, whatever the method."""
+
+import torch
+
+from fedgraph.data.schema import Schema, agree, describe
+from fedgraph.messages import Broadcast, Tensors, json_to_tensor, tensor_to_json
+from fedgraph.site import Site
+from fedgraph.statistic import Shapes, Statistic
+
+
+class Columns(Statistic):
+    """The names and kinds of the site's feature columns, so that all sites use the same."""
+
+    additive = False
+
+    def compute(self, site: Site, request: Tensors) -> Tensors:
+        return {"schema": json_to_tensor(describe(site.data, int(request["hash_width"])).to_json())}
+
+    def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
+        return {"schema": (None,)}
+
+    def combine(self, replies: dict[str, Tensors]) -> Tensors:
+        texts = {site: tensor_to_json(reply["schema"]) for site, reply in replies.items()}
+        schemas = {site: Schema.from_json(text) for site, text in texts.items()}
+        return {"schema": json_to_tensor(agree(schemas).to_json())}
+
+
+class LossTotals(Statistic):
+    """The mean of each loss over the round's steps, times the number of nodes, for the logs."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.names = list(dict.fromkeys(names))
+
+    def compute(self, site: Site, request: Tensors) -> Tensors:
+        means = torch.tensor([float(site.losses.get(name, 0.0)) for name in self.names])
+        return {"sums": means * site.data.num_nodes, "nodes": torch.tensor(site.data.num_nodes)}
+
+    def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
+        return {"sums": (len(self.names),), "nodes": ()}
