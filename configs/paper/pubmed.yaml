@@ -1,0 +1,22 @@
+# AdaFGC as printed, on PubMed: ten anchors for each of its 3 classes.
+# The paper gives no alpha, loss weights, share, step or merge_threshold; see docs/method.md.
+data:
+  source: PubMed
+model:
+  encoder:
+    class_path: fedgraph.nn.FilterEncoder
+  losses:
+    - class_path: fedgraph.losses.PaperCommunityLoss
+    - class_path: fedgraph.losses.PaperNodeLoss
+    - class_path: fedgraph.losses.PaperTopologyLoss
+  server:
+    - class_path: fedgraph.server.AnchorStart
+      init_args: {num_anchors: 30}
+    - class_path: fedgraph.server.FedAvg
+    - class_path: fedgraph.server.AnchorEvolution
+    - class_path: fedgraph.server.AnchorMerging
+  optimizer:
+    class_path: torch.optim.Adam
+    init_args: {lr: 0.001, fused: true}
+  local_steps: 10
+  batch_size: null

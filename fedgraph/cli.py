@@ -1,0 +1,128 @@
+"""`fedgraph fit`, `test` and `predict`, on LightningCLI."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+import yaml
+from lightning import Trainer
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+
+from fedgraph import config as configs
+from fedgraph.checkpoint import read_checkpoint
+from fedgraph.data.module import FederatedGraphs
+from fedgraph.errors import FedGraphError, require
+from fedgraph.federation import Federation
+from fedgraph.reporting.results import Results
+from fedgraph.training import TRAINER_DEFAULTS, quiet_lightning, run_callbacks, usable_accelerator
+
+
+class Parser(LightningArgumentParser):
+    """Reports a bad flag in a line or two, without the pages of usage."""
+
+    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
+        raise FedGraphError(message) from ex
+
+
+class FederatedCLI(LightningCLI):
+    """Settings come from the default config, then the checkpoint, then configs and flags."""
+
+    def __init__(self, command: str, description: str, args: list[str]) -> None:
+        quiet_lightning()
+        self.command = command
+        super().__init__(
+            Federation,
+            FederatedGraphs,
+            args=with_config_paths(args),
+            run=False,
+            trainer_defaults=TRAINER_DEFAULTS,
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+            parser_class=Parser,
+            parser_kwargs={
+                "prog": f"fedgraph {command}",
+                "description": description,
+                "default_config_files": [str(configs.DEFAULT)],
+            },
+        )
+
+    def add_default_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        configs.add_seed(parser)
+        parser.add_argument(
+            "--ckpt_path",
+            type=str | None,
+            help="The checkpoint to resume from or to apply. Its settings become the defaults.",
+        )
+        parser.add_argument(
+            "--save_embeddings",
+            type=bool,
+            default=False,
+            help="Also write embeddings.npy, whose rows are those of assignments.csv.",
+        )
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        configs.link_seed(parser)
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        printing = [arg for arg in args if arg.startswith("--print_config")]
+        self.config = parser.parse_args([arg for arg in args if arg not in printing])
+        stored = []
+        if self.config.ckpt_path:
+            saved = read_checkpoint(self.config.ckpt_path)
+            defaults = (
+                configs.for_prediction(saved) if self.command == "predict" else saved["config"]
+            )
+            stored = ["--config", json.dumps(defaults)]
+        if stored or printing:
+            self.config = parser.parse_args([*stored, *args])
+        require(
+            stored or self.command == "fit",
+            f"fedgraph {self.command} needs --ckpt_path: the checkpoints/last.ckpt of a run.",
+        )
+
+    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        flags = self.config_init.trainer
+        given = flags.callbacks or []
+        own = run_callbacks(
+            Results(self.config.save_embeddings),
+            checkpoints=flags.enable_checkpointing is not False,
+            progress=flags.enable_progress_bar is not False,
+        )
+        callbacks = [*(given if isinstance(given, list) else [given]), *own]
+        accelerator = usable_accelerator(flags.accelerator)
+        try:
+            return super().instantiate_trainer(callbacks=callbacks, accelerator=accelerator)
+        except (TypeError, ValueError, MisconfigurationException) as error:
+            raise FedGraphError(f"The --trainer flags do not work here: {error}") from error
+
+    def run(self) -> None:
+        plain = yaml.safe_load(self.parser.dump(self.config, skip_none=False))
+        self.model.config = {key: plain[key] for key in ("seed_everything", "model", "data")}
+        self.model.config["trainer"] = {"max_epochs": plain["trainer"]["max_epochs"]}
+        extra = {"verbose": False} if self.command == "test" else {}
+        getattr(self.trainer, self.command)(
+            self.model,
+            datamodule=self.datamodule,
+            ckpt_path=self.config.ckpt_path,
+            weights_only=True,
+            **extra,
+        )
+
+
+def with_config_paths(args: list[str]) -> list[str]:
+    """Replace the names of shipped configs by paths, and let a config name classes beside it."""
+    args = [
+        part
+        for arg in args
+        for part in (arg.split("=", 1) if arg.startswith("--config=") else [arg])
+    ]
+    folders = [Path.cwd()]
+    for index, flag in enumerate(args[:-1]):
+        if flag in ("--config", "-c"):
+            path = configs.find_config(args[index + 1])
+            args[index + 1] = str(path)
+            folders.append(path.parent.absolute())
+    sys.path += [str(folder) for folder in folders if str(folder) not in sys.path]
+    return args

@@ -1,0 +1,107 @@
+"""Configs as plain data: find the shipped ones, layer them, and build a run from them."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jsonargparse import ArgumentError, ArgumentParser
+
+from fedgraph.data.module import FederatedGraphs
+from fedgraph.data.schema import CATEGORICAL, TEXT, Schema
+from fedgraph.errors import FedGraphError
+from fedgraph.federation import Federation
+
+Config = dict[str, Any]
+
+# A wheel carries the configs inside the package; a checkout has them beside it.
+_PACKAGE = Path(__file__).parent
+SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+DEFAULT = SHIPPED / "methods" / "default.yaml"
+
+
+def find_config(name: str | Path) -> Path:
+    """A config file by its path, or a shipped one by a name such as `fedprox` or `paper/cora`."""
+    relative = Path(str(name).removeprefix("configs/").removesuffix(".yaml") + ".yaml")
+    for path in (Path(name), SHIPPED / relative, SHIPPED / "methods" / relative):
+        if path.is_file():
+            return path
+    shipped = sorted(
+        str(path.relative_to(SHIPPED).with_suffix("")) for path in SHIPPED.glob("*/*.yaml")
+    )
+    raise FedGraphError(f"There is no config '{name}'. The shipped ones are: {', '.join(shipped)}.")
+
+
+def read_config(name: str | Path) -> Config:
+    path = find_config(name)
+    try:
+        config = yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError as error:
+        raise FedGraphError(f"{path} is not valid YAML: {error}") from error
+    if not isinstance(config, dict):
+        raise FedGraphError(f"{path} is not a config: it needs keys such as `model`.")
+    return config
+
+
+def resolve(*layers: Mapping[str, Any]) -> Config:
+    """The default config with each layer on top, and every setting spelled out."""
+    parser, parsed, rounds = _parser(), None, None
+    try:
+        for layer in (read_config(DEFAULT), *layers):
+            rounds = (layer.get("trainer") or {}).get("max_epochs", rounds)
+            own = {key: layer[key] for key in ("model", "data", "seed_everything") if key in layer}
+            parsed = parser.parse_object(deepcopy(own), parsed)
+    except ArgumentError as error:
+        raise FedGraphError(str(error)) from error
+    return yaml.safe_load(parser.dump(parsed, skip_none=False)) | {
+        "trainer": {"max_epochs": rounds}
+    }
+
+
+def build(config: Config) -> tuple[Federation, FederatedGraphs]:
+    """The model and the data of a resolved config."""
+    parser = _parser()
+    try:
+        parsed = parser.parse_object({k: deepcopy(v) for k, v in config.items() if k != "trainer"})
+    except ArgumentError as error:
+        raise FedGraphError(str(error)) from error
+    built = parser.instantiate(parsed)
+    built.model.config = config
+    return built.model, built.data
+
+
+def for_prediction(saved: Mapping[str, Any]) -> Config:
+    """A checkpoint's config for new data: whole, undamaged, and in the model's columns."""
+    config = saved["config"]
+    data, schema = config.get("data", {}), Schema.from_json(saved["server"]["schema"])
+    unused = [*(data.get("exclude_columns") or []), *filter(None, [data.get("label_column")])]
+    changes = {
+        "num_clients": 1,
+        "label_column": None,
+        "exclude_columns": unused,
+        "categorical_columns": schema.named(CATEGORICAL, TEXT),
+    }
+    return config | {"data": {k: v for k, v in data.items() if k != "perturb"} | changes}
+
+
+def add_seed(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--seed_everything", type=int, default=0, help="The seed of the split and of training."
+    )
+
+
+def link_seed(parser: ArgumentParser) -> None:
+    parser.link_arguments("seed_everything", "model.seed")
+    parser.link_arguments("seed_everything", "data.seed")
+
+
+@cache
+def _parser() -> ArgumentParser:
+    parser = ArgumentParser(exit_on_error=False)
+    add_seed(parser)
+    parser.add_class_arguments(Federation, "model")
+    parser.add_class_arguments(FederatedGraphs, "data")
+    link_seed(parser)
+    return parser

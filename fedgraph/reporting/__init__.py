@@ -1,0 +1,1 @@
+"""Trainer callbacks: progress, TensorBoard, checkpoints, result files and the HTML report."""

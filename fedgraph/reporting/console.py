@@ -1,0 +1,85 @@
+"""What a run prints: a bar over the rounds, and a short closing table."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from lightning import LightningModule, Trainer
+from lightning.pytorch.callbacks import ProgressBar
+from tqdm import tqdm
+
+from fedgraph.metrics.scores import LABEL_SCORES
+
+NAMES_SHOWN = 12
+
+
+class RoundProgress(ProgressBar):
+    """One bar for the whole run."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.enabled = True
+        self.bar: tqdm | None = None
+
+    def disable(self) -> None:
+        self.enabled = False
+
+    def enable(self) -> None:
+        self.enabled = True
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.bar = tqdm(
+            desc="Rounds",
+            initial=trainer.current_epoch,
+            total=trainer.max_epochs,
+            unit="round",
+            mininterval=1,
+            disable=not self.enabled,
+        )
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self.bar is not None:
+            self.bar.set_postfix(anchors=int(trainer.callback_metrics["anchors"]), refresh=False)
+            self.bar.update()
+
+    def on_train_end(self, *_: Any) -> None:
+        if self.bar is not None:
+            self.bar.close()
+
+    def on_exception(self, *_: Any) -> None:
+        self.on_train_end()
+
+
+def score_rows(summary: Mapping[str, Any]) -> list[tuple[str, list[float]]]:
+    """The rows of the table of label scores, in percent: each score above its floor."""
+    return [
+        (title, [100 * summary[part][f"{scope}/{name}"] for name in LABEL_SCORES])
+        for scope, label in (("pooled", "pooled"), ("per_client", "per client"))
+        for part, title in (("scores", label), ("floors", f"{label}, one-cluster floor"))
+        if f"{scope}/acc" in summary[part]
+    ]
+
+
+def column_lines(uses: Mapping[str, str]) -> list[str]:
+    """How the columns were used, one line for each use."""
+    grouped = defaultdict(list)
+    for name, use in uses.items():
+        grouped[use].append(name)
+    return [
+        f"{use}: {', '.join(names[:NAMES_SHOWN])}"
+        + f" and {len(names) - NAMES_SHOWN} more" * (len(names) > NAMES_SHOWN)
+        for use, names in grouped.items()
+    ]
+
+
+def closing_table(summary: Mapping[str, Any]) -> str:
+    nodes, scores = sum(summary["cluster_sizes"]), summary["scores"]
+    lines = ["Columns", *(f"  {line}" for line in column_lines(summary["columns"])), ""]
+    lines.append(f"{summary['num_clusters']} clusters over {nodes:,} nodes")
+    if rows := score_rows(summary):
+        lines.append(" " * 32 + "".join(f"{name.upper():>7}" for name in LABEL_SCORES))
+        lines += [f"  {title:30}" + "".join(f"{v:7.1f}" for v in values) for title, values in rows]
+    lines.append(
+        f"  modularity {scores['modularity']:.3f}, conductance {scores['conductance']:.3f}"
+    )
+    return "\n".join(lines + [f"Warning: {warning}" for warning in summary["warnings"]])

@@ -1,0 +1,56 @@
+"""Keep `checkpoints/last.ckpt` whole and current."""
+
+import os
+import sys
+from pathlib import Path
+
+from lightning import LightningModule, Trainer
+from lightning.pytorch.callbacks import Checkpoint
+
+from fedgraph.errors import RunStopped
+from fedgraph.federation import Federation
+
+
+def run_folder(trainer: Trainer) -> Path:
+    """The run's folder. Under DDP, every process must call this."""
+    return Path(trainer.log_dir or trainer.default_root_dir)
+
+
+class LastCheckpoint(Checkpoint):
+    """Save after set-up, after every round, and once more with the final model."""
+
+    path: Path | None = None
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._save(trainer)
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._save(trainer)
+
+    def on_fit_end(self, trainer: Trainer, pl_module: Federation) -> None:
+        pl_module.finish()
+        self._save(trainer)
+
+    def on_exception(
+        self, trainer: Trainer, pl_module: LightningModule, exception: BaseException
+    ) -> None:
+        if (
+            self.path
+            and trainer.is_global_zero
+            and isinstance(exception, RunStopped | KeyboardInterrupt)
+        ):
+            print(
+                f"\nThe last whole round is saved. Resume with --ckpt_path {self.path}",
+                file=sys.stderr,
+            )
+
+    def _save(self, trainer: Trainer) -> None:
+        path = self.path or run_folder(trainer) / "checkpoints" / "last.ckpt"
+        # Lightning's own temporary file may be on another file system, where a move is a copy.
+        partial = path.with_suffix(".partial")
+        trainer.save_checkpoint(partial, weights_only=False)
+        if trainer.is_global_zero:
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+            partial.replace(path)
+        self.path = path

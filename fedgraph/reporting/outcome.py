@@ -1,0 +1,120 @@
+"""Collect what a run found, from the server's totals and, in a simulation, from the sites."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedgraph.data.features import column_uses, feature_names, fill_warnings
+from fedgraph.data.schema import Schema
+from fedgraph.data.site_data import SiteData
+from fedgraph.federation import Federation
+from fedgraph.nn.embedding import Embedding
+from fedgraph.reporting.scores import score_federation
+from fedgraph.seeding import make_generator
+
+MAP_NODES = 800
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """One site's nodes: their ids, clusters, confidence and, if they were asked for, embeddings."""
+
+    site: str
+    ids: list[Any]
+    clusters: Tensor
+    confidence: Tensor
+    embeddings: Tensor | None = None
+
+    @classmethod
+    def of(cls, site: SiteData, nodes: Embedding, with_embeddings: bool = False) -> "Assignment":
+        h = nodes.h.cpu() if with_embeddings else None
+        return cls(site.name, site.ids.tolist(), nodes.clusters.cpu(), nodes.confidence.cpu(), h)
+
+
+@dataclass
+class Outcome:
+    """A run's results.
+
+    Attributes:
+        summary: What `summary.json` holds.
+        assignments: Every node, by site. Empty when the sites keep their own.
+        sample: A few nodes of each site with their embeddings, for maps. Empty likewise.
+    """
+
+    summary: dict[str, Any]
+    assignments: list[Assignment] = field(default_factory=list)
+    sample: list[Assignment] = field(default_factory=list)
+
+
+def collect(federation: Federation, with_embeddings: bool = False) -> Outcome:
+    """The outcome of the model in `federation.state`. Under DDP, every process must call this."""
+    state = federation.state
+    schema, totals = Schema.from_json(state.schema), state.memory.get("summary", {})
+    summary = {
+        "num_clusters": len(federation.anchors),
+        "warnings": list(state.warnings.values()),
+        "rounds": state.round,
+        "scores": totals.get("scores", {}),
+        "floors": {},
+        "cluster_sizes": totals.get("sizes", []),
+        "site_sizes": totals.get("site_sizes", {}),
+        "features": _named_features(federation, totals.get("features", []), schema),
+        "columns": schema.columns,
+        "evidence": state.memory.get("evidence"),
+        "parameters": sum(value.numel() for value in state.weights.values()),
+        "bytes_up": state.bytes_up,
+        "bytes_down": state.bytes_down,
+        "split": federation.data.describe_split(),
+        "history": state.history,
+    }
+    if federation.remote:
+        return Outcome(summary)
+
+    data = federation.data.sites
+    own = [
+        Assignment.of(site_data, federation.embed(site), with_embeddings=True)
+        for site_data, site in zip(data, federation.sites, strict=True)
+    ]
+    kept = [{**vars(a), "embeddings": a.embeddings if with_embeddings else None} for a in own]
+    assignments = _gather_sites(federation, kept)
+    share = MAP_NODES / sum(len(assignment.ids) for assignment in assignments)
+    sample = _gather_sites(federation, [_thin(assignment, share) for assignment in own])
+
+    count = summary["num_clusters"]
+    sizes = {a.site: a.clusters.bincount(minlength=count).tolist() for a in assignments}
+    summary["site_sizes"], summary["cluster_sizes"] = sizes, np.sum([*sizes.values()], 0).tolist()
+    summary["scores"], summary["floors"] = score_federation(federation)
+    summary["warnings"] += sorted(
+        federation.gather(lambda: [w for s in data for w in fill_warnings(s)])
+    )
+    uses = federation.gather(lambda: [use for s in data for use in column_uses(s, schema).items()])
+    summary["columns"] = dict(uses)
+    return Outcome(summary, assignments, sample)
+
+
+def _gather_sites(federation: Federation, own: list[dict[str, Any]]) -> list[Assignment]:
+    everyone = (Assignment(**fields) for fields in federation.gather(lambda: own))
+    return sorted(everyone, key=lambda assignment: assignment.site)
+
+
+def _thin(assignment: Assignment, share: float) -> dict[str, Any]:
+    order = torch.randperm(len(assignment.ids), generator=make_generator(assignment.site, "map"))
+    rows = order[: max(1, round(share * len(order)))]
+    tensors = {k: v[rows] for k, v in vars(assignment).items() if isinstance(v, Tensor)}
+    return {"site": assignment.site, "ids": [assignment.ids[row] for row in rows]} | tensors
+
+
+def _named_features(
+    federation: Federation, profiles: list[list[list[float]]], schema: Schema
+) -> list[list[dict[str, Any]]]:
+    """Each cluster's distinctive features. One whose name only a remote site knows is left out."""
+    columns = {int(column) for profile in profiles for column, _ in profile}
+    own = feature_names(schema, columns, federation.data.sites)
+    names = dict(federation.gather(lambda: list(own.items())))
+    return [
+        [{"name": names[int(c)], "difference": gap} for c, gap in profile if int(c) in names]
+        for profile in profiles
+    ]

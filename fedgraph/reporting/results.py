@@ -1,0 +1,53 @@
+"""The Trainer callback that writes and prints a run's results."""
+
+from lightning import Callback, Trainer
+
+from fedgraph.federation import Federation
+from fedgraph.reporting.console import closing_table
+from fedgraph.reporting.files import write_assignments, write_summary
+from fedgraph.reporting.last_checkpoint import run_folder
+from fedgraph.reporting.outcome import collect
+from fedgraph.reporting.report import write_report
+from fedgraph.reporting.tensorboard import log_projector
+
+
+class Results(Callback):
+    """Write the assignments and the summary; after `fit`, the report and the projector too.
+
+    Args:
+        save_embeddings: Also write `embeddings.npy`, whose rows are those of `assignments.csv`.
+        verbose: Print the split, the closing table and where the results are.
+    """
+
+    def __init__(self, save_embeddings: bool = False, verbose: bool = True) -> None:
+        self.save_embeddings, self.verbose = save_embeddings, verbose
+
+    def on_fit_start(self, trainer: Trainer, pl_module: Federation) -> None:
+        if self.verbose and trainer.is_global_zero and (split := pl_module.data.describe_split()):
+            print(split, flush=True)
+
+    def on_fit_end(self, trainer: Trainer, pl_module: Federation) -> None:
+        pl_module.finish()
+        self._write(trainer, pl_module, trained=True)
+
+    def on_test_end(self, trainer: Trainer, pl_module: Federation) -> None:
+        self._write(trainer, pl_module, trained=False)
+
+    on_predict_end = on_test_end
+
+    def _write(self, trainer: Trainer, federation: Federation, trained: bool) -> None:
+        outcome, folder = collect(federation, self.save_embeddings), run_folder(trainer)
+        if not trainer.is_global_zero:
+            return
+        summary = outcome.summary
+        if outcome.assignments:
+            summary["warnings"] += write_assignments(folder, outcome.assignments)
+        write_summary(folder, summary)
+        for logger in trainer.loggers:
+            final = {f"final/{name}": value for name, value in summary["scores"].items()}
+            logger.log_metrics(final, step=summary["rounds"])
+        if trained:
+            write_report(folder, outcome, federation.anchors)
+            log_projector(trainer, outcome.sample, federation.anchors, summary["rounds"])
+        if self.verbose:
+            print(f"{closing_table(summary)}\nResults are in {folder}", flush=True)

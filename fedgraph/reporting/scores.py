@@ -1,0 +1,52 @@
+"""Score the federation's current model. Labels are read here, from the data, and nowhere else."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedgraph.data.site_data import SiteData
+from fedgraph.federation import Federation
+from fedgraph.metrics import GraphScores, LabelScores
+
+
+def score_federation(federation: Federation) -> tuple[dict[str, float], dict[str, float]]:
+    """The scores, and the floors: what putting all nodes into one cluster would score."""
+    data = federation.data.sites
+    classes = sorted(set(federation.gather(lambda: [c for site in data for c in site.classes])))
+    clusters = [federation.embed(site).clusters for site in federation.sites]
+    adjacencies = [site.raw.adjacency for site in federation.sites]
+    count, device = len(federation.anchors), federation.trainer.strategy.root_device
+    return (
+        score_sites(data, clusters, adjacencies, count, classes, device),
+        score_sites(data, [torch.zeros_like(own) for own in clusters], [], 1, classes, device),
+    )
+
+
+def score_sites(
+    data: list[SiteData],
+    clusters: list[Tensor],
+    adjacencies: list[Tensor],
+    num_clusters: int,
+    classes: list[str],
+    device: torch.device | str = "cpu",
+) -> dict[str, float]:
+    """All scores of the given sites' clusters; under DDP, of the sites of all processes."""
+    by_label = LabelScores(len(classes), num_clusters).to(device)
+    by_edges = GraphScores(num_clusters).to(device)
+    # A process with no sites, or no labels, must still take part in each metric's sum.
+    nobody = torch.zeros(0, dtype=torch.long, device=device)
+    by_label.update(nobody, nobody)
+    by_edges.update(nobody, torch.zeros(0, 0, device=device).to_sparse_csr())
+    for site, own in zip(data, clusters, strict=True):
+        if site.labels is not None:
+            by_label.update(own, _class_numbers(site, classes).to(device))
+    for own, adjacency in zip(clusters, adjacencies, strict=False):
+        by_edges.update(own, adjacency)
+    scores = (by_label.compute() if classes else {}) | by_edges.compute()
+    return {name: float(value) for name, value in scores.items()}
+
+
+def _class_numbers(site: SiteData, classes: list[str]) -> Tensor:
+    position = {name: number for number, name in enumerate(classes)}
+    # The last entry serves the code -1, which marks a node with no label.
+    return torch.from_numpy(np.array([*(position[name] for name in site.classes), -1])[site.labels])

@@ -1,0 +1,45 @@
+"""Losses, scores, anchors and bytes by round, and the embedding projector."""
+
+import torch
+from lightning import Callback, Trainer
+from lightning.pytorch.loggers import TensorBoardLogger
+
+from fedgraph.federation import Federation
+from fedgraph.reporting.outcome import Assignment
+from fedgraph.reporting.scores import score_federation
+
+
+class RoundLogger(Callback):
+    """Log every round, and score every `--trainer.check_val_every_n_epoch` rounds.
+
+    Scores go straight to the loggers, never to `callback_metrics`, so that no callback can stop
+    a run or choose a checkpoint by labels.
+    """
+
+    def on_train_start(self, trainer: Trainer, pl_module: Federation) -> None:
+        self.on_train_epoch_end(trainer, pl_module)
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: Federation) -> None:
+        state, interval = pl_module.state, trainer.check_val_every_n_epoch
+        values = state.history[-1]
+        if trainer.loggers and not pl_module.remote and interval and state.round % interval == 0:
+            values = values | score_federation(pl_module)[0]
+        for logger in trainer.loggers:
+            logger.log_metrics(values, step=state.round)
+
+
+def log_projector(
+    trainer: Trainer, sample: list[Assignment], anchors: torch.Tensor, step: int
+) -> None:
+    """Add the sampled nodes, and the anchors marked as such, to TensorBoard's projector."""
+    rows = [
+        ["node", str(cluster), " ".join(own.site.split()), " ".join(str(node).split())]
+        for own in sample
+        for node, cluster in zip(own.ids, own.clusters.tolist(), strict=True)
+    ]
+    rows += [["anchor", str(cluster), "-", f"anchor {cluster}"] for cluster in range(len(anchors))]
+    points = torch.cat([*(own.embeddings for own in sample if own.embeddings is not None), anchors])
+    for logger in trainer.loggers:
+        if isinstance(logger, TensorBoardLogger):
+            header = ["kind", "cluster", "site", "node"]
+            logger.experiment.add_embedding(points, rows, metadata_header=header, global_step=step)
