@@ -1,0 +1,87 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import torch
+from sklearn.decomposition import PCA
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import StandardScaler, normalize
+from torch.testing import assert_close
+
+from fedgraph.nn.filter import low_pass
+from fedgraph.server.evidence import EdgeAgreement, chance_agreement, choose
+from tests.helpers import build, planted_sites, toy_sites, train
+
+
+def scaled(matrices):
+    sites = [replace(site, matrix=x) for site, x in zip(toy_sites(), matrices, strict=True)]
+    federation = train(build(max_clusters=4), sites, rounds=0)
+    return torch.cat([site.scaled.x.to_dense() for site in federation.sites]).numpy()
+
+
+@pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
+def test_scaling_matches_scikit_learn_on_the_pooled_rows_in_either_storage(store):
+    rng = np.random.default_rng(0)
+    numbers, counts = rng.normal(50, [1, 10, 100], (180, 3)), rng.poisson(0.3, (180, 20))
+    x = np.hstack([counts, np.full((180, 1), 7), numbers]).astype(np.float32)
+    weighted = counts * np.sqrt(TfidfTransformer().fit(counts).idf_)
+    weighted /= np.sqrt((weighted[counts > 0] ** 2).mean())
+    expected = normalize(np.hstack([StandardScaler().fit_transform(numbers), weighted]))
+    np.testing.assert_allclose(scaled(map(store, np.split(x, 3))), expected, atol=1e-5)
+
+
+def test_a_million_sparse_columns_are_cut_to_the_commonest_and_stay_sparse():
+    rng, sites = np.random.default_rng(0), []
+    for site in toy_sites():
+        rare = sp.random_array((60, 10**6 - 3), density=3e-4, rng=rng) > 0
+        x = sp.hstack([rare, np.eye(3)[site.labels]], format="csr").astype(np.float32)
+        sites.append(replace(site, matrix=sp.csr_array(x)))
+    federation = train(build(max_clusters=4), sites, rounds=0)
+    columns = federation.state.space["columns"]
+    assert len(columns) == 2**15 and columns[-3:].tolist() == [999_997, 999_998, 999_999]
+    assert all(site.scaled.x.is_sparse_csr for site in federation.sites)
+
+
+def test_the_basis_is_the_pca_of_the_pooled_filtered_features():
+    sites = planted_sites(3, 150, 5, features=200, noise=1.0)
+    federation = train(build(max_clusters=6), sites, rounds=0)
+    alpha, depth, _ = federation.state.space["filter"].tolist()
+    filtered = [low_pass(s.scaled, s.scaled.x, alpha, int(depth)) for s in federation.sites]
+    leading = PCA(4).fit(normalize(torch.cat(filtered))).components_
+    overlap = leading @ federation.state.space["basis"][:, :4].numpy()
+    assert np.linalg.svd(overlap, compute_uv=False).min() > 0.99
+    for view in ("x", "smoothed"):
+        pooled = torch.cat([getattr(site.graph, view) for site in federation.sites])
+        assert pooled.mean(0).abs().max() < 1e-5
+
+
+def test_moments_and_anchors_are_those_of_the_pooled_embeddings():
+    federation = train(build(max_clusters=6), toy_sites(), rounds=0)
+    h = torch.cat([site.received.h for site in federation.sites])
+    clusters = torch.cat([site.received.clusters for site in federation.sites])
+    assert_close(federation.state.shared["embedding_mean"], h.mean(0))
+    assert_close(federation.state.shared["embedding_second_moment"], h.T @ h / 180)
+    assert_close(federation.anchors, torch.stack([h[clusters == j].mean(0) for j in range(3)]))
+
+
+def test_agreement_and_chance_match_a_loop_over_edges():
+    federation = train(build(max_clusters=6), planted_sites(1, 90, 3, noise=1.5), rounds=0)
+    site, anchors = federation.sites[0], federation.anchors
+    z = site.client.encoder.unfiltered(site.graph)
+    own = [int(torch.cosine_similarity(row, anchors).argmax()) for row in z]
+    edges = site.raw.adjacency.to_dense().nonzero().tolist()
+    shares = [np.mean([own[u] == j for u, _ in edges]) for j in range(len(anchors))]
+    reply = EdgeAgreement().compute(
+        site, {"anchors": anchors, "sizes": torch.tensor([len(anchors)])}
+    )
+    agree = np.mean([own[u] == own[v] for u, v in edges])
+    assert float(reply["within"] / reply["total"]) == pytest.approx(agree)
+    chance = chance_agreement(reply["volumes"], reply["total"])
+    assert float(chance) == pytest.approx(sum(share**2 for share in shares))
+
+
+def test_the_choice_starts_at_the_plateau_and_prefers_fewer_clusters_on_it():
+    agree, chance = torch.tensor([0.99, 0.9, 0.8, 0.7]), torch.tensor([0.5, 0.305, 0.2, 0.15])
+    assert choose(agree, chance, plateau=0.98) == 1
+    assert choose(agree, chance, plateau=1.0) == 2
