@@ -1,6 +1,7 @@
 """The `fedgraph` command. It imports torch only once it knows what to run."""
 
 import sys
+from pathlib import Path
 
 from fedgraph.errors import FedGraphError
 
@@ -30,6 +31,7 @@ def main(args: list[str] | None = None) -> None:
         return
     if command not in COMMANDS:
         sys.exit(f"error: there is no command '{command}'.\n\n{USAGE}")
+    sys.path.append(str(Path.cwd()))  # A config may name classes in the user's own files.
     try:
         _run(command, options)
     except (FedGraphError, OSError) as error:

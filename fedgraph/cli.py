@@ -1,8 +1,8 @@
 """`fedgraph fit`, `test` and `predict`, on LightningCLI."""
 
+import argparse
 import json
-import sys
-from pathlib import Path
+import re
 from typing import Any, NoReturn
 
 import yaml
@@ -35,7 +35,7 @@ class FederatedCLI(LightningCLI):
         super().__init__(
             Federation,
             FederatedGraphs,
-            args=with_config_paths(args),
+            args=args,
             run=False,
             trainer_defaults=TRAINER_DEFAULTS,
             auto_configure_optimizers=False,
@@ -44,7 +44,7 @@ class FederatedCLI(LightningCLI):
             parser_kwargs={
                 "prog": f"fedgraph {command}",
                 "description": description,
-                "default_config_files": [str(configs.DEFAULT)],
+                "default_config_files": [str(configs.DEFAULT)] if "--help" in args else None,
             },
         )
 
@@ -66,19 +66,19 @@ class FederatedCLI(LightningCLI):
         configs.link_seed(parser)
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        printing = [arg for arg in args if arg.startswith("--print_config")]
-        self.config = parser.parse_args([arg for arg in args if arg not in printing])
-        stored = []
-        if self.config.ckpt_path:
-            saved = read_checkpoint(self.config.ckpt_path)
-            defaults = (
-                configs.for_prediction(saved) if self.command == "predict" else saved["config"]
-            )
-            stored = ["--config", json.dumps(defaults)]
-        if stored or printing:
-            self.config = parser.parse_args([*stored, *args])
+        layers, flags = take_configs(args)
+        finder = argparse.ArgumentParser("fedgraph", add_help=False, allow_abbrev=False)
+        finder.add_argument("--ckpt_path", default=configs.merge(*layers).get("ckpt_path"))
+        if path := finder.parse_known_args(flags)[0].ckpt_path:
+            saved = read_checkpoint(path)
+            own = configs.for_prediction(saved) if self.command == "predict" else saved["config"]
+            layers.insert(0, own)
+        # As in a config, another class starts from its own defaults.
+        flags = [re.sub(r"^(--model\.(encoder|optimizer))(=|$)", r"\1:discard\3", f) for f in flags]
+        default = configs.read_config(configs.DEFAULT)
+        self.config = parser.parse_args([*as_arguments(default, *layers), *flags])
         require(
-            stored or self.command == "fit",
+            path or self.command == "fit",
             f"fedgraph {self.command} needs --ckpt_path: the checkpoints/last.ckpt of a run.",
         )
 
@@ -98,8 +98,8 @@ class FederatedCLI(LightningCLI):
             raise FedGraphError(f"The --trainer flags do not work here: {error}") from error
 
     def run(self) -> None:
-        plain = yaml.safe_load(self.parser.dump(self.config, skip_none=False))
-        self.model.config = {key: plain[key] for key in ("seed_everything", "model", "data")}
+        plain = yaml.safe_load(self.parser.dump(self.config, skip_unset=False))
+        self.model.config = {key: plain[key] for key in configs.RUN_KEYS}
         self.model.config["trainer"] = {"max_epochs": plain["trainer"]["max_epochs"]}
         extra = {"verbose": False} if self.command == "test" else {}
         getattr(self.trainer, self.command)(
@@ -111,18 +111,13 @@ class FederatedCLI(LightningCLI):
         )
 
 
-def with_config_paths(args: list[str]) -> list[str]:
-    """Replace the names of shipped configs by paths, and let a config name classes beside it."""
-    args = [
-        part
-        for arg in args
-        for part in (arg.split("=", 1) if arg.startswith("--config=") else [arg])
-    ]
-    folders = [Path.cwd()]
-    for index, flag in enumerate(args[:-1]):
-        if flag in ("--config", "-c"):
-            path = configs.find_config(args[index + 1])
-            args[index + 1] = str(path)
-            folders.append(path.parent.absolute())
-    sys.path += [str(folder) for folder in folders if str(folder) not in sys.path]
-    return args
+def take_configs(args: list[str]) -> tuple[list[configs.Config], list[str]]:
+    """The configs that the arguments name, and the other arguments."""
+    finder = argparse.ArgumentParser("fedgraph", add_help=False, allow_abbrev=False)
+    finder.add_argument("-c", "--config", action="append", default=[])
+    found, flags = finder.parse_known_args(args)
+    return [configs.read_config(name) for name in found.config], flags
+
+
+def as_arguments(*layers: configs.Config) -> list[str]:
+    return ["--config", json.dumps(configs.merge(*layers), default=str)]

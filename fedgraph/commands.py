@@ -1,13 +1,11 @@
 """`fedgraph check`, `split` and `compare`: the commands that need no Trainer of their own."""
 
-from argparse import SUPPRESS
 from pathlib import Path
-from typing import Any
 
 from jsonargparse import Namespace
 
 from fedgraph import config as configs
-from fedgraph.cli import Parser, with_config_paths
+from fedgraph.cli import Parser, as_arguments, take_configs
 from fedgraph.data.features import build_graph, column_uses, fill_warnings
 from fedgraph.data.graph import Graph
 from fedgraph.data.module import FederatedGraphs
@@ -25,21 +23,23 @@ BYTES_PER_NODE = 600
 
 
 def run(command: str, description: str, args: list[str]) -> None:
+    layers, flags = take_configs(args)
+    # The config of a fit can be given as it is; only its data matters here.
+    ignored = ("model", "trainer", "ckpt_path", "save_embeddings")
+    own = {key: value for key, value in configs.merge(*layers).items() if key not in ignored}
+    args = [*as_arguments(own), *flags] if own else flags
     parser = Parser(prog=f"fedgraph {command}", description=description)
     parser.add_class_arguments(FederatedGraphs, "data", skip={"seed"})
     if command == "compare":
         from fedgraph.experiments.command import add_arguments, compare
 
         add_arguments(parser)
-        compare(parser, with_config_paths(args))
+        compare(parser, args)
         return
     configs.add_seed(parser)
-    # So that the config of a fit can be checked as it is.
-    for key in ("model", "trainer", "ckpt_path", "save_embeddings"):
-        parser.add_argument(f"--{key}", type=Any, help=SUPPRESS)
     if command == "split":
         parser.add_argument("--output", type=str, required=True, help="A new folder for the sites.")
-    options = parser.parse_args(with_config_paths(args))
+    options = parser.parse_args(args)
     data = _load(parser, options)
     if command == "split":
         split(data, Path(options.output))

@@ -1,5 +1,6 @@
 """Configs as plain data: find the shipped ones, layer them, and build a run from them."""
 
+import sys
 from collections.abc import Mapping
 from copy import deepcopy
 from functools import cache
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from jsonargparse import ArgumentError, ArgumentParser
+from jsonargparse import ArgumentError, ArgumentParser, Namespace
 
 from fedgraph.data.module import FederatedGraphs
 from fedgraph.data.schema import CATEGORICAL, TEXT, Schema
@@ -15,6 +16,8 @@ from fedgraph.errors import FedGraphError
 from fedgraph.federation import Federation
 
 Config = dict[str, Any]
+
+RUN_KEYS = ("seed_everything", "model", "data")
 
 # A wheel carries the configs inside the package; a checkout has them beside it.
 _PACKAGE = Path(__file__).parent
@@ -42,32 +45,40 @@ def read_config(name: str | Path) -> Config:
         raise FedGraphError(f"{path} is not valid YAML: {error}") from error
     if not isinstance(config, dict):
         raise FedGraphError(f"{path} is not a config: it needs keys such as `model`.")
+    # A config may name classes in files beside it.
+    sys.path += [folder for folder in [str(path.parent.absolute())] if folder not in sys.path]
     return config
 
 
+def merge(*layers: Mapping[str, Any]) -> Config:
+    """Configs laid on top of each other.
+
+    A list replaces the one below it, and `key+` adds to it. A different `class_path` starts from
+    its own defaults, where jsonargparse would hand it the arguments of the class that it replaces.
+    """
+    merged: Config = {}
+    for key, value in (item for layer in layers for item in deepcopy(layer).items()):
+        below = merged.get(key.removesuffix("+"))
+        if key.endswith("+") and isinstance(below, list):
+            merged[key[:-1]] = below + (value if isinstance(value, list) else [value])
+        elif isinstance(below, dict) and isinstance(value, dict):
+            same_class = value.get("class_path") in (None, below.get("class_path"))
+            merged[key] = merge(below, value) if same_class else value
+        else:
+            merged[key] = value
+    return merged
+
+
 def resolve(*layers: Mapping[str, Any]) -> Config:
-    """The default config with each layer on top, and every setting spelled out."""
-    parser, parsed, rounds = _parser(), None, None
-    try:
-        for layer in (read_config(DEFAULT), *layers):
-            rounds = (layer.get("trainer") or {}).get("max_epochs", rounds)
-            own = {key: layer[key] for key in ("model", "data", "seed_everything") if key in layer}
-            parsed = parser.parse_object(deepcopy(own), parsed)
-    except ArgumentError as error:
-        raise FedGraphError(str(error)) from error
-    return yaml.safe_load(parser.dump(parsed, skip_none=False)) | {
-        "trainer": {"max_epochs": rounds}
-    }
+    """The default config with each layer on top, and every setting of the run spelled out."""
+    merged = merge(read_config(DEFAULT), *layers)
+    spelled_out = yaml.safe_load(_parser().dump(_parse(merged), skip_unset=False))
+    return spelled_out | {"trainer": {"max_epochs": merged["trainer"]["max_epochs"]}}
 
 
 def build(config: Config) -> tuple[Federation, FederatedGraphs]:
     """The model and the data of a resolved config."""
-    parser = _parser()
-    try:
-        parsed = parser.parse_object({k: deepcopy(v) for k, v in config.items() if k != "trainer"})
-    except ArgumentError as error:
-        raise FedGraphError(str(error)) from error
-    built = parser.instantiate(parsed)
+    built = _parser().instantiate(_parse(config))
     built.model.config = config
     return built.model, built.data
 
@@ -95,6 +106,13 @@ def add_seed(parser: ArgumentParser) -> None:
 def link_seed(parser: ArgumentParser) -> None:
     parser.link_arguments("seed_everything", "model.seed")
     parser.link_arguments("seed_everything", "data.seed")
+
+
+def _parse(config: Config) -> Namespace:
+    try:
+        return _parser().parse_object({k: deepcopy(config[k]) for k in RUN_KEYS if k in config})
+    except ArgumentError as error:
+        raise FedGraphError(str(error)) from error
 
 
 @cache

@@ -162,6 +162,13 @@ def test_help_is_quick_and_print_config_spells_out_the_default(capsys):
     assert "if you know it" in " ".join(capsys.readouterr().out.split())
 
 
+@pytest.mark.parametrize("args", [["--config", "paper/cora"], ["--model.encoder", "FilterEncoder"]])
+def test_another_class_starts_from_its_own_defaults(args, capsys):
+    with pytest.raises(SystemExit):
+        command("fit", *args, "--print_config")
+    assert yaml.safe_load(capsys.readouterr().out)["model"]["encoder"]["init_args"]["width"] == 500
+
+
 @pytest.mark.parametrize(
     ("args", "words"),
     [
