@@ -66,7 +66,8 @@ class FederatedCLI(LightningCLI):
         configs.link_seed(parser)
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        layers, flags = take_configs(args)
+        files, flags = take_configs(args)
+        layers = [configs.read_config(name) for name in files]
         finder = argparse.ArgumentParser("fedgraph", add_help=False, allow_abbrev=False)
         finder.add_argument("--ckpt_path", default=configs.merge(*layers).get("ckpt_path"))
         if path := finder.parse_known_args(flags)[0].ckpt_path:
@@ -111,13 +112,14 @@ class FederatedCLI(LightningCLI):
         )
 
 
-def take_configs(args: list[str]) -> tuple[list[configs.Config], list[str]]:
+def take_configs(args: list[str]) -> tuple[list[str], list[str]]:
     """The configs that the arguments name, and the other arguments."""
     finder = argparse.ArgumentParser("fedgraph", add_help=False, allow_abbrev=False)
     finder.add_argument("-c", "--config", action="append", default=[])
     found, flags = finder.parse_known_args(args)
-    return [configs.read_config(name) for name in found.config], flags
+    return found.config, flags
 
 
 def as_arguments(*layers: configs.Config) -> list[str]:
-    return ["--config", json.dumps(configs.merge(*layers), default=str)]
+    """The merged configs, as arguments for a parser."""
+    return ["--config", json.dumps(configs.merge(*layers), default=str)] if any(layers) else []

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import torch
 from lightning import LightningModule
@@ -11,12 +12,14 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from fedgraph.data.graph import Graph
+from fedgraph.errors import FedGraphError
 from fedgraph.losses.base import Batch, Loss
-from fedgraph.messages import Tensors
+from fedgraph.messages import Broadcast, Tensors
 from fedgraph.nn.embedding import Embedding
 from fedgraph.nn.encoders import Encoder
 
 OptimizerFactory = Callable[[Iterable], Optimizer]
+L = TypeVar("L", bound=Loss)
 
 
 class Client(LightningModule):
@@ -74,24 +77,33 @@ class Client(LightningModule):
         for name, value in weights.items():
             self.get_parameter(name).copy_(value)
 
+    def term(self, kind: type[L]) -> L:
+        """The client's loss of the given class, for a statistic that uploads its memory."""
+        for loss in self.terms:
+            if isinstance(loss, kind):
+                return loss
+        raise FedGraphError(f"A server callback needs {kind.__name__} in model.losses.")
+
     def fit_round(
-        self,
-        graph: Graph,
-        received: Embedding,
-        shared: Tensors,
-        generator: torch.Generator,
-        round: int,
+        self, graph: Graph, received: Embedding, broadcast: Broadcast, generator: torch.Generator
     ) -> Tensors:
         """Run the local steps, and return the mean of each loss, by class name."""
-        if self.optimizer is None:
+        if self.optimizer is None or not self.local_steps:
             return {}
-
-        def batch_of(nodes: Tensor) -> Batch:
-            return Batch(
-                graph, nodes.to(self.device), self.encoder, received, shared, generator, round
-            )
-
-        everyone = torch.arange(graph.num_nodes)
+        for loss in self.terms:
+            loss.memory = {key: value.to(self.device) for key, value in loss.memory.items()}
+        batch_of = partial(
+            Batch,
+            graph,
+            encoder=self.encoder,
+            received=received,
+            shared={key: value.to(self.device) for key, value in broadcast.shared.items()},
+            generator=generator,
+            round=broadcast.round,
+            parameters={name: self.get_parameter(name) for name in broadcast.weights},
+            step_length=self.local_steps * self.optimizer.param_groups[0]["lr"],
+        )
+        everyone = torch.arange(graph.num_nodes, device=self.device)
         with torch.no_grad():
             for loss in self.terms:
                 loss.on_round_start(batch_of(everyone))
@@ -101,13 +113,12 @@ class Client(LightningModule):
             nodes = everyone
             if self.batch_size and self.batch_size < graph.num_nodes:
                 nodes = torch.randint(graph.num_nodes, (self.batch_size,), generator=generator)
-            for name, value in self._step(batch_of(nodes), self.optimizer):
+            for name, value in self._step(batch_of(nodes.to(self.device)), self.optimizer):
                 means[name] += value.detach() / self.local_steps
         self.eval()
         with torch.no_grad():
-            step_length = self.local_steps * self.optimizer.param_groups[0]["lr"]
             for loss in self.terms:
-                loss.on_round_end(batch_of(everyone), step_length)
+                loss.on_round_end(batch_of(everyone))
         return dict(means)
 
     def export_state(self, shared_names: Iterable[str]) -> dict[str, Any]:

@@ -23,23 +23,22 @@ BYTES_PER_NODE = 600
 
 
 def run(command: str, description: str, args: list[str]) -> None:
-    layers, flags = take_configs(args)
-    # The config of a fit can be given as it is; only its data matters here.
-    ignored = ("model", "trainer", "ckpt_path", "save_embeddings")
-    own = {key: value for key, value in configs.merge(*layers).items() if key not in ignored}
-    args = [*as_arguments(own), *flags] if own else flags
     parser = Parser(prog=f"fedgraph {command}", description=description)
+    parser.add_argument("-c", "--config", action="config", help="A YAML file of these options.")
     parser.add_class_arguments(FederatedGraphs, "data", skip={"seed"})
+    files, flags = take_configs(args)
     if command == "compare":
-        from fedgraph.experiments.command import add_arguments, compare
+        from fedgraph.experiments.command import compare
 
-        add_arguments(parser)
-        compare(parser, args)
+        compare(parser, files, flags)
         return
     configs.add_seed(parser)
     if command == "split":
         parser.add_argument("--output", type=str, required=True, help="A new folder for the sites.")
-    options = parser.parse_args(args)
+    # The config of a fit can be given as it is; only its data matters here.
+    given = configs.merge(*map(configs.read_config, files))
+    own = {key: given[key] for key in ("data", "seed_everything") if key in given}
+    options = parser.parse_args([*as_arguments(own), *flags])
     data = _load(parser, options)
     if command == "split":
         split(data, Path(options.output))

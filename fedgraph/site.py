@@ -17,6 +17,7 @@ from fedgraph.data.site_data import SiteData, fingerprint
 from fedgraph.errors import require
 from fedgraph.messages import Broadcast, Tensors, Update
 from fedgraph.nn.embedding import Embedding
+from fedgraph.nn.encoders import Encoder, SpectralEncoder
 from fedgraph.nn.kmeans import group_sums
 from fedgraph.nn.space import prepare, scale_features
 from fedgraph.seeding import make_generator, seeded
@@ -69,8 +70,7 @@ class Site:
         keys = (broadcast.seed, broadcast.round, self.name)
         self.generator = make_generator(*keys, broadcast.train)
         if broadcast.train:
-            shared = self._placed(broadcast.shared)
-            arguments = (self.graph, self.received, shared, self.generator, broadcast.round)
+            arguments = (self.graph, self.received, broadcast, self.generator)
             with seeded(self.device, *keys), torch.enable_grad():
                 self.losses = self.client.fit_round(*arguments)
         values = {}
@@ -116,6 +116,15 @@ class Site:
         if self._saved_client:
             client.import_state(self._saved_client)
         return client
+
+    @property
+    def encoder(self) -> Encoder:
+        """The client's encoder or, in a space that asks for a probe, the untrained default one."""
+        if "probe" not in self.space:
+            return self.client.encoder
+        probe = SpectralEncoder(int(self.space["probe"]))
+        probe.build(self.graph.x.shape[1])
+        return probe.to(self.device)
 
     @property
     def received(self) -> Embedding:
@@ -173,7 +182,7 @@ class Site:
 
     @torch.no_grad()
     def _embed(self) -> Embedding:
-        return self._embedding(self.client(self.graph))
+        return self._embedding(self.encoder(self.graph))
 
     def _embedding(self, h: Tensor) -> Embedding:
         anchors = self.broadcast.anchors

@@ -15,6 +15,7 @@ def planted_graph(
     noise: float = 1.5,
     circle_size: int | None = None,
     seed: int = 0,
+    sample: int = 0,
 ) -> SiteData:
     """A graph of equal communities whose features are Gaussian around a community centre.
 
@@ -27,13 +28,15 @@ def planted_graph(
         noise: The deviation of features around their centre. The centres have deviation 1.
         circle_size: If given, the inside edges stay within circles of this many members. A
             Louvain split then deals out circles, and each client holds several communities.
-        seed: The seed of all draws.
+        seed: The seed of the communities.
+        sample: Graphs that differ only in this number are other nodes of the same communities.
     """
-    rng = np.random.default_rng(seed)
+    centres = np.random.default_rng(seed).standard_normal((num_communities, num_features))
+    rng = np.random.default_rng([seed, sample, 1])
     labels = np.arange(num_nodes) % num_communities
     x = rng.standard_normal((num_nodes, num_features), np.float32)
     x *= noise
-    for community, centre in enumerate(rng.standard_normal((num_communities, num_features))):
+    for community, centre in enumerate(centres):
         x[community::num_communities] += centre
 
     num_edges = round(num_nodes * degree / 2)

@@ -1,6 +1,6 @@
 """What a loss is, and what it receives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import torch
@@ -26,6 +26,8 @@ class Batch:
         shared: The federation-wide values that the server broadcast.
         generator: The source of this site's random draws in this round. It is on the CPU.
         round: The round, counted from 1.
+        parameters: The parameters that the site shares with the server, by name.
+        step_length: The round's number of steps times the learning rate.
     """
 
     graph: Graph
@@ -35,6 +37,8 @@ class Batch:
     shared: Tensors
     generator: torch.Generator
     round: int
+    parameters: Tensors = field(default_factory=dict)
+    step_length: float = 1.0
 
     @cached_property
     def h(self) -> Tensor:
@@ -75,8 +79,8 @@ class Batch:
 class Loss(nn.Module):
     """One term of the local objective (Eq. 10). Subclass it and write `forward`.
 
-    Each site has its own copy. Its parameters are trained and shared as the encoder's are; its
-    buffers stay at the site, and are saved in checkpoints.
+    Each site has its own copy. Its parameters are trained and shared as the encoder's are.
+    Tensors that it puts into `memory` stay at the site between rounds, and survive a resume.
 
     Args:
         weight: The term's weight in the objective, lambda.
@@ -85,9 +89,10 @@ class Loss(nn.Module):
     def __init__(self, weight: float = 1.0) -> None:
         super().__init__()
         self.weight = weight
+        self.memory: Tensors = {}
 
     def build(self, encoder: Encoder, in_channels: int) -> None:
-        """Create any parameters and buffers, now that the encoder is built."""
+        """Create any parameters, now that the encoder is built."""
 
     def on_round_start(self, batch: Batch) -> None:
         """Called without gradient before the local steps, with all of the site's nodes."""
@@ -96,8 +101,14 @@ class Loss(nn.Module):
         """The loss, as a scalar."""
         raise NotImplementedError
 
-    def on_round_end(self, batch: Batch, step_length: float) -> None:
-        """Called without gradient after the local steps; `step_length` is their number times lr."""
+    def on_round_end(self, batch: Batch) -> None:
+        """Called without gradient after the local steps, with all of the site's nodes."""
+
+    def get_extra_state(self) -> Tensors:
+        return self.memory
+
+    def set_extra_state(self, state: Tensors) -> None:
+        self.memory = dict(state)
 
 
 class ContrastiveLoss(Loss):

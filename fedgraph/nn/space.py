@@ -5,6 +5,7 @@ A space is a dictionary of tensors that server callbacks fill in during set-up:
     columns, shift, scale, standardised   from FeatureScaling
     basis, filter, means                  from SpectralStart
     per_site                              whether each site centres by its own means
+    probe                                 embed by this many leading directions, with no model
 """
 
 from dataclasses import replace
@@ -44,20 +45,21 @@ def scale_features(graph: Graph, space: Tensors) -> Graph:
     dense *= scale[:count]
     scaled: Matrix = dense
     if count < len(columns):
-        sparse = sp.csr_array(x[:, columns[count:]]) @ sp.diags_array(scale[count:])
+        sparse = sp.csr_array(x[:, columns[count:]])
+        roots = np.sign(sparse.data) * np.sqrt(np.abs(sparse.data))
+        sparse.data = roots * scale[count:][sparse.indices]
         scaled = sp.hstack([sp.csr_array(dense), sparse], format="csr")
     return replace(graph, x=_unit_rows(to_tensor(scaled)).to(graph.device))
 
 
 def project_views(graph: Graph, basis: Tensor, filter_settings: Tensor, per_site: bool) -> Graph:
     """Both views of the scaled features in the given basis, with rows of length 1."""
-    alpha, depth, residual = filter_settings.tolist()
+    alpha, depth = filter_settings.tolist()
     projected = matmul(graph.x, basis)
     if per_site:
         projected -= projected.mean(0)
-    x = normalize(projected)
-    smoothed = normalize(low_pass(graph, projected, alpha, int(depth))).add_(x, alpha=residual)
-    return replace(graph, x=x, smoothed=smoothed)
+    smoothed = low_pass(graph, projected, alpha, int(depth))
+    return replace(graph, x=_unit_rows(projected), smoothed=_unit_rows(smoothed))
 
 
 def prepare(graph: Graph, space: Tensors) -> Graph:

@@ -14,6 +14,7 @@ from fedgraph.federation import Federation
 from fedgraph.nn.embedding import Embedding
 from fedgraph.reporting.scores import score_federation
 from fedgraph.seeding import make_generator
+from fedgraph.server.evidence import ESTIMATED_COUNT
 
 MAP_NODES = 800
 
@@ -63,6 +64,7 @@ def collect(federation: Federation, with_embeddings: bool = False) -> Outcome:
         "site_sizes": totals.get("site_sizes", {}),
         "features": _named_features(federation, totals.get("features", []), schema),
         "columns": schema.columns,
+        "count_source": _count_source(federation),
         "evidence": state.memory.get("evidence"),
         "parameters": sum(value.numel() for value in state.weights.values()),
         "bytes_up": state.bytes_up,
@@ -93,6 +95,12 @@ def collect(federation: Federation, with_embeddings: bool = False) -> Outcome:
     uses = federation.gather(lambda: [use for s in data for use in column_uses(s, schema).items()])
     summary["columns"] = dict(uses)
     return Outcome(summary, assignments, sample)
+
+
+def _count_source(federation: Federation) -> str:
+    if ESTIMATED_COUNT in federation.state.memory:
+        return "default's estimate"
+    return "given" if federation.server.settings.num_clusters else "own"
 
 
 def _gather_sites(federation: Federation, own: list[dict[str, Any]]) -> list[Assignment]:

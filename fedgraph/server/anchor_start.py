@@ -53,6 +53,11 @@ class AnchorStart(ServerCallback):
         self.num_anchors = num_anchors
 
     def on_setup(self, server: Server) -> None:
+        require(
+            server.settings.num_clusters is None,
+            "AnchorStart merges its way to a count, so it cannot honour --model.num_clusters. "
+            "Set its num_anchors instead.",
+        )
         pool = server.exchange(Centroids(), count=torch.tensor(self.num_anchors))["centroids"]
         count = min(self.num_anchors, len(pool))
         server.state.anchors = kmeans(pool, count, server.generator("anchors"), restarts=4)

@@ -17,6 +17,8 @@ from fedgraph.statistic import Shapes, Statistic
 EDGE_SAMPLE_SIZE = 20_000
 # Neighbouring counts differ by little more than noise, so the bound need not be hit exactly.
 NEAR_BOUND = 0.9
+# Where in the server's memory an earlier callback can leave a count to use.
+ESTIMATED_COUNT = "estimated_count"
 
 
 class EdgeAgreement(Statistic):
@@ -29,7 +31,7 @@ class EdgeAgreement(Statistic):
         sources, targets, weights = site.sample_edges(EDGE_SAMPLE_SIZE)
         nodes, ends = torch.stack([sources, targets]).unique(return_inverse=True)
         degree = group_sums(weights.repeat(2), ends.flatten(), len(nodes)).unsqueeze(1)
-        z = site.client.encoder.unfiltered(site.graph, nodes)
+        z = site.encoder.unfiltered(site.graph, nodes)
         within, volumes = [], []
         for anchors in request["anchors"].split(request["sizes"].tolist()):
             clusters = (z @ torch.nn.functional.normalize(anchors).T).argmax(1)
@@ -97,40 +99,44 @@ class EvidenceMerging(ServerCallback):
 
     def _select(self, server: Server) -> None:
         settings, state = server.settings, server.state
-        low = settings.num_clusters or settings.min_clusters
-        high = settings.num_clusters or settings.max_clusters
+        given = settings.num_clusters or state.memory.get(ESTIMATED_COUNT)
+        low, high = given or settings.min_clusters, given or settings.max_clusters
         anchors, weights = over_complete(server, max(self.num_anchors, 2 * high))
         sizes = list(range(min(low, len(anchors)), min(high, len(anchors)) + 1))
         candidates = group_anchors(server, anchors, weights, sizes, self.refine_steps)
-        totals = server.exchange(
-            EdgeAgreement(), anchors=torch.cat(candidates), sizes=torch.tensor(sizes)
-        )
-        require(
-            totals["total"] > 0 or len(sizes) == 1,
-            "No site has an edge, so there is no evidence for a number of communities. "
-            "Give one with --model.num_clusters.",
-        )
-        total = totals["total"].clamp(min=1e-12)
-        agree = totals["within"] / total
-        chance = torch.stack([chance_agreement(v, total) for v in totals["volumes"].split(sizes)])
-        best = choose(agree, chance, self.plateau)
-
+        best = self._weigh(server, candidates) if len(candidates) > 1 else 0
         state.anchors = candidates[best]
-        state.memory["evidence"] = {
-            "round": state.round,
-            "counts": sizes,
-            "agree": agree.tolist(),
-            "chance": chance.tolist(),
-            "chosen": sizes[best],
-        }
+
         state.warnings.pop("count", None)
-        if len(anchors) < low:
+        if sizes[best] == len(anchors) < high:
             state.warnings["count"] = (
-                f"The sites are too small to offer {low} groups of {settings.min_group_size} "
-                f"nodes (--model.min_group_size), so only {len(anchors)} clusters were made."
+                f"The sites are so small that they offered only {len(anchors)} groups of "
+                f"{settings.min_group_size} nodes (--model.min_group_size), which bounds the count."
             )
         elif low < high and sizes[best] >= NEAR_BOUND * high:
             state.warnings["count"] = (
                 f"The count is at its bound, max_clusters = {high}: there may be more communities. "
                 "Raise --model.max_clusters."
             )
+
+    def _weigh(self, server: Server, candidates: list[Tensor]) -> int:
+        sizes = [len(candidate) for candidate in candidates]
+        request = {"anchors": torch.cat(candidates), "sizes": torch.tensor(sizes)}
+        totals = server.exchange(EdgeAgreement(), **request)
+        total = totals["total"]
+        require(
+            total > 0,
+            "No site has an edge, so there is no evidence for a number of communities. "
+            "Give one with --model.num_clusters.",
+        )
+        agree = totals["within"] / total
+        chance = torch.stack([chance_agreement(v, total) for v in totals["volumes"].split(sizes)])
+        best = choose(agree, chance, self.plateau)
+        server.state.memory["evidence"] = {
+            "round": server.state.round,
+            "counts": sizes,
+            "agree": agree.tolist(),
+            "chance": chance.tolist(),
+            "chosen": sizes[best],
+        }
+        return best

@@ -19,7 +19,7 @@ class SubspaceStep(Statistic):
     """The covariance of the filtered features times a basis, to find their principal directions."""
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
-        graph, (alpha, depth, _) = site.scaled, request["filter"].tolist()
+        graph, (alpha, depth) = site.scaled, request["filter"].tolist()
         projected = matmul(graph.x, request["basis"])
         if request["per_site"]:
             projected -= projected.mean(0)
@@ -75,7 +75,6 @@ class SpectralStart(ServerCallback):
         steps: Steps of subspace iteration, one exchange each.
         alpha: The smoothing strength of the filter (Eq. 1).
         depth: The number of hops of the filter.
-        residual: How much of a node's own unit feature row is added to its filtered row.
     """
 
     on_demand = (SubspaceStep(), ViewSums())
@@ -86,11 +85,10 @@ class SpectralStart(ServerCallback):
         steps: int = 4,
         alpha: float = 10.0,
         depth: int = 4,
-        residual: float = 0.0,
     ) -> None:
         require(rank > 0 and alpha > 0, "SpectralStart needs a positive rank and alpha.")
         self.rank, self.steps = rank, steps
-        self.filter = torch.tensor([alpha, depth, residual])
+        self.filter = torch.tensor([alpha, depth])
 
     def on_prepare(self, server: Server) -> None:
         width = space_width(server.state.space, Schema.from_json(server.state.schema).width)

@@ -25,10 +25,17 @@ def test_scaling_matches_scikit_learn_on_the_pooled_rows_in_either_storage(store
     rng = np.random.default_rng(0)
     numbers, counts = rng.normal(50, [1, 10, 100], (180, 3)), rng.poisson(0.3, (180, 20))
     x = np.hstack([counts, np.full((180, 1), 7), numbers]).astype(np.float32)
-    weighted = counts * np.sqrt(TfidfTransformer().fit(counts).idf_)
+    weighted = np.sqrt(counts * TfidfTransformer().fit(counts).idf_)
     weighted /= np.sqrt((weighted[counts > 0] ** 2).mean())
     expected = normalize(np.hstack([StandardScaler().fit_transform(numbers), weighted]))
     np.testing.assert_allclose(scaled(map(store, np.split(x, 3))), expected, atol=1e-5)
+
+
+def test_a_common_word_stays_a_word_and_a_measurement_beside_words_is_standardised():
+    rng = np.random.default_rng(0)
+    x = np.hstack([rng.poisson([0.2] * 40 + [2], (180, 41)), rng.uniform(20, 80, (180, 1))])
+    found = scaled(np.split(x.astype(np.float32), 3))
+    assert (found.min(0) < 0).tolist() == [True] + [False] * 41
 
 
 def test_a_million_sparse_columns_are_cut_to_the_commonest_and_stay_sparse():
@@ -46,7 +53,7 @@ def test_a_million_sparse_columns_are_cut_to_the_commonest_and_stay_sparse():
 def test_the_basis_is_the_pca_of_the_pooled_filtered_features():
     sites = planted_sites(3, 150, 5, features=200, noise=1.0)
     federation = train(build(max_clusters=6), sites, rounds=0)
-    alpha, depth, _ = federation.state.space["filter"].tolist()
+    alpha, depth = federation.state.space["filter"].tolist()
     filtered = [low_pass(s.scaled, s.scaled.x, alpha, int(depth)) for s in federation.sites]
     leading = PCA(4).fit(normalize(torch.cat(filtered))).components_
     overlap = leading @ federation.state.space["basis"][:, :4].numpy()

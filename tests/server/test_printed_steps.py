@@ -6,6 +6,7 @@ from torch.testing import assert_close
 
 from fedgraph.client import Client
 from fedgraph.losses import Loss
+from fedgraph.messages import Broadcast
 from fedgraph.nn import FilterEncoder
 from fedgraph.nn.kmeans import group_sums, nearest
 from fedgraph.server import AnchorEvolution, Server
@@ -63,7 +64,7 @@ def test_equation_10_a_step_descends_the_weighted_sum():
     (gradient,) = torch.autograd.grad((0.5 * h + 2 * h**2 + 0.1 * h**3).sum(), weight)
     expected = weight.detach() - 0.1 * gradient
     batch = full_batch(graph, client.encoder)
-    client.fit_round(graph, batch.received, {}, batch.generator, 1)
+    client.fit_round(graph, batch.received, Broadcast(), batch.generator)
     assert_close(weight.detach(), expected)
 
 

@@ -1,0 +1,10 @@
+# The default with the printed anchors: Eq. 2, 3 and 12 to 14, from 64 anchors.
+model:
+  server:
+    - class_path: fedgraph.server.FeatureScaling
+    - class_path: fedgraph.server.SpectralStart
+    - class_path: fedgraph.server.FedAvg
+    - class_path: fedgraph.server.AnchorStart
+    - class_path: fedgraph.server.AnchorEvolution
+    - class_path: fedgraph.server.AnchorMerging
+    - class_path: fedgraph.server.EmbeddingMoments

@@ -1,0 +1,11 @@
+# The default with no spectral start: a random linear layer, filtered at every step.
+model:
+  encoder:
+    class_path: fedgraph.nn.FilterEncoder
+    init_args: {width: 32, unit_length: true}
+  server:
+    - class_path: fedgraph.server.FeatureScaling
+    - class_path: fedgraph.server.FedAvg
+    - class_path: fedgraph.server.EvidenceMerging
+    - class_path: fedgraph.server.LloydStep
+    - class_path: fedgraph.server.EmbeddingMoments

@@ -1,0 +1,6 @@
+# The paper's Table 3: each loss switched off in turn.
+methods: [default]
+sweep:
+  CommunityLoss.weight: [0, 1]
+  NodeLoss.weight: [0, 1]
+  TopologyLoss.weight: [0, 1]

@@ -1,0 +1,3 @@
+# The default against its own untrained start.
+methods: [default, untrained]
+seeds: 5

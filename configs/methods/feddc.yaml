@@ -1,0 +1,23 @@
+# FedDC: each site tracks its own drift.
+# Feature-only: an autoencoder on principal components. Edges serve only to estimate a count.
+model:
+  encoder:
+    class_path: fedgraph.methods.networks.MLPEncoder
+  losses:
+    - class_path: fedgraph.methods.networks.ReconstructionLoss
+    - class_path: fedgraph.losses.CommunityLoss
+      init_args: {weight: 0.1}
+    - class_path: fedgraph.methods.feddc.FedDCLoss
+  server:
+    - class_path: fedgraph.methods.count.DefaultCount
+    - class_path: fedgraph.server.FeatureScaling
+    - class_path: fedgraph.server.SpectralStart
+      init_args: {rank: 32, depth: 0}
+    - class_path: fedgraph.methods.feddc.FedDCAggregation
+    - class_path: fedgraph.server.EvidenceMerging
+      init_args: {reselect_at: [5, 25]}
+    - class_path: fedgraph.server.LloydStep
+  optimizer:
+    class_path: torch.optim.SGD
+    init_args: {lr: 0.25}
+  local_steps: 10

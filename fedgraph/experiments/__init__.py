@@ -1,0 +1,1 @@
+"""Comparisons over methods, seeds and settings: `fedgraph compare`."""

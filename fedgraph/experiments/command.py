@@ -1,0 +1,90 @@
+"""`fedgraph compare`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import yaml
+from tqdm import tqdm
+
+from fedgraph import config as configs
+from fedgraph.cli import Parser, as_arguments
+from fedgraph.errors import require
+from fedgraph.experiments.plan import REFERENCES, Run, plan
+from fedgraph.experiments.plots import write_plots
+from fedgraph.experiments.runners import carry_out
+from fedgraph.experiments.tables import Row, markdown, write_csv
+
+
+def compare(parser: Parser, files: list[str], flags: list[str]) -> None:
+    """Run what the flags and configs ask for. A config with a `model` is one more method."""
+    _add_arguments(parser)
+    given = {name: configs.read_config(name) for name in files}
+    studies = [config for config in given.values() if "model" not in config]
+    options = parser.parse_args([*as_arguments(*studies), *flags])
+    require(options.seeds > 0, "--seeds must be at least 1.")
+    methods = list(dict.fromkeys([*options.methods, *(n for n in given if "model" in given[n])]))
+    names = [Path(method).stem for method in methods]
+    require(len(set(names)) == len(names), f"Two methods share a name: {', '.join(methods)}.")
+
+    data = yaml.safe_load(parser.dump(options, skip_unset=False))["data"]
+    datasets = [data | {"source": source} for source in options.sources or [data["source"]]]
+    common: configs.Config = {}
+    if options.rounds is not None:
+        common["trainer"] = {"max_epochs": options.rounds}
+    if options.num_clusters is not None:
+        common["model"] = {"num_clusters": options.num_clusters}
+    runs = list(plan(datasets, methods, options.sweep, options.seeds, common))
+
+    output, rows = Path(options.output), []
+    (output / "runs").mkdir(parents=True, exist_ok=True)
+    for run in (progress := tqdm(runs, desc="Runs", unit="run")):
+        progress.set_postfix_str(" ".join(str(name) for name in run.names.values()))
+        rows.append(run.names | _result(run, output / "runs"))
+        write_csv(output / "results.csv", rows)
+    (output / "results.md").write_text(markdown(rows), encoding="utf-8")
+    write_plots(output, rows)
+    failed = [row["error"] for row in rows if row.get("error")]
+    require(len(failed) < len(rows), f"Every run failed. The first: {failed and failed[0]}")
+    print(markdown(rows))
+    print(f"{len(rows) - len(failed)} of {len(rows)} runs finished. Results are in {output}")
+
+
+def _result(run: Run, store: Path) -> Row:
+    """The stored result of a finished run, or else a new one. A failure is reported, not stored."""
+    try:
+        config = run.config()
+        path = store / f"{run.key(config)}.json"
+        if not path.exists():
+            partial = path.with_suffix(".partial")
+            partial.write_text(json.dumps(carry_out(run.method, config)))
+            partial.replace(path)
+        return json.loads(path.read_text())
+    except Exception as error:  # A user's own method can fail in any way; the others still count.
+        message = " ".join(f"{type(error).__name__}: {error}".split())
+        tqdm.write(f"{run.method} failed with seed {run.names['seed']}. {message}")
+        return {"error": message}
+
+
+def _add_arguments(parser: Parser) -> None:
+    parser.add_argument(
+        "--output", type=str, default="comparison", help="The folder for the results."
+    )
+    parser.add_argument("--seeds", type=int, default=3, help="How many seeds to run, from 0.")
+    parser.add_argument(
+        "--methods",
+        type=list[str],
+        default=["default", *REFERENCES],
+        help="Config files, shipped methods such as kfed, or paper. Add one with --methods+ NAME.",
+    )
+    parser.add_argument(
+        "--sweep",
+        type=dict[str, list[Any]],
+        default={},
+        help="Values to try, one key at a time, such as {data.num_clients: [5, 10]}.",
+    )
+    parser.add_argument(
+        "--sources", type=list[str], default=[], help="Several sources, in place of --data.source."
+    )
+    parser.add_argument("--rounds", type=int | None, help="Rounds for every method, not its own.")
+    parser.add_argument("--num_clusters", type=int | None, help="A count to give every method.")

@@ -1,0 +1,84 @@
+"""`results.csv`, and the Markdown table of means and deviations."""
+
+import csv
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fedgraph.metrics.scores import LABEL_SCORES
+from fedgraph.reporting.files import as_text
+
+Row = dict[str, Any]
+
+NAMES = ("source", "method", "setting", "seed")
+LABELLED = {
+    f"{scope}_{name}": f"{scope.replace('_', '-')} {name.upper()}"
+    for scope in ("pooled", "per_client")
+    for name in LABEL_SCORES
+}
+LABEL_FREE = {"modularity": "modularity", "conductance": "conductance"}
+COSTS = ("num_clusters", "count_source", "seconds", "seconds_per_round", "parameters", "bytes_sent")
+
+
+def write_csv(path: Path, rows: Sequence[Row]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, [*NAMES, *LABELLED, *LABEL_FREE, *COSTS, "error"])
+        writer.writeheader()
+        writer.writerows({key: as_text(value) for key, value in row.items()} for row in rows)
+
+
+def grouped(rows: Sequence[Row], *keys: str) -> dict[tuple[Any, ...], list[Row]]:
+    """The rows by the values of the given columns, in order of first appearance."""
+    groups = defaultdict(list)
+    for row in rows:
+        groups[tuple(row[key] for key in keys)].append(row)
+    return groups
+
+
+def mean_and_deviation(rows: Sequence[Row], column: str, scale: float = 1) -> tuple[float, float]:
+    values = [scale * row[column] for row in rows if row.get(column) is not None]
+    return (float(np.mean(values)), float(np.std(values))) if values else (np.nan, np.nan)
+
+
+def markdown(rows: Sequence[Row]) -> str:
+    """One table for each source. Scores are in percent, as mean ± deviation over seeds."""
+    parts = []
+    for (source,), own in grouped(rows, "source").items():
+        scores = (LABELLED if any("pooled_nmi" in row for row in own) else {}) | LABEL_FREE
+        costs = ["clusters", "count", "seconds", "s a round", "parameters", "MB sent", "runs"]
+        table = [["method", "setting", *scores.values(), *costs]]
+        table.append(["---"] * len(table[0]))
+        for names, runs in grouped(own, "method", "setting").items():
+            table.append([*map(_escaped, names), *_cells(runs, scores)])
+        if not any(row["setting"] for row in own):
+            table = [[cells[0], *cells[2:]] for cells in table]
+        lines = "\n".join(f"| {' | '.join(cells)} |" for cells in table)
+        parts.append(f"## {_escaped(source)}\n\n{lines}\n")
+    return "\n".join(parts)
+
+
+def _cells(runs: list[Row], scores: dict[str, str]) -> list[str]:
+    done = [run for run in runs if not run.get("error")]
+
+    def cell(column: str, form: str, scale: float = 1) -> str:
+        mean, deviation = mean_and_deviation(done, column, scale)
+        return "" if np.isnan(mean) else form.format(mean, deviation)
+
+    return [
+        *(cell(column, "{:.1f} ± {:.1f}", 100) for column in scores),
+        cell("num_clusters", "{:.1f}"),
+        done[0]["count_source"] if done else "",
+        cell("seconds", "{:.1f}"),
+        cell("seconds_per_round", "{:.2f}"),
+        cell("parameters", "{:,.0f}"),
+        cell("bytes_sent", "{:.1f}", 1e-6),
+        f"{len(done)}" + f", {len(runs) - len(done)} failed" * (len(done) < len(runs)),
+    ]
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"[\\|<*`\[]", r"\\\g<0>", text)

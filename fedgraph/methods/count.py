@@ -1,0 +1,39 @@
+"""A number of clusters for the methods that cannot find their own."""
+
+import torch
+
+from fedgraph.errors import require
+from fedgraph.nn import SpectralEncoder
+from fedgraph.server import EvidenceMerging, FeatureScaling, Server, ServerCallback, SpectralStart
+from fedgraph.server.evidence import ESTIMATED_COUNT
+
+
+class DefaultCount(ServerCallback):
+    """Unless `num_clusters` is given, run the default method's set-up and keep only its count.
+
+    It goes first in `model.server`.
+    """
+
+    def __init__(self) -> None:
+        self.steps = (FeatureScaling(), SpectralStart(), EvidenceMerging())
+        self.on_demand = tuple(statistic for step in self.steps for statistic in step.on_demand)
+
+    def on_prepare(self, server: Server) -> None:
+        if server.settings.num_clusters:
+            return
+        state = server.state
+        scaling, spectral, merging = self.steps
+        scaling.on_prepare(server)
+        spectral.on_prepare(server)
+        state.width = min(SpectralEncoder().width, state.space["basis"].shape[1])
+        state.space = state.space | {"probe": torch.tensor(state.width)}
+        merging.on_setup(server)
+        state.memory[ESTIMATED_COUNT] = len(server.anchors)
+        state.space, state.anchors = {}, None
+
+
+def cluster_count(server: Server) -> int:
+    """The count that the user gave, or else the one that `DefaultCount` found."""
+    count = server.settings.num_clusters or server.state.memory.get(ESTIMATED_COUNT, 0)
+    require(count, "This method needs --model.num_clusters, or DefaultCount in model.server.")
+    return count

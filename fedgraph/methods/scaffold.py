@@ -1,0 +1,51 @@
+"""SCAFFOLD (Karimireddy et al., ICML 2020). Its correction is derived for plain SGD."""
+
+import torch
+from torch import Tensor
+
+from fedgraph.losses import Batch
+from fedgraph.messages import Broadcast, Tensors
+from fedgraph.methods.drift import DriftLoss, flat
+from fedgraph.server import Server, ServerCallback
+from fedgraph.server.base import Totals
+from fedgraph.site import Site
+from fedgraph.statistic import Shapes, Statistic
+
+CONTROL = "scaffold_control"
+
+
+class ScaffoldLoss(DriftLoss):
+    """Adds c - c_k to every gradient. Needs `ScaffoldControls`."""
+
+    def forward(self, batch: Batch) -> Tensor:
+        correction = batch.need(CONTROL, "ScaffoldControls") - self.kept("control")
+        return (self.drift(batch) * correction).sum()
+
+    def on_round_end(self, batch: Batch) -> None:
+        self.change = -batch.shared[CONTROL] - self.drift(batch) / batch.step_length
+        self.memory["control"] = self.kept("control") + self.change
+
+
+class ControlChange(Statistic):
+    """The change in the site's estimate of its own gradient, to correct for drift."""
+
+    keeps = True
+
+    def compute(self, site: Site, request: Tensors) -> Tensors:
+        return {"change": site.client.term(ScaffoldLoss).change}
+
+    def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
+        return {"change": tuple(broadcast.shared[CONTROL].shape)}
+
+
+class ScaffoldControls(ServerCallback):
+    """Keep c at the mean of all sites' latest controls. It goes after `FedAvg`."""
+
+    each_round = (ControlChange(),)
+
+    def on_setup(self, server: Server) -> None:
+        server.state.shared |= {CONTROL: torch.zeros_like(flat(server.state.weights))}
+
+    def on_round_end(self, server: Server, totals: Totals) -> None:
+        change = totals["ControlChange"]["change"].float() / len(server.sites)
+        server.state.shared = server.state.shared | {CONTROL: server.state.shared[CONTROL] + change}

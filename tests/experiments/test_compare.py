@@ -1,0 +1,91 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+from fedgraph.experiments import command as compare_command
+from tests.helpers import ROOT, command, rows_of, summary_of, toy_sites, write_sites
+
+STUDIES = sorted(path.stem for path in (ROOT / "configs/experiments").glob("*.yaml"))
+
+
+def compare(*args):
+    command("compare", "--seeds", 1, "--rounds", 1, "--output", "out", *args)
+    return {(row["method"], row["setting"]): row for row in rows_of(Path("out/results.csv"))}
+
+
+def test_the_default_methods_and_their_known_scores(toy_folder):
+    rows = {method: row for (method, _), row in compare("--data.source", toy_folder).items()}
+    assert list(rows) == [
+        "default",
+        "untrained",
+        "local",
+        "centralized",
+        "one-cluster",
+        "client-id",
+    ]
+    accuracy = {method: float(row["pooled_acc"]) for method, row in rows.items()}
+    assert list(accuracy.values()) == pytest.approx([1, 1, 1 / 3, 1, 1 / 3, 1 / 3])
+    assert float(rows["local"]["per_client_acc"]) == 1 and rows["local"]["bytes_sent"] == "0"
+    assert [int(row["num_clusters"]) for row in rows.values()] == [3, 3, 9, 3, 1, 3]
+    assert "| default | 100.0 ± 0.0 |" in Path("out/results.md").read_text()
+    assert Path("out/pooled_nmi.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_row_is_what_fit_gives_and_centralized_is_scored_on_the_same_split():
+    rows = compare("--data.num_clients", 2, "--methods", "[default,centralized]")
+    scores = summary_of(command("fit", "--data.num_clients", 2, "--trainer.max_epochs", 1))[
+        "scores"
+    ]
+    assert float(rows["default", ""]["modularity"]) == scores["modularity"]
+    assert float(rows["centralized", ""]["pooled_nmi"]) > 0.9
+
+
+def test_a_restart_skips_finished_runs_but_not_changed_data(toy_folder, monkeypatch):
+    sites, calls, carry_out = shutil.copytree(toy_folder, "sites"), [], compare_command.carry_out
+    monkeypatch.setattr(
+        compare_command, "carry_out", lambda *a: calls.append(a[0]) or carry_out(*a)
+    )
+    flags = ("--data.source", sites, "--methods", "[one-cluster]")
+    compare(*flags)
+    compare(*flags, "--methods+", "client-id")
+    assert calls == ["one-cluster", "client-id"]
+    with Path("sites/site0/edges.csv").open("a") as edges:
+        edges.write("0,1\n")
+    compare(*flags)
+    assert calls[2:] == ["one-cluster"]
+
+
+def test_it_survives_a_failed_method_and_needs_no_labels():
+    sites = write_sites(Path("sites"), [site.without_labels() for site in toy_sites()])
+    Path("broken.yaml").write_text("model: {server: []}")
+    rows = compare("--data.source", sites, "--methods", "[untrained]", "--config", "broken.yaml")
+    assert "no anchors" in rows["broken", ""]["error"]
+    assert (
+        rows["untrained", ""]["pooled_nmi"] == ""
+        and float(rows["untrained", ""]["modularity"]) > 0.5
+    )
+    assert "1 failed" in Path("out/results.md").read_text() and Path("out/modularity.png").exists()
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_every_study_resolves_to_runs_that_differ_as_its_sweep_says(study, monkeypatch):
+    """The methods themselves run in test_cli.py, so here a run is only built and fingerprinted."""
+    monkeypatch.setattr(compare_command, "write_plots", lambda *_: None)
+    monkeypatch.setattr(
+        compare_command, "carry_out", lambda method, config: {"count_source": str((method, config))}
+    )
+    rows = compare("--config", f"experiments/{study}", "--data.source", "Cora")
+    assert not any(row["error"] for row in rows.values())
+    unchanged = ("weight=1", "noise=0", "sparsity=0")
+    varied = [
+        row["count_source"] for (_, setting), row in rows.items() if not setting.endswith(unchanged)
+    ]
+    assert len(set(varied)) == len(varied) > 0
+
+
+def test_a_sweep_changes_the_run():
+    sweep = "{data.perturb.edge_noise: [0, 0.9], NodeLoss.weight: [0]}"
+    rows = compare("--methods", "[default]", "--data.num_clients", 2, "--sweep", sweep)
+    clean, noisy, no_node_loss = (float(row["modularity"]) for row in rows.values())
+    assert noisy < clean - 0.3 and no_node_loss > 0.5
