@@ -1,5 +1,6 @@
 """The `fedgraph` command. It imports torch only once it knows what to run."""
 
+import gc
 import sys
 from pathlib import Path
 
@@ -40,6 +41,17 @@ def main(args: list[str] | None = None) -> None:
         sys.exit(130)
 
 
+def script() -> None:
+    """`main` as a whole process."""
+    # Importing torch and Lightning makes a million lasting objects. Sparing them the collector's
+    # passes, during the import and at exit, saves two seconds.
+    gc.set_threshold(200_000)
+    try:
+        main()
+    finally:
+        gc.freeze()
+
+
 def _run(command: str, options: list[str]) -> None:
     if command in ("fit", "test", "predict"):
         from fedgraph.cli import FederatedCLI
@@ -52,4 +64,4 @@ def _run(command: str, options: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main()
+    script()

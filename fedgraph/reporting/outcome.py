@@ -12,11 +12,11 @@ from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
 from fedgraph.federation import Federation
 from fedgraph.nn.embedding import Embedding
-from fedgraph.reporting.scores import score_federation
+from fedgraph.reporting.scores import score_federation, score_floors
 from fedgraph.seeding import make_generator
 from fedgraph.server.evidence import ESTIMATED_COUNT
 
-MAP_NODES = 800
+MAP_NODES = 600
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def collect(federation: Federation, with_embeddings: bool = False) -> Outcome:
     count = summary["num_clusters"]
     sizes = {a.site: a.clusters.bincount(minlength=count).tolist() for a in assignments}
     summary["site_sizes"], summary["cluster_sizes"] = sizes, np.sum([*sizes.values()], 0).tolist()
-    summary["scores"], summary["floors"] = score_federation(federation)
+    summary["scores"], summary["floors"] = score_federation(federation), score_floors(federation)
     summary["warnings"] += sorted(
         federation.gather(lambda: [w for s in data for w in fill_warnings(s)])
     )

@@ -9,17 +9,25 @@ from fedgraph.federation import Federation
 from fedgraph.metrics import GraphScores, LabelScores
 
 
-def score_federation(federation: Federation) -> tuple[dict[str, float], dict[str, float]]:
-    """The scores, and the floors: what putting all nodes into one cluster would score."""
-    data = federation.data.sites
-    classes = sorted(set(federation.gather(lambda: [c for site in data for c in site.classes])))
+def score_federation(federation: Federation) -> dict[str, float]:
+    """The scores of the model in `federation.state`."""
     clusters = [federation.embed(site).clusters for site in federation.sites]
     adjacencies = [site.raw.adjacency for site in federation.sites]
-    count, device = len(federation.anchors), federation.trainer.strategy.root_device
-    return (
-        score_sites(data, clusters, adjacencies, count, classes, device),
-        score_sites(data, [torch.zeros_like(own) for own in clusters], [], 1, classes, device),
-    )
+    return _score(federation, clusters, adjacencies, len(federation.anchors))
+
+
+def score_floors(federation: Federation) -> dict[str, float]:
+    """What putting all nodes into one cluster would score."""
+    clusters = [torch.zeros_like(site.received.clusters) for site in federation.sites]
+    return _score(federation, clusters, [], 1)
+
+
+def _score(
+    federation: Federation, clusters: list[Tensor], adjacencies: list[Tensor], count: int
+) -> dict[str, float]:
+    data, device = federation.data.sites, federation.trainer.strategy.root_device
+    classes = sorted(set(federation.gather(lambda: [c for site in data for c in site.classes])))
+    return score_sites(data, clusters, adjacencies, count, classes, device)
 
 
 def score_sites(

@@ -23,7 +23,7 @@ class RoundLogger(Callback):
         state, interval = pl_module.state, trainer.check_val_every_n_epoch
         values = state.history[-1]
         if trainer.loggers and not pl_module.remote and interval and state.round % interval == 0:
-            values = values | score_federation(pl_module)[0]
+            values = values | score_federation(pl_module)
         for logger in trainer.loggers:
             logger.log_metrics(values, step=state.round)
 
