@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from fedgraph.data.graph import Graph
-from fedgraph.errors import FedGraphError
+from fedgraph.errors import FedGraphError, require
 from fedgraph.losses.base import Batch, Loss
 from fedgraph.messages import Broadcast, Tensors
 from fedgraph.nn.embedding import Embedding
@@ -74,8 +74,14 @@ class Client(LightningModule):
     @torch.no_grad()
     def load_weights(self, weights: Tensors) -> None:
         """Overwrite the named parameters. The others stay the site's own."""
+        own = dict(self.named_parameters())
         for name, value in weights.items():
-            self.get_parameter(name).copy_(value)
+            require(
+                name in own and own[name].shape == value.shape,
+                f"The saved or broadcast '{name}' does not fit this config's model. A checkpoint "
+                "needs the encoder and losses that it was made with.",
+            )
+            own[name].copy_(value)
 
     def term(self, kind: type[L]) -> L:
         """The client's loss of the given class, for a statistic that uploads its memory."""
@@ -135,7 +141,7 @@ class Client(LightningModule):
         if self.optimizer and state["optimizer"]:
             # The moments carry over, but the learning rate is that of today's config.
             groups = self.optimizer.state_dict()["param_groups"]
-            self.optimizer.load_state_dict(state["optimizer"] | {"param_groups": groups})
+            self.optimizer.load_state_dict(deepcopy(state["optimizer"]) | {"param_groups": groups})
         if state["scaler"]:
             self.scaler.load_state_dict(state["scaler"])
 

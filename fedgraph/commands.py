@@ -14,12 +14,12 @@ from fedgraph.data.write import write_site
 from fedgraph.errors import require
 from fedgraph.reporting.console import column_lines
 
-# Measured on the default method; docs/performance.md compares the estimate with real peaks.
+# Fitted to the default method's peaks in tools/benchmark.py.
 BASE_BYTES = 600e6
-BYTES_PER_EDGE = 40
-BYTES_PER_STORED_VALUE = 12
-BYTES_PER_PROJECTED_VALUE = 12
-BYTES_PER_NODE = 600
+BYTES_PER_EDGE = 24
+BYTES_PER_STORED_VALUE = 6
+BYTES_PER_PROJECTED_VALUE = 8
+BYTES_PER_NODE = 300
 
 
 def run(command: str, description: str, args: list[str]) -> None:
@@ -37,7 +37,7 @@ def run(command: str, description: str, args: list[str]) -> None:
         parser.add_argument("--output", type=str, required=True, help="A new folder for the sites.")
     # The config of a fit can be given as it is; only its data matters here.
     given = configs.merge(*map(configs.read_config, files))
-    own = {key: given[key] for key in ("data", "seed_everything") if key in given}
+    own: configs.Config = {key: given[key] for key in ("data", "seed_everything") if key in given}
     options = parser.parse_args([*as_arguments(own), *flags])
     data = _load(parser, options)
     if command == "split":

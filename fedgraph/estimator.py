@@ -79,7 +79,7 @@ class FederatedClustering(BaseEstimator):
         trainer.fit(federation, datamodule=FederatedGraphs.from_sites(sites, data.hash_width))
 
         outcome = collect(federation)
-        self.federation_, self._layout = federation, data.layout
+        self._federation, self._layout = federation, data.layout
         self.labels_ = [own.clusters.numpy() for own in outcome.assignments]
         self.confidence_ = [own.confidence.numpy() for own in outcome.assignments]
         self.n_clusters_, self.summary_ = outcome.summary["num_clusters"], outcome.summary
@@ -100,7 +100,7 @@ class FederatedClustering(BaseEstimator):
 
     def _embed(self, graphs: Any) -> list[Embedding]:
         check_is_fitted(self)
-        federation, cpu = self.federation_, torch.device("cpu")
+        federation, cpu = self._federation, torch.device("cpu")
         hashed = Schema.from_json(federation.state.schema).named(CATEGORICAL, TEXT)
         sites = _read(graphs, replace(self._layout, categorical_columns=tuple(hashed)))
         # New graphs are new sites, so they take the shared model and not a trained site's own.

@@ -48,7 +48,7 @@ class Site:
         device: torch.device | str = "cpu",
         upload_log: Path | None = None,
     ) -> None:
-        self.name, self.data = data.name, data.without_labels()
+        self.name, self.num_nodes, self.data = data.name, data.num_nodes, data.without_labels()
         self.min_group_size, self.upload_log = min_group_size, upload_log
         self.device = torch.device(device)
         self.broadcast = Broadcast()
@@ -63,7 +63,7 @@ class Site:
     def answer(self, broadcast: Broadcast) -> Update:
         """Train if asked to, and compute the requested statistics."""
         self.receive(broadcast)
-        if self.data.num_nodes < self.min_group_size:
+        if self.num_nodes < self.min_group_size:
             return Update(self.name)
         unknown = sorted(broadcast.requests.keys() - self._statistics.keys())
         require(not unknown, f"Site '{self.name}' knows no statistic named {', '.join(unknown)}.")
@@ -150,7 +150,7 @@ class Site:
 
     def sample_nodes(self, count: int) -> Tensor:
         """All nodes or, of a larger site, a random `count` of them."""
-        nodes = torch.arange(self.data.num_nodes)
+        nodes = torch.arange(self.num_nodes)
         if count < len(nodes):
             nodes = torch.randperm(len(nodes), generator=self.generator)[:count]
         return nodes.to(self.device)

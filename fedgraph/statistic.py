@@ -22,10 +22,12 @@ class Statistic:
     Attributes:
         additive: Whether the server needs only the sum of the replies. If not, the statistic
             cannot be used with secure aggregation.
+        any_scale: Whether the values are in the user's own units, and so can be huge or tiny.
         keeps: Whether a reply is still of use when it arrives a round late.
     """
 
     additive = True
+    any_scale = False
     keeps = False
 
     @property

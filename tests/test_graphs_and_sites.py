@@ -99,6 +99,11 @@ def test_the_count_can_be_given_or_bounded():
     assert fit(sites, rounds=1, min_clusters=14).summary["num_clusters"] >= 14
 
 
+def test_communities_that_are_single_points_get_no_warning():
+    outcome = fit(planted_sites(3, 60, 3, noise=0.001, degree=30), rounds=1)
+    assert outcome.summary["num_clusters"] == 3 and not outcome.summary["warnings"]
+
+
 def test_a_hundred_clients():
     outcome = fit(planted_sites(100, 24, 3, degree=6), rounds=1, max_clusters=6, local_steps=1)
     assert outcome.summary["num_clusters"] == 3 and outcome.summary["scores"]["pooled/nmi"] > 0.97

@@ -117,6 +117,7 @@ def test_a_checkpoint_that_is_cut_short_newer_or_from_other_data_is_refused(toy_
     assert "truncated" in refusal("fit", "--ckpt_path", "cut.ckpt")
     torch.save({"fedgraph": {"format": 99}}, "newer.ckpt")
     assert "Upgrade" in refusal("predict", "--ckpt_path", "newer.ckpt")
+    assert "does not fit" in refusal("test", "--ckpt_path", checkpoint, "--model.encoder.width", 3)
     with (sites / "site1/edges.csv").open("a") as edges:
         edges.write("60,61\n60,62\n")
     assert "other data or another split: site1" in refusal("fit", "--ckpt_path", checkpoint)

@@ -38,8 +38,13 @@ def measure(title: str, *args: object) -> None:
         sys.exit(Path("log").read_text())
     for run in set(Path().glob("lightning_logs/*")) - runs:
         summary = json.loads((run / "summary.json").read_text())
-        found = f"{summary['num_clusters']} clusters, NMI {100 * summary['scores']['pooled/nmi']:.1f}"
-    print(f"| {title} | {seconds:.1f} s | {usage.ru_maxrss * 1024 / 1e9:.2f} GB | {found} |", flush=True)
+        found = (
+            f"{summary['num_clusters']} clusters, NMI {100 * summary['scores']['pooled/nmi']:.1f}"
+        )
+    print(
+        f"| {title} | {seconds:.1f} s | {usage.ru_maxrss * 1024 / 1e9:.2f} GB | {found} |",
+        flush=True,
+    )
 
 
 def fit(title: str, *flags: object) -> None:
@@ -82,14 +87,19 @@ def round_ratio(computers: str) -> None:
     """A default round against a printed one with dense negatives, in one process."""
     # A block as large as a client is the dense all-pairs product.
     text = (Path(__file__).parents[1] / "configs/paper/computers.yaml").read_text()
-    dense = text.replace("PaperNodeLoss\n", "PaperNodeLoss\n      init_args: {block_size: 100000}\n")
+    dense = text.replace(
+        "PaperNodeLoss\n", "PaperNodeLoss\n      init_args: {block_size: 100000}\n"
+    )
     Path("dense.yaml").write_text(dense)
     flags = ["--data.source", computers, "--seeds", "1", "--rounds", "3"]
     command = [sys.executable, "-m", "fedgraph", "compare", "--methods", "[default,dense.yaml]"]
     subprocess.run([*command, *flags], check=True, capture_output=True)
     with Path("comparison/results.csv").open() as results:
         default, printed = (float(row["seconds_per_round"]) for row in csv.DictReader(results))
-    print(f"| a round on Computers | {default:.2f} s | | printed: {printed:.1f} s, {printed / default:.0f} times as long |")
+    print(
+        f"| a round on Computers | {default:.2f} s | | "
+        f"printed: {printed:.1f} s, {printed / default:.0f} times as long |"
+    )
 
 
 def products(_: str) -> None:
@@ -109,8 +119,14 @@ def split(_: str) -> None:
 
 
 def medium(_: str) -> None:
-    write_planted("medium.npz", num_nodes=400_000, degree=degree_for(400_000, 4_000_000), **PRODUCTS)
-    fit("400,000 nodes and 4,000,000 edges in one `.npz`, split included", "--data.source", "medium.npz")
+    write_planted(
+        "medium.npz", num_nodes=400_000, degree=degree_for(400_000, 4_000_000), **PRODUCTS
+    )
+    fit(
+        "400,000 nodes and 4,000,000 edges in one `.npz`, split included",
+        "--data.source",
+        "medium.npz",
+    )
 
 
 def wide(_: str) -> None:
@@ -122,15 +138,27 @@ def blocks(_: str) -> None:
     write_planted("client.npz", num_nodes=50_000)
     only_node_loss = '[{"class_path": "fedgraph.losses.PaperNodeLoss"}]'
     flags = ["--data.num_clients", 1, "--trainer.max_epochs", 1, "--model.local_steps", 1]
-    flags += ["--config", "paper/cora", "--data.source", "client.npz", "--model.losses", only_node_loss]
+    flags += [
+        "--config",
+        "paper/cora",
+        "--data.source",
+        "client.npz",
+        "--model.losses",
+        only_node_loss,
+    ]
     fit("one step of Eq. 8 on a 50,000-node client, width 500", *flags)
 
 
 def precision(computers: str) -> None:
     fit("Computers, `bf16-mixed`", "--data.source", computers, "--trainer.precision", "bf16-mixed")
     # On a CPU, the flag turns 16-mixed into bf16; the plugin does not.
-    plugin = {"class_path": "MixedPrecision", "init_args": {"precision": "16-mixed", "device": "cpu"}}
-    fit("Computers, `16-mixed`", "--data.source", computers, "--trainer.plugins", json.dumps(plugin))
+    plugin = {
+        "class_path": "MixedPrecision",
+        "init_args": {"precision": "16-mixed", "device": "cpu"},
+    }
+    fit(
+        "Computers, `16-mixed`", "--data.source", computers, "--trainer.plugins", json.dumps(plugin)
+    )
 
 
 BENCHMARKS = {
@@ -140,9 +168,13 @@ BENCHMARKS = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("names", nargs="+", choices=BENCHMARKS)
-    parser.add_argument("--computers", default="Computers", help="Amazon-Computers: a name or a path.")
+    parser.add_argument(
+        "--computers", default="Computers", help="Amazon-Computers: a name or a path."
+    )
     options = parser.parse_args()
     computers = Path(options.computers)
     source = str(computers.absolute() if computers.exists() else computers)

@@ -6,5 +6,6 @@ model:
     - class_path: fedgraph.server.FedAvg
     - class_path: fedgraph.server.AnchorStart
     - class_path: fedgraph.server.AnchorEvolution
+      init_args: {step: 0.5}
     - class_path: fedgraph.server.AnchorMerging
     - class_path: fedgraph.server.EmbeddingMoments

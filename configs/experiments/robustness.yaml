@@ -1,7 +1,7 @@
 # Four kinds of damage to each site's data.
 methods: [default, kfed]
 sweep:
-  data.perturb.feature_noise: [0, 0.1, 0.3, 0.5]
-  data.perturb.edge_noise: [0, 0.1, 0.3, 0.5]
-  data.perturb.feature_sparsity: [0, 0.1, 0.3, 0.5]
-  data.perturb.edge_sparsity: [0, 0.1, 0.3, 0.5]
+  data.perturb.feature_noise: [0, 0.25, 0.5]
+  data.perturb.edge_noise: [0, 0.25, 0.5]
+  data.perturb.feature_sparsity: [0, 0.25, 0.5]
+  data.perturb.edge_sparsity: [0, 0.25, 0.5]

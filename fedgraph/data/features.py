@@ -14,6 +14,7 @@ import scipy.sparse as sp
 from fedgraph.data.graph import Graph, Matrix, to_tensor
 from fedgraph.data.schema import CATEGORICAL, EMPTY, NUMERIC, TEXT, Schema, check_fits
 from fedgraph.data.site_data import SiteData
+from fedgraph.data.tables import column_key
 
 
 def build_graph(site: SiteData, schema: Schema) -> Graph:
@@ -94,10 +95,10 @@ def _filled(values: np.ndarray) -> np.ndarray:
 def _row_tokens(site: SiteData, schema: Schema) -> Iterator[list[str]]:
     categories, texts = schema.named(CATEGORICAL), schema.named(TEXT)
     for row in range(site.num_nodes):
-        cells = ((name, site.texts[name][row].casefold()) for name in categories)
+        cells = ((name, column_key(site.texts[name][row])) for name in categories)
         tokens = [f"{name} = {cell}" for name, cell in cells if cell]
         for name in texts:
-            words = dict.fromkeys(re.findall(r"\w+", site.texts[name][row].casefold()))
+            words = dict.fromkeys(re.findall(r"\w+", column_key(site.texts[name][row])))
             tokens += [f"{name}: {word}" for word in words]
         yield tokens
 

@@ -16,6 +16,7 @@ from fedgraph.data.tables import MISSING_NUMBERS, Table, column_key, role_key
 # Wider than what parses, so that "1,234" or "5 %" is refused and not taken for a category.
 LOOKS_NUMERIC = re.compile(r"[-+\u2212(]?[$€£]?\s?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£)]?")
 CLASSES_ALWAYS_PLAUSIBLE = 20
+TOTAL_NAMES = ("total", "totals", "grandtotal")
 
 
 def from_tables(
@@ -25,6 +26,9 @@ def from_tables(
     id_column = nodes.need(layout.id_column, (*usual.ID_NAMES, "column1"), "id_column")
     positions = _positions(nodes, id_column)
     adjacency, edge_notes = _read_edges(edges, positions, layout)
+    last = nodes.columns[id_column][-1]
+    if role_key(last) in TOTAL_NAMES and not adjacency[[-1]].nnz:
+        raise nodes.refuse(-1, f"'{last}' looks like a row of totals, not a node. Remove it.")
     graph = SiteData(name, nodes.columns[id_column], adjacency, notes={id_column: "node id"})
 
     for column in layout.exclude_columns:

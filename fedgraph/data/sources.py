@@ -65,7 +65,13 @@ def read_graph(path: Path, layout: Layout) -> SiteData:
 
 def stored_bytes(path: Path) -> int:
     """A graph's size on disk: a measure of its cost that needs no reading."""
-    return sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path]))
+    return sum(size for _, size, _ in file_stamps(path))
+
+
+def file_stamps(path: Path) -> list[tuple[str, int, int]]:
+    """The name, size and time of each file at or under a path, to tell whether any has changed."""
+    files = filter(Path.is_file, sorted(path.rglob("*")) if path.is_dir() else [path])
+    return [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
 
 
 def _read_folder(folder: Path, name: str, layout: Layout) -> SiteData:

@@ -1,6 +1,7 @@
 """Tables as text cells, read by DuckDB, with errors that say where a bad cell is."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,8 +30,8 @@ READ_PARQUET = "select columns(*)::varchar from read_parquet($path, hive_partiti
 
 
 def column_key(name: str) -> str:
-    """A column name as sites compare it: without case or surrounding spaces."""
-    return name.strip().casefold()
+    """A name or category as sites compare it: in one Unicode form, without case or padding."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def role_key(name: str) -> str:
@@ -71,6 +72,10 @@ class Table:
         """As `find`, for a column that must be there."""
         if found := self.find(given, usual, flag):
             return found
+        require(
+            len(self.columns) != 1 or not re.search(r"[,;\t]", next(iter(self.columns))),
+            f"{self.where} cannot be split into columns. Look for a quote that is never closed.",
+        )
         raise FedGraphError(
             f"{self.where} has no column named {' or '.join(usual[:2])}. {self._listing()} Name "
             f"one with --data.{flag}, or pass --data.header false if the file has no header."
@@ -112,6 +117,7 @@ def read_table(path: Path, where: str, header: bool, expected: Sequence[str]) ->
     parquet = path.suffix.lower() == ".parquet"
     names, cells = _read_cells(path, where, parquet)
     filled = np.array([column != "" for column in cells])
+    filled[0] &= np.frompyfunc(str.strip, 1, 1)(cells[0]) != ""  # A line of spaces is blank.
     keep = filled.sum(0) > 0
     require(keep.any(), f"{where} is empty.")
     if not header and not parquet:

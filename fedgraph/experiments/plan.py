@@ -11,6 +11,7 @@ from typing import Any
 
 from fedgraph import config as configs
 from fedgraph.config import Config
+from fedgraph.data.sources import file_stamps
 from fedgraph.errors import require
 
 # These run the default's config in their own way, or run nothing; see `runners.py`.
@@ -46,9 +47,7 @@ class Run:
 
     def key(self, config: Config) -> str:
         """A name for the result, which changes with the config and with the data's files."""
-        source = Path(config["data"]["source"] or "built-in")
-        files = sorted(source.rglob("*")) if source.is_dir() else [source]
-        stamps = [(str(f), f.stat().st_size, f.stat().st_mtime_ns) for f in files if f.is_file()]
+        stamps = file_stamps(Path(config["data"]["source"] or "built-in"))
         kind = self.method if self.method in REFERENCES else ""
         described = json.dumps([kind, config, stamps], sort_keys=True)
         return hashlib.sha256(described.encode()).hexdigest()[:20]
@@ -62,7 +61,7 @@ def plan(
     common: Config,
 ) -> Iterator[Run]:
     """Every run. The keys of `sweep` vary one at a time, and `common` lies over each method."""
-    changes = [(key, value) for key, values in sweep.items() for value in values]
+    changes: list[Any] = [(key, value) for key, values in sweep.items() for value in values]
     for data, method, change, seed in product(datasets, methods, changes or [None], range(seeds)):
         own = _method_config(method, data["source"])
         layers = (own, common, {"data": data, "seed_everything": seed})

@@ -95,7 +95,7 @@ class Surrogates(Statistic):
             f"FedNCN's upload reveals single feature rows, so site '{site.name}' sends it only "
             "with a min_group_size of 1.",
         )
-        h, count = site.trained.h, min(int(site.broadcast.shared[COUNT]), site.data.num_nodes)
+        h, count = site.trained.h, min(int(site.broadcast.shared[COUNT]), site.num_nodes)
         groups, distances = nearest(h, kmeans(h, count, site.generator))
         chosen = nearest_share(groups, distances, min(self.share, MAX_ROWS_PER_SITE / len(h)))
         features = site.graph.x.to_dense()[chosen].cpu()

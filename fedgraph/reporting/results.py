@@ -33,7 +33,8 @@ class Results(Callback):
     def on_test_end(self, trainer: Trainer, pl_module: Federation) -> None:
         self._write(trainer, pl_module, trained=False)
 
-    on_predict_end = on_test_end
+    def on_predict_end(self, trainer: Trainer, pl_module: Federation) -> None:
+        self._write(trainer, pl_module, trained=False)
 
     def _write(self, trainer: Trainer, federation: Federation, trained: bool) -> None:
         outcome, folder = collect(federation, self.save_embeddings), run_folder(trainer)

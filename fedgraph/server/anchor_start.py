@@ -22,7 +22,7 @@ def local_groups(site: Site, count: int) -> tuple[Tensor, Tensor]:
     h = site.received.h[site.sample_nodes(SAMPLE_SIZE)]
     count = max(1, min(count, len(h) // site.min_group_size))
     sums, sizes = site.group_sums(h, nearest(h, kmeans(h, count, site.generator))[0], count)
-    scale = site.data.num_nodes / len(h)
+    scale = site.num_nodes / len(h)
     return sums[sizes > 0] * scale, sizes[sizes > 0] * scale
 
 

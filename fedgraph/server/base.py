@@ -43,6 +43,9 @@ class Settings:
             "min_group_size must be at least 1": self.min_group_size >= 1,
             "participation must be above 0 and at most 1": 0 < self.participation <= 1,
             "late_share must be at least 0 and below 1": 0 <= self.late_share < 1,
+            "late_share must be 0 under secure aggregation": (
+                not (self.late_share and self.secure_aggregation)
+            ),
             "quorum must be above 0 and at most 1": 0 < self.quorum <= 1,
         }
         for rule, holds in rules.items():

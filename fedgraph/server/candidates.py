@@ -27,7 +27,7 @@ class SlotSums(Statistic):
     """
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
-        count = min(int(request["count"]), site.data.num_nodes // NODES_PER_LOCAL_GROUP)
+        count = min(int(request["count"]), site.num_nodes // NODES_PER_LOCAL_GROUP)
         sums, sizes = local_groups(site, count)
         slots = (sums @ request["slots"].T).argmax(1)
         return {
@@ -47,7 +47,7 @@ class CandidateSums(Statistic):
         candidates = request["anchors"].split(request["sizes"].tolist())
         parts = [site.group_sums(h, nearest(h, anchors)[0], len(anchors)) for anchors in candidates]
         sums, counts = (
-            torch.cat(part) * site.data.num_nodes / len(h) for part in zip(*parts, strict=True)
+            torch.cat(part) * site.num_nodes / len(h) for part in zip(*parts, strict=True)
         )
         return {"sums": sums, "counts": counts}
 

@@ -15,7 +15,7 @@ from fedgraph.nn.embedding import existing
 from fedgraph.nn.space import space_width
 from fedgraph.seeding import make_generator
 from fedgraph.server.base import ServerCallback, ServerState, Settings, Totals
-from fedgraph.server.roll_call import Columns, LossTotals
+from fedgraph.server.roll_call import Columns, LossTotals, is_open
 from fedgraph.server.runtime import Runtime, fault
 from fedgraph.statistic import Statistic
 
@@ -43,8 +43,7 @@ class Server:
         self._losses = LossTotals(loss_names)
         self._each_round = [self._losses, *(s for step in self.callbacks for s in step.each_round)]
         self._space_held: dict[str, Tensors] = {}
-        # Column names are no data about nodes, and are the one thing sent in the clear.
-        single = [s.name for s in self.statistics if not s.additive and not isinstance(s, Columns)]
+        single = [s.name for s in self.statistics if not (s.additive or is_open([s.name]))]
         require(
             not (settings.secure_aggregation and single),
             f"This method needs each site's own upload ({', '.join(single)}), so it cannot run "

@@ -108,9 +108,10 @@ class EvidenceMerging(ServerCallback):
         state.anchors = candidates[best]
 
         state.warnings.pop("count", None)
-        if sizes[best] == len(anchors) < high:
+        too_few_nodes = weights.mean() < 4 * settings.min_group_size
+        if len(anchors) < low or (too_few_nodes and sizes[best] == len(anchors) < high):
             state.warnings["count"] = (
-                f"The sites are so small that they offered only {len(anchors)} groups of "
+                f"The sites offered only {len(anchors)} distinct groups of at least "
                 f"{settings.min_group_size} nodes (--model.min_group_size), which bounds the count."
             )
         elif low < high and sizes[best] >= NEAR_BOUND * high:

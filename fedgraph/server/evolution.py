@@ -48,7 +48,7 @@ class AnchorEvolution(ServerCallback):
 
     each_round = (CoveringSums(),)
 
-    def __init__(self, step: float = 0.5) -> None:
+    def __init__(self, step: float = 0.1) -> None:
         require(0 <= step <= 1, f"AnchorEvolution's step must be from 0 to 1, not {step}.")
         self.step = step
 

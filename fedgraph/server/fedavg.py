@@ -20,7 +20,7 @@ class WeightSums(Statistic):
     keeps = True
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
-        nodes, weights = site.data.num_nodes, self.upload(site)
+        nodes, weights = site.num_nodes, self.upload(site)
         return {name: nodes * weights[name] for name in site.broadcast.weights} | {
             NODES: torch.tensor(nodes)
         }

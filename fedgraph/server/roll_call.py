@@ -1,8 +1,11 @@
 """The statistics that the server itself asks for, whatever the method."""
 
+from collections.abc import Iterable
+
 import torch
 
 from fedgraph.data.schema import Schema, agree, describe
+from fedgraph.errors import FedGraphError
 from fedgraph.messages import Broadcast, Tensors, json_to_tensor, tensor_to_json
 from fedgraph.site import Site
 from fedgraph.statistic import Shapes, Statistic
@@ -20,9 +23,18 @@ class Columns(Statistic):
         return {"schema": (None,)}
 
     def combine(self, replies: dict[str, Tensors]) -> Tensors:
-        texts = {site: tensor_to_json(reply["schema"]) for site, reply in replies.items()}
-        schemas = {site: Schema.from_json(text) for site, text in texts.items()}
+        schemas = {}
+        for site, reply in replies.items():
+            try:
+                schemas[site] = Schema.from_json(tensor_to_json(reply["schema"]))
+            except (ValueError, TypeError) as error:
+                raise FedGraphError(f"Site '{site}' sent a malformed list of columns.") from error
         return {"schema": json_to_tensor(agree(schemas).to_json())}
+
+
+def is_open(names: Iterable[str]) -> bool:
+    """Whether these statistics go unmasked under secure aggregation. Only column names do."""
+    return set(names) <= {Columns().name}
 
 
 class LossTotals(Statistic):
@@ -33,7 +45,7 @@ class LossTotals(Statistic):
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
         means = torch.tensor([float(site.losses.get(name, 0.0)) for name in self.names])
-        return {"sums": means * site.data.num_nodes, "nodes": torch.tensor(site.data.num_nodes)}
+        return {"sums": means * site.num_nodes, "nodes": torch.tensor(site.num_nodes)}
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
         return {"sums": (len(self.names),), "nodes": ()}

@@ -22,6 +22,8 @@ BAG_SHARE, WORD_RANGE = 0.9, 4
 class ColumnSums(Statistic):
     """Each feature's count of non-zero values, and sums of their powers, to scale it."""
 
+    any_scale = True
+
     def compute(self, site: Site, request: Tensors) -> Tensors:
         x = to_matrix(site.raw.x)
         nodes, width = x.shape

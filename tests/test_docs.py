@@ -1,0 +1,58 @@
+"""The manual's examples, run as they are written."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import ROOT, command, rows_of, summary_of
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def test_the_walk_from_csv_files_to_the_report():
+    shutil.copytree(ROOT / "docs/examples", "docs/examples")
+    for line in "".join(blocks("docs/walkthrough.md", "sh")).replace("\\\n", "").splitlines():
+        program, *args = shlex.split(line)
+        assert program == "fedgraph"
+        command(*args)
+    fitted, predicted = (Path(f"lightning_logs/version_{number}") for number in (0, 1))
+    assert summary_of(fitted)["num_clusters"] == 4 and not summary_of(fitted)["warnings"]
+    assert "method = trial" in (fitted / "report.html").read_text()
+    west = [row for row in rows_of(fitted / "assignments.csv") if row["site"] == "west"]
+    assert rows_of(predicted / "assignments.csv") == west
+
+
+def test_the_notebook_example():
+    scope = {}
+    exec(blocks("docs/python.md", "python")[0], scope)
+    assert scope["model"].n_clusters_ == 2
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+@pytest.mark.processes
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_install_outside_the_checkout_runs_and_has_the_configs(origin, tmp_path):
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    package = f"git+file://{ROOT}"
+    if origin == "wheel":
+        subprocess.run([*pip, "wheel", "--no-deps", ROOT], check=True)
+        (package,) = tmp_path.glob("*.whl")
+    subprocess.run([*pip, "install", "--no-deps", "--target", "site", package], check=True)
+    # -S skips the editable install; the dependencies come from this environment's folder.
+    path = f"{tmp_path / 'site'}:{sysconfig.get_path('purelib')}"
+    fit = [sys.executable, "-S", "site/bin/fedgraph", "fit", "--config", "ablations/no-scaling"]
+    subprocess.run([*fit, "--trainer.max_epochs", "1"], check=True, env={"PYTHONPATH": path})
+    assert summary_of(Path("lightning_logs/version_0"))["num_clusters"] == 5
