@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-slow lint
 
 install: $(READY)
 
@@ -16,6 +16,9 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses 2
+
+test-slow: $(READY)
+	$(BIN)/pytest --numprocesses 2 -m processes
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -6,6 +6,7 @@ import re
 from typing import Any, NoReturn
 
 import yaml
+from jsonargparse import Namespace
 from lightning import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
@@ -78,6 +79,8 @@ class FederatedCLI(LightningCLI):
         flags = [re.sub(r"^(--model\.(encoder|optimizer))(=|$)", r"\1:discard\3", f) for f in flags]
         default = configs.read_config(configs.DEFAULT)
         self.config = parser.parse_args([*as_arguments(default, *layers), *flags])
+        if path:
+            drop_repeated_additions(self.config.model, layers[0].get("model", {}))
         require(
             path or self.command == "fit",
             f"fedgraph {self.command} needs --ckpt_path: the checkpoints/last.ckpt of a run.",
@@ -112,6 +115,15 @@ class FederatedCLI(LightningCLI):
         )
 
 
+def drop_repeated_additions(model: Namespace, saved: configs.Config) -> None:
+    """A resumed command repeats its `losses+` and `server+`, which the checkpoint has already."""
+    for key in ("losses", "server"):
+        had = [component["class_path"] for component in saved.get(key, [])]
+        added = [component.class_path for component in model[key][len(had) :]]
+        if added and had[-len(added) :] == added:
+            model[key] = model[key][: len(had)]
+
+
 def take_configs(args: list[str]) -> tuple[list[str], list[str]]:
     """The configs that the arguments name, and the other arguments."""
     finder = argparse.ArgumentParser("fedgraph", add_help=False, allow_abbrev=False)
@@ -122,4 +134,8 @@ def take_configs(args: list[str]) -> tuple[list[str], list[str]]:
 
 def as_arguments(*layers: configs.Config) -> list[str]:
     """The merged configs, as arguments for a parser."""
-    return ["--config", json.dumps(configs.merge(*layers), default=str)] if any(layers) else []
+    return (
+        ["--config", json.dumps(configs.merge(*layers), default=str, ensure_ascii=False)]
+        if any(layers)
+        else []
+    )

@@ -156,7 +156,8 @@ class Federation(LightningModule):
         if self.remote:
             self.server.connect(self.remote)
             return
-        self.gather(lambda: self.data.load(self.global_rank, self.trainer.world_size)[:0])
+        # Gathered, so that bad input in one process stops them all.
+        self.gather(lambda: [len(self.data.load(self.global_rank, self.trainer.world_size))])
         uploads = Path(self.trainer.log_dir or ".", "uploads") if self.log_uploads else None
         self.sites = [
             self.make_site(data, device, uploads and uploads / f"{data.name}.jsonl")

@@ -70,8 +70,11 @@ def test_three_rounds_and_a_resume_equal_six(method, toy_folder):
     unbroken = command("fit", *flags, "--trainer.max_epochs", 6)
     half = command("fit", *flags, "--trainer.max_epochs", 3)
     assert_same_run(
-        unbroken, command("fit", "--ckpt_path", half / CHECKPOINT, "--trainer.max_epochs", 6)
+        unbroken,
+        command("fit", *flags, "--ckpt_path", half / CHECKPOINT, "--trainer.max_epochs", 6),
     )
+    configs = [read_checkpoint(run / CHECKPOINT)["config"] for run in Path().glob("*/version_[02]")]
+    assert configs[0] == configs[1]
     history = summary_of(unbroken)["history"]
     assert "paper/cora" not in method or history[-1]["anchors"] < history[0]["anchors"]
 

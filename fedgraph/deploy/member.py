@@ -1,0 +1,115 @@
+"""A site's handling of one message: restore the site, answer, and save what must last."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from uuid import uuid4
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from flwr.app import Context, RecordDict
+
+from fedgraph import config as configs
+from fedgraph.data.features import fill_warnings
+from fedgraph.data.graph import Graph
+from fedgraph.data.layout import Layout
+from fedgraph.data.site_data import SiteData
+from fedgraph.data.sources import file_stamps, read_graph
+from fedgraph.deploy import digits, wire
+from fedgraph.deploy.job import any_scale, job_config
+from fedgraph.deploy.secure import write_digits
+from fedgraph.deploy.store import Store
+from fedgraph.errors import require
+from fedgraph.messages import Broadcast, Update
+from fedgraph.reporting.files import write_assignments
+from fedgraph.reporting.outcome import Assignment
+from fedgraph.server.roll_call import is_open
+from fedgraph.site import Site
+
+log = logging.getLogger("flwr")
+
+DEFAULT_MIN_GROUP_SIZE = 5
+
+
+def answer(path: Path, content: RecordDict, context: Context, masked: bool) -> RecordDict:
+    own, broadcast = context.node_config, wire.read_broadcast(content)
+    # A site's own config may say how to read its files, and nothing about the method.
+    reading = [{"data": configs.read_config(str(own["config"]))["data"]}] if "config" in own else []
+    config = job_config(path, context, *reading)
+    federation, data = configs.build(config)
+    require(
+        masked or is_open(broadcast.requests) or not federation.server.settings.secure_aggregation,
+        "The config asks for secure aggregation, but the coordinator asked for an unmasked upload.",
+    )
+    source, output = (Path(str(own[key])).expanduser() for key in ("data", "output"))
+    require(not output.resolve().is_relative_to(source.resolve()), "Put `output` outside `data`.")
+    store, job = (
+        Store(output / "state"),
+        repr((config["seed_everything"], config["model"]["encoder"])),
+    )
+    if not broadcast.schema:  # The first message of a new run.
+        store.clear()
+
+    data_key = repr((file_stamps(source), data.layout, broadcast.schema))
+    site_data, raw = _read(store, data_key, str(own["name"]), source, data.layout)
+    upload_log = output / "uploads.jsonl" if own.get("log-uploads", True) else None
+    site = federation.make_site(site_data, torch.device(str(own.get("device", "cpu"))), upload_log)
+    own_minimum = int(own.get("min-group-size", DEFAULT_MIN_GROUP_SIZE))
+    site.min_group_size = max(site.min_group_size, own_minimum)
+    if raw:
+        site.raw = raw.to(site.device)
+    update = _answer_with_memory(site, broadcast, store, job, data_key)
+    if broadcast.schema and not raw:
+        store.put("raw", data_key, {"ids": site_data.ids.tolist(), "graph": _plain(site.raw)})
+
+    if broadcast.deliver:
+        for warning in write_assignments(output, [Assignment.of(site_data, site.received)]):
+            log.warning(warning)
+    if not masked:
+        return wire.write_update(update)
+    require(update.values, "This site is below its minimum group size, so it uploads nothing.")
+    return write_digits(digits.encode(update.values, any_scale(federation)))
+
+
+def _read(
+    store: Store, key: str, name: str, source: Path, layout: Layout
+) -> tuple[SiteData, Graph | None]:
+    """The site's data or, while its files are unchanged, its ids and the graph built before."""
+    if kept := store.get("raw", key):
+        ids = np.array(kept["ids"], object)
+        return SiteData(name, ids, sp.csr_array((len(ids), len(ids)))), Graph(**kept["graph"])
+    site_data = replace(read_graph(source, layout), name=name)
+    for warning in fill_warnings(site_data):
+        log.warning(warning)
+    return site_data, None
+
+
+def _answer_with_memory(
+    site: Site, broadcast: Broadcast, store: Store, job: str, data_key: str
+) -> Update:
+    if broadcast.space is not None:
+        store.put("space", job, {"id": uuid4().hex, "tensors": broadcast.space})
+    space = store.get("space", job)
+    require(space, "This site has lost the feature space; the coordinator will send it again.")
+    site.space = space["tensors"]
+    if prepared := store.get("prepared", data_key + space["id"]):
+        site.graph = replace(site.raw, **prepared).to(site.device)
+
+    # A coordinator that restarts repeats a round, so the state before the last one is kept too.
+    last_done = broadcast.round - broadcast.train
+    states = {r: state for r, state in (store.get("client", job) or {}).items() if r <= last_done}
+    states = {max(states): states[max(states)]} if states else {}
+    site.import_state(next(iter(states.values()), None))
+    update = site.answer(broadcast)
+
+    if broadcast.train:
+        store.put("client", job, states | {broadcast.round: site.export_state(broadcast.weights)})
+    if broadcast.weights and not prepared:
+        views = {"x": site.graph.x, "smoothed": site.graph.smoothed}
+        store.put("prepared", data_key + space["id"], views)
+    return update
+
+
+def _plain(graph: Graph) -> dict[str, torch.Tensor]:
+    return {"x": graph.x, "adjacency": graph.adjacency}

@@ -1,0 +1,124 @@
+"""Real SuperLinks and SuperNodes on 127.0.0.1. Each message takes seconds: `make test-slow`."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+
+pytest.importorskip("flwr", reason="needs the flower extra")
+
+from fedgraph.checkpoint import read_checkpoint
+from tests.helpers import ROOT, command, rows_of, summary_of, toy_sites, write_sites
+from tools.loopback_federation import Loopback, write_node_key
+
+pytestmark = pytest.mark.processes
+
+CHECKPOINT = "checkpoints/last.ckpt"
+# A method with as few exchanges as there can be.
+SHORT = {
+    "encoder": {"class_path": "fedgraph.nn.FilterEncoder", "init_args": {"width": 8}},
+    "losses": ["fedgraph.losses.PaperNodeLoss"],
+    "server": [
+        "fedgraph.server.FedAvg",
+        {"class_path": "fedgraph.server.EvidenceMerging", "init_args": {"refine_steps": 0}},
+    ],
+    "optimizer": {"class_path": "torch.optim.Adam"},
+    "num_clusters": 3,
+}
+ROGUE = """
+import numpy as np
+from flwr.app import Array, ArrayRecord, Message, RecordDict
+from fedgraph.deploy import apps
+
+honest = apps._answer
+
+def answer(config, message, context, masked):
+    if context.node_config["name"] != "rogue":
+        return honest(config, message, context, masked)
+    odd = context.state.array_records.pop("odd", None) is None
+    if odd:
+        context.state["odd"] = ArrayRecord()
+    arrays = {"junk": Array(np.zeros(3 if odd else 10**6))}
+    return Message(RecordDict({"update": ArrayRecord(arrays)}), reply_to=message)
+
+apps._answer = answer
+"""
+
+
+@pytest.fixture
+def sites():
+    return write_sites(Path("sites"), toy_sites()[:2])
+
+
+def deployed_rows():
+    return [
+        row for site in ("site0", "site1") for row in rows_of(Path("out", site, "assignments.csv"))
+    ]
+
+
+@pytest.mark.parametrize("secure", [False, True])
+def test_the_tool_gives_the_simulations_assignments(sites, secure):
+    Path("job.yaml").write_text(yaml.safe_dump({"model": SHORT if secure else {}}))
+    tool = [sys.executable, ROOT / "tools/loopback_federation.py", sites, "out", "--rounds", "1"]
+    subprocess.run(
+        [*tool, "--seed", "3", "--config", "job.yaml", *["--secure"] * secure], check=True
+    )
+    flags = ("--data.source", sites, "--trainer.max_epochs", 1, "--seed_everything", 3)
+    simulated = command("fit", "--config", "job.yaml", *flags)
+    assert deployed_rows() == rows_of(simulated / "assignments.csv")
+    runs = (simulated, Path("out/lightning_logs/version_0"))
+    torch.testing.assert_close(
+        *(read_checkpoint(run / CHECKPOINT)["final"]["weights"] for run in runs)
+    )
+
+
+def wait_for(text, log, process):
+    while text not in Path("out", log).read_text():
+        assert process.poll() is None, Path("out", log).read_text()
+        time.sleep(0.2)
+
+
+def test_faults(sites):
+    job = {"sites": "site0,site1,rogue", "rounds": 2, "timeout": 35}
+    with Loopback(Path("out")) as federation:
+        with (federation.app / "app.py").open("a") as app:
+            app.write(ROGUE)
+        federation.start_link()
+        for site in ("site0", "site1", "rogue"):
+            federation.register(site)
+            federation.start_site(site, sites / site)
+        write_node_key(federation.work / "stranger.key")
+        federation.start_site("stranger", sites / "site0").wait(timeout=120)
+        assert "SuperNode ID" not in Path("out/node-stranger.log").read_text()
+
+        # With the rogue refused, a stalled site takes the run below its quorum.
+        running = federation.submit({"model": SHORT}, **job)
+        wait_for("1/2", "job.log", running)
+        for process in federation.family("node-site1"):
+            process.suspend()
+        running.wait(timeout=200)
+        log = Path("out/job.log").read_text()
+        assert "its reply is malformed" in log and "is over the limit" in log
+        assert "Site 'site1' was left out of round 2: it did not answer" in log and "quorum" in log
+        checkpoint = Path("out/lightning_logs/version_0", CHECKPOINT).absolute()
+        assert read_checkpoint(checkpoint)["server"]["round"] == 1
+
+        # The coordinator restarts while site1 is dead, and site1 joins the resumed run later.
+        federation.stop("node-site1")
+        for name in ("node-site0", "node-rogue", "superlink"):
+            federation.stop(name)
+        federation.start_link()
+        federation.start_site("site0", sites / "site0")
+        Path("out/job.log").unlink()
+        job |= {"sites": "site0,site1", "resume": str(checkpoint)}
+        running = federation.submit({"model": SHORT}, **job)
+        wait_for("Site 'site1' was left out of round 2", "job.log", running)
+        federation.start_site("site1", sites / "site1")
+        running.wait(timeout=400)
+    summary = summary_of(Path("out/lightning_logs/version_1"))
+    assert summary["rounds"] == 2 and list(summary["site_sizes"]) == ["site0", "site1"]
+    assert len(deployed_rows()) == 120

@@ -1,0 +1,98 @@
+"""A deployment without its network: every message goes through the wire and a site's disk."""
+
+import json
+from pathlib import Path
+
+import pytest
+import torch
+
+pytest.importorskip("flwr", reason="needs the flower extra")
+
+from flwr.app import Context, RecordDict
+
+from fedgraph import config as configs
+from fedgraph.deploy import member, wire
+from fedgraph.errors import FedGraphError
+from fedgraph.training import make_trainer
+from tests.helpers import command, rows_of, summary_of
+
+
+class Direct:
+    def __init__(self, sites, config, **node_config):
+        self.sites, self.config, self.node_config = sites, config, node_config
+
+    def site_names(self):
+        return sorted(path.name for path in self.sites.iterdir())
+
+    def exchange(self, broadcasts, expected):
+        updates = []
+        for site, broadcast in broadcasts.items():
+            own = {"name": site, "data": str(self.sites / site), "output": site}
+            own |= self.node_config.get(site, {})
+            context = Context(0, 0, own, RecordDict(), {"seed": 0, "rounds": 2})
+            content = member.answer(self.config, wire.write_broadcast(broadcast), context, False)
+            updates.append(wire.read_update(site, content, expected))
+        return updates
+
+
+def deploy(sites, text, rounds=2, ckpt_path=None, **node_config):
+    Path("job.yaml").write_text(text)
+    federation, data = configs.build(configs.resolve(configs.read_config("job.yaml")))
+    federation.remote = Direct(sites, Path("job.yaml"), **node_config)
+    make_trainer(rounds, ".").fit(
+        federation, datamodule=data, ckpt_path=ckpt_path, weights_only=True
+    )
+    return federation
+
+
+ADAM = """
+model:
+  encoder: {class_path: fedgraph.nn.FilterEncoder, init_args: {width: 4}}
+  losses: [fedgraph.losses.PaperNodeLoss]
+  server: [fedgraph.server.FedAvg, fedgraph.server.EvidenceMerging]
+  optimizer: {class_path: torch.optim.Adam}
+  num_clusters: 3
+"""
+
+
+def test_sites_keep_the_simulations_assignments_and_read_their_files_twice(toy_folder, monkeypatch):
+    reads, read_graph = [], member.read_graph
+    monkeypatch.setattr(member, "read_graph", lambda *args: reads.append(1) or read_graph(*args))
+    deploy(toy_folder, "model: {max_clusters: 6}")
+    simulated = command(
+        "fit", "-c", "job.yaml", "--data.source", toy_folder, "--trainer.max_epochs", 2
+    )
+    kept = [row for k in range(3) for row in rows_of(Path(f"site{k}/assignments.csv"))]
+    assert kept == rows_of(simulated / "assignments.csv") and len(reads) == 6
+
+    run = Path("lightning_logs/version_0")
+    assert not (run / "assignments.csv").exists()
+    assert "from totals alone" in (run / "report.html").read_text()
+    assert summary_of(run)["site_sizes"] == summary_of(simulated)["site_sizes"]
+    uploads = [
+        json.loads(line)
+        for k in range(3)
+        for line in Path(f"site{k}/uploads.jsonl").read_text().splitlines()
+    ]
+    assert sum(entry["bytes"] for entry in uploads) == summary_of(run)["bytes_up"]
+    assert uploads[0].keys() == {"round", "name", "shape", "bytes", "purpose"}
+
+
+def test_a_repeated_round_starts_from_the_same_optimiser_state(toy_folder):
+    deploy(toy_folder, ADAM, rounds=1)
+    checkpoint = "lightning_logs/version_0/checkpoints/last.ckpt"
+    first, again = (deploy(toy_folder, ADAM, ckpt_path=checkpoint).state.weights for _ in range(2))
+    torch.testing.assert_close(first, again, rtol=0, atol=0)
+
+
+def test_a_sites_own_minimum_outranks_the_coordinators(toy_folder):
+    strict = {"site0": {"min-group-size": 61}, "site1": {"min-group-size": 25}}
+    state = deploy(toy_folder, ADAM + "  min_group_size: 1\n", rounds=0, **strict).state
+    assert state.too_small == ["site0"] and not Path("site0/uploads.jsonl").exists()
+    assert all(size == 0 or size >= 25 for size in state.memory["summary"]["site_sizes"]["site1"])
+    assert len(rows_of(Path("site0/assignments.csv"))) == 60
+
+
+def test_a_site_refuses_an_unmasked_upload_when_the_config_is_secure(toy_folder):
+    with pytest.raises(FedGraphError, match="unmasked upload"):
+        deploy(toy_folder, "model: {secure_aggregation: true}")
