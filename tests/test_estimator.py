@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import networkx as nx
@@ -12,7 +13,8 @@ from fedgraph import FederatedClustering, FedGraphError
 from fedgraph.data.npz import write_npz
 from tests.helpers import clusters_of, command, fit, planted_sites, rows_of
 
-*MEMBERS, OUTSIDER = planted_sites(4, 60, 3)
+# Named as the estimator names its sites, since a site's draws depend on its name.
+*MEMBERS, OUTSIDER = (replace(s, name=f"site_{k}") for k, s in enumerate(planted_sites(4, 60, 3)))
 
 
 def as_pyg(site):

@@ -93,7 +93,7 @@ def test_site_offsets_are_warned_of_and_cured_by_centring():
 def test_the_count_can_be_given_or_bounded():
     sites = planted_sites(3, 240, 12, features=32, noise=0.7)
     capped = fit(sites, rounds=1, max_clusters=6)
-    assert capped.summary["num_clusters"] == 6 and warned(capped, "at its bound")
+    assert capped.summary["num_clusters"] <= 6 and warned(capped, "at its bound")
     given = fit(sites, rounds=1, num_clusters=7)
     assert given.summary["num_clusters"] == 7 and not given.summary["warnings"]
     assert fit(sites, rounds=1, min_clusters=14).summary["num_clusters"] >= 14

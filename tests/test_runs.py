@@ -55,7 +55,7 @@ def test_exactly_one_optimiser_step_per_site_round_and_local_step():
             "paper/cora",
             "--model.encoder.width=8",
             "--model.local_steps=2",
-            "--model.server.merge_threshold=0.02",
+            "--model.server.merge_threshold=0.05",
         ],
         [
             "--model.server+=EvidenceMerging",

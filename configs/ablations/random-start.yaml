@@ -9,3 +9,7 @@ model:
     - class_path: fedgraph.server.EvidenceMerging
     - class_path: fedgraph.server.LloydStep
     - class_path: fedgraph.server.EmbeddingMoments
+  # The paper's optimiser: at the default's SGD rate, a random start collapses to one point.
+  optimizer:
+    class_path: torch.optim.Adam
+    init_args: {lr: 0.001}

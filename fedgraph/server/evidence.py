@@ -1,6 +1,7 @@
 """Choose the number of clusters by how well the features alone predict the edges."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,8 +16,9 @@ from fedgraph.site import Site
 from fedgraph.statistic import Shapes, Statistic
 
 EDGE_SAMPLE_SIZE = 20_000
-# Neighbouring counts differ by little more than noise, so the bound need not be hit exactly.
-NEAR_BOUND = 0.9
+# Neighbouring counts differ by little more than noise. So a choice this near the bound is at it,
+# unless the evidence at the bound has fallen below this share of the chosen count's.
+NEAR_BOUND, STILL_HIGH = 0.7, 0.93
 # Where in the server's memory an earlier callback can leave a count to use.
 ESTIMATED_COUNT = "estimated_count"
 
@@ -67,6 +69,13 @@ def choose(agree: Tensor, chance: Tensor, plateau: float) -> int:
     return first + int((agree - chance / 2)[first:].argmax())
 
 
+def at_bound(evidence: dict[str, Any], bound: int) -> bool:
+    """Whether a higher bound might well have given a higher count."""
+    curve = torch.tensor(evidence["agree"]) - torch.tensor(evidence["chance"])
+    chosen = curve[evidence["counts"].index(evidence["chosen"])]
+    return evidence["chosen"] >= NEAR_BOUND * bound and bool(curve[-1] >= STILL_HIGH * chosen)
+
+
 class EvidenceMerging(ServerCallback):
     """Build over-complete anchors, and merge them to the count that the edges support.
 
@@ -114,7 +123,7 @@ class EvidenceMerging(ServerCallback):
                 f"The sites offered only {len(anchors)} distinct groups of at least "
                 f"{settings.min_group_size} nodes (--model.min_group_size), which bounds the count."
             )
-        elif low < high and sizes[best] >= NEAR_BOUND * high:
+        elif len(sizes) > 1 and at_bound(state.memory["evidence"], high):
             state.warnings["count"] = (
                 f"The count is at its bound, max_clusters = {high}: there may be more communities. "
                 "Raise --model.max_clusters."
