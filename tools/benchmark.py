@@ -149,21 +149,9 @@ def blocks(_: str) -> None:
     fit("one step of Eq. 8 on a 50,000-node client, width 500", *flags)
 
 
-def precision(computers: str) -> None:
-    fit("Computers, `bf16-mixed`", "--data.source", computers, "--trainer.precision", "bf16-mixed")
-    # On a CPU, the flag turns 16-mixed into bf16; the plugin does not.
-    plugin = {
-        "class_path": "MixedPrecision",
-        "init_args": {"precision": "16-mixed", "device": "cpu"},
-    }
-    fit(
-        "Computers, `16-mixed`", "--data.source", computers, "--trainer.plugins", json.dumps(plugin)
-    )
-
-
 BENCHMARKS = {
     benchmark.__name__: benchmark
-    for benchmark in (commands, round_ratio, precision, products, split, medium, wide, blocks)
+    for benchmark in (commands, round_ratio, products, split, medium, wide, blocks)
 }
 
 
