@@ -43,12 +43,13 @@ class Batch:
     @cached_property
     def h(self) -> Tensor:
         """The topology view of the batch, shape (b, d)."""
-        return self.encoder(self.graph, self._subset).float()
+        return self._views[0].float()
 
     @cached_property
     def z(self) -> Tensor:
         """The feature view of the batch, shape (b, d)."""
-        return self.encoder.unfiltered(self.graph, self._subset).float()
+        z = self._views[1]
+        return (self.encoder.unfiltered(self.graph, self._subset) if z is None else z).float()
 
     @property
     def anchors(self) -> Tensor:
@@ -70,6 +71,10 @@ class Batch:
         if key not in self.shared:
             raise FedGraphError(f"A loss needs '{key}': add {callback} to model.server.")
         return self.shared[key]
+
+    @cached_property
+    def _views(self) -> tuple[Tensor, Tensor | None]:
+        return self.encoder.views(self.graph, self._subset)
 
     @property
     def _subset(self) -> Tensor | None:

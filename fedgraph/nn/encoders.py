@@ -9,6 +9,9 @@ from fedgraph.errors import require
 from fedgraph.nn.filter import low_pass
 from fedgraph.nn.sparse import matmul
 
+# Above this share of non-zero values, a dense product and its gradient are the faster ones.
+DENSE_SHARE = 0.1
+
 
 class Encoder(nn.Module):
     """Base class. Store settings in `__init__`, and create parameters in `build`.
@@ -32,6 +35,10 @@ class Encoder(nn.Module):
         """The feature view Z: what the encoder makes of each node without its edges."""
         return self(graph.without_edges(), nodes)
 
+    def views(self, graph: Graph, nodes: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
+        """H and, if it arises on the way to H, Z. Override it to spare a step the second pass."""
+        return self(graph, nodes), None
+
 
 def rows(matrix: Tensor, nodes: Tensor | None) -> Tensor:
     """The given rows of a dense matrix, or all of it."""
@@ -48,6 +55,8 @@ class Linear(nn.Module):
         self.bias = nn.Parameter(torch.zeros(out_channels)) if bias else None
 
     def forward(self, x: Tensor) -> Tensor:
+        if x.is_sparse_csr and x.values().numel() > DENSE_SHARE * x.numel():
+            x = x.to_dense()
         product = matmul(x, self.weight)
         return product if self.bias is None else product + self.bias
 
@@ -73,7 +82,12 @@ class FilterEncoder(Encoder):
         self.linear = Linear(in_channels, self.width)
 
     def forward(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
-        return self._finish(low_pass(graph, self.linear(graph.x), self.alpha, self.depth), nodes)
+        return self.views(graph, nodes)[0]
+
+    def views(self, graph: Graph, nodes: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
+        z = self.linear(graph.x)
+        h = low_pass(graph, z, self.alpha, self.depth)
+        return self._finish(h, nodes), self._finish(z, nodes)
 
     def unfiltered(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
         return self._finish(self.linear(graph.x), nodes)

@@ -47,11 +47,10 @@ def test_equation_8_in_blocks(tau, block_size):
 
 
 def test_equation_9(tau):
-    inputs = [
-        t.requires_grad_() for t in (randn(6, 3), randn(6, 4, 3, seed=1), randn(6, 4, 3, seed=2))
-    ]
+    h, nodes = randn(9, 3).requires_grad_(), torch.tensor([0, 2, 2, 5, 8])
+    positives, negatives = torch.randint(9, (2, 5, 4), generator=torch.Generator().manual_seed(0))
     expected = 0
-    for h, positives, negatives in zip(*inputs, strict=True):
-        near, far = (sum(psi(h, other, tau) for other in group) for group in (positives, negatives))
+    for node, *groups in zip(nodes, positives, negatives, strict=True):
+        near, far = (sum(psi(h[node], h[other], tau) for other in group) for group in groups)
         expected -= (near / (near + far)).log()
-    assert_same_loss(paper_topology_loss(*inputs, tau), expected, inputs)
+    assert_same_loss(paper_topology_loss(h, nodes, positives, negatives, tau), expected, h)
