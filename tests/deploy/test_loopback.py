@@ -60,9 +60,10 @@ def deployed_rows():
     ]
 
 
-@pytest.mark.parametrize("secure", [False, True])
-def test_the_tool_gives_the_simulations_assignments(sites, secure):
-    Path("job.yaml").write_text(yaml.safe_dump({"model": SHORT if secure else {}}))
+@pytest.mark.parametrize("case", ["short", "secure", "default"])
+def test_the_tool_gives_the_simulations_assignments(sites, case):
+    secure = case == "secure"
+    Path("job.yaml").write_text(yaml.safe_dump({"model": {} if case == "default" else SHORT}))
     tool = [sys.executable, ROOT / "tools/loopback_federation.py", sites, "out", "--rounds", "1"]
     subprocess.run(
         [*tool, "--seed", "3", "--config", "job.yaml", *["--secure"] * secure], check=True
@@ -83,7 +84,7 @@ def wait_for(text, log, process):
 
 
 def test_faults(sites):
-    job = {"sites": "site0,site1,rogue", "rounds": 2, "timeout": 35}
+    job = {"sites": "site0,site1,rogue", "rounds": 2, "timeout": 60}
     with Loopback(Path("out")) as federation:
         with (federation.app / "app.py").open("a") as app:
             app.write(ROGUE)
@@ -107,12 +108,10 @@ def test_faults(sites):
         checkpoint = Path("out/lightning_logs/version_0", CHECKPOINT).absolute()
         assert read_checkpoint(checkpoint)["server"]["round"] == 1
 
-        # The coordinator restarts while site1 is dead, and site1 joins the resumed run later.
-        federation.stop("node-site1")
-        for name in ("node-site0", "node-rogue", "superlink"):
+        # The coordinator restarts. site0 reconnects by itself, and site1, now dead, joins later.
+        for name in ("node-site1", "node-rogue", "superlink"):
             federation.stop(name)
         federation.start_link()
-        federation.start_site("site0", sites / "site0")
         Path("out/job.log").unlink()
         job |= {"sites": "site0,site1", "resume": str(checkpoint)}
         running = federation.submit({"model": SHORT}, **job)

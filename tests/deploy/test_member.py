@@ -13,8 +13,10 @@ from flwr.app import Context, RecordDict
 from fedgraph import config as configs
 from fedgraph.deploy import member, wire
 from fedgraph.errors import FedGraphError
+from fedgraph.server import lloyd
+from fedgraph.simulation import Simulation
 from fedgraph.training import make_trainer
-from tests.helpers import command, rows_of, summary_of
+from tests.helpers import command, fit, planted_sites, rows_of, summary_of
 
 
 class Direct:
@@ -76,6 +78,19 @@ def test_sites_keep_the_simulations_assignments_and_read_their_files_twice(toy_f
     ]
     assert sum(entry["bytes"] for entry in uploads) == summary_of(run)["bytes_up"]
     assert uploads[0].keys() == {"round", "name", "shape", "bytes", "purpose"}
+
+
+def test_the_default_sets_up_in_at_most_22_exchanges_and_takes_one_a_round(monkeypatch):
+    rounds, exchange = [], Simulation.exchange
+
+    def counted(self, broadcasts, expected):
+        rounds.append(broadcasts["site0"].round)
+        return exchange(self, broadcasts, expected)
+
+    monkeypatch.setattr(Simulation, "exchange", counted)
+    monkeypatch.setattr(lloyd, "TOLERANCE", -1)  # The worst case: the anchors never settle.
+    fit(planted_sites(2, 100, 3, features=200), rounds=2, max_clusters=4)
+    assert (rounds.count(0), rounds.count(1)) == (22, 1)
 
 
 def test_a_repeated_round_starts_from_the_same_optimiser_state(toy_folder):
