@@ -33,6 +33,7 @@ class Client(LightningModule):
         losses: The terms of the objective; the client builds its own copies.
         optimizer: Makes the optimiser from the parameters.
         in_channels: The number of features.
+        num_clusters: The number of clusters, or 0 if it is still open.
         local_steps: Optimiser steps in a round.
         batch_size: Nodes in a step, or None for all.
         half_dtype: The type to autocast local steps to, or None for full precision.
@@ -45,6 +46,7 @@ class Client(LightningModule):
         losses: Sequence[Loss],
         optimizer: OptimizerFactory,
         in_channels: int,
+        num_clusters: int,
         local_steps: int,
         batch_size: int | None,
         half_dtype: torch.dtype | None = None,
@@ -56,6 +58,7 @@ class Client(LightningModule):
         self.encoder.build(in_channels)
         self.terms = [deepcopy(loss) for loss in losses]
         for loss in self.terms:
+            loss.num_clusters = num_clusters
             loss.build(self.encoder, in_channels)
         self.losses = nn.ModuleList(self.terms)
         self.to(device).eval()

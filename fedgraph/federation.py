@@ -4,6 +4,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,9 @@ class Federation(LightningModule):
         log_uploads: Write a log of each site's uploads to uploads/SITE.jsonl in the run folder.
         seed: The seed of all draws in set-up and training.
     """
+
+    _site_class = Site
+    _needs_anchors = True
 
     def __init__(
         self,
@@ -126,12 +130,10 @@ class Federation(LightningModule):
         self, data: SiteData, device: torch.device, upload_log: Path | None = None
     ) -> Site:
         """A site that runs this method."""
-
-        def make_client(in_channels: int) -> Client:
-            return self._make_client(in_channels, device)
-
+        make_client = partial(self._make_client, device=device)
         min_group_size = self.server.settings.min_group_size
-        return Site(data, make_client, self.server.statistics, min_group_size, device, upload_log)
+        arguments = (data, make_client, self.server.statistics, min_group_size, device, upload_log)
+        return self._site_class(*arguments)
 
     def embed(self, site: Site) -> Embedding:
         """A site's nodes under the model in `state`."""
@@ -169,6 +171,8 @@ class Federation(LightningModule):
         self.final = None
         if not self.server.state.history:
             self.server.set_up(self._starting_model)
+        if self._needs_anchors:
+            existing(self.state.anchors)  # Say so before the rounds, and not after them.
 
     def on_train_start(self) -> None:
         # Lightning's own handler issues a collective from inside the handler, which can hang.
@@ -239,17 +243,18 @@ class Federation(LightningModule):
             "differ. Resume with the same data, or use predict to assign new data.",
         )
 
-    def _make_client(self, in_channels: int, device: torch.device) -> Client:
+    def _make_client(self, in_channels: int, num_clusters: int, device: torch.device) -> Client:
         # The same seed everywhere, so that parameters which stay private start alike too.
         with seeded(device, self.server.settings.seed, "weights"), torch.inference_mode(False):
             return Client(
                 *self._client_parts,
                 in_channels,
+                num_clusters,
                 **self._client_steps,  # type: ignore[arg-type]
                 half_dtype=self.half_dtype,
                 device=device,
             )
 
-    def _starting_model(self, in_channels: int) -> tuple[Tensors, int]:
-        client = self._make_client(in_channels, torch.device("cpu"))
+    def _starting_model(self, in_channels: int, num_clusters: int) -> tuple[Tensors, int]:
+        client = self._make_client(in_channels, num_clusters, torch.device("cpu"))
         return client.weights(), client.encoder.width

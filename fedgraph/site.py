@@ -19,7 +19,7 @@ from fedgraph.messages import Broadcast, Tensors, Update
 from fedgraph.nn.embedding import Embedding
 from fedgraph.nn.encoders import Encoder, SpectralEncoder
 from fedgraph.nn.kmeans import group_sums
-from fedgraph.nn.space import prepare, scale_features
+from fedgraph.nn.space import fixed_count, prepare, scale_features
 from fedgraph.seeding import make_generator, seeded
 from fedgraph.statistic import Statistic
 
@@ -32,7 +32,7 @@ class Site:
 
     Args:
         data: The site's data. Its labels are dropped.
-        make_client: Builds the client, given the number of features.
+        make_client: Builds the client, given the numbers of features and of clusters.
         statistics: All that the site is willing to compute.
         min_group_size: The fewest nodes that any upload may cover.
         device: Where to compute.
@@ -42,7 +42,7 @@ class Site:
     def __init__(
         self,
         data: SiteData,
-        make_client: Callable[[int], Client],
+        make_client: Callable[[int, int], Client],
         statistics: Iterable[Statistic],
         min_group_size: int,
         device: torch.device | str = "cpu",
@@ -87,7 +87,8 @@ class Site:
         if broadcast.space is not None and not _same(broadcast.space, self.space):
             self.space, self._received = broadcast.space, None
             self._forget("scaled", "graph")
-        if previous.train or not _same(broadcast.weights, previous.weights):
+        has_trained = previous.train and self.client.optimizer is not None
+        if has_trained or not _same(broadcast.weights, previous.weights):
             self._received = None
         elif self._received and broadcast.anchors is not previous.anchors:
             self._received = self._embedding(self._received.h)
@@ -112,7 +113,7 @@ class Site:
 
     @cached_property
     def client(self) -> Client:
-        client = self._make_client(self.graph.x.shape[1])
+        client = self._make_client(self.graph.x.shape[1], fixed_count(self.space))
         if self._saved_client:
             client.import_state(self._saved_client)
         return client

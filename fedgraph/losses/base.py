@@ -86,6 +86,7 @@ class Loss(nn.Module):
 
     Each site has its own copy. Its parameters are trained and shared as the encoder's are.
     Tensors that it puts into `memory` stay at the site between rounds, and survive a resume.
+    From `build` on, `num_clusters` is the count that `DefaultCount` fixed, or else 0.
 
     Args:
         weight: The term's weight in the objective, lambda.
@@ -95,6 +96,7 @@ class Loss(nn.Module):
         super().__init__()
         self.weight = weight
         self.memory: Tensors = {}
+        self.num_clusters = 0
 
     def build(self, encoder: Encoder, in_channels: int) -> None:
         """Create any parameters, now that the encoder is built."""

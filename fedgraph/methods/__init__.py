@@ -1,1 +1,1 @@
-"""Baselines, built from the same seams as a user's own method. `configs/methods` assembles them."""
+"""Other methods, built from the same seams as a user's own. `configs/methods` assembles them."""

@@ -9,7 +9,7 @@ from fedgraph.server.evidence import ESTIMATED_COUNT
 
 
 class DefaultCount(ServerCallback):
-    """Unless `num_clusters` is given, run the default method's set-up and keep only its count.
+    """Fix the count before the model is built: `num_clusters`, or else the default's estimate.
 
     It goes first in `model.server`.
     """
@@ -19,8 +19,11 @@ class DefaultCount(ServerCallback):
         self.on_demand = tuple(statistic for step in self.steps for statistic in step.on_demand)
 
     def on_prepare(self, server: Server) -> None:
-        if server.settings.num_clusters:
-            return
+        if not server.settings.num_clusters:
+            self._estimate(server)
+        server.state.space = server.state.space | {"count": torch.tensor(cluster_count(server))}
+
+    def _estimate(self, server: Server) -> None:
         state = server.state
         scaling, spectral, merging = self.steps
         scaling.on_prepare(server)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from fedgraph.data import Graph
+from fedgraph.errors import require
 from fedgraph.losses import Batch, Loss
 from fedgraph.nn import Encoder
 from fedgraph.nn.encoders import Linear, rows
@@ -19,10 +20,16 @@ class MLPEncoder(Encoder):
     Args:
         widths: The output width of each layer.
         unit_length: Whether to scale embeddings to length 1.
+        dropout: The share of hidden values to drop in training.
     """
 
-    def __init__(self, widths: Sequence[int] = (128, 32), unit_length: bool = True) -> None:
+    def __init__(
+        self, widths: Sequence[int] = (128, 32), unit_length: bool = True, dropout: float = 0.0
+    ) -> None:
         super().__init__()
+        require(widths and min(widths) > 0, "widths needs at least one number, and all positive.")
+        require(0 <= dropout < 1, f"dropout must be at least 0 and below 1, not {dropout}.")
+        self.activation = nn.Sequential(nn.ReLU(), nn.Dropout(dropout))
         self.widths, self.width, self.unit_length = list(widths), widths[-1], unit_length
 
     def build(self, in_channels: int) -> None:
@@ -33,7 +40,7 @@ class MLPEncoder(Encoder):
         if nodes is not None and not x.is_sparse_csr:
             x, nodes = x[nodes], None
         for index, layer in enumerate(self.layers):
-            x = layer(x.relu() if index else x)
+            x = layer(self.activation(x) if index else x)
         return self._finish(x, nodes)
 
     def _finish(self, x: Tensor, nodes: Tensor | None) -> Tensor:
@@ -44,10 +51,24 @@ class GCNEncoder(MLPEncoder):
     """A graph convolutional network: each linear layer is followed by one hop."""
 
     def forward(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
+        return self._finish(self.convolve(graph), nodes)
+
+    def convolve(self, graph: Graph) -> Tensor:
+        """The last layer's output for all nodes, at its own length."""
         x = graph.x
         for index, layer in enumerate(self.layers):
-            x = propagate(graph, layer(x.relu() if index else x))
-        return self._finish(x, nodes)
+            x = propagate(graph, layer(self.activation(x) if index else x))
+        return x
+
+
+class DeepGCNEncoder(GCNEncoder):
+    """A GCN with no biases and He's start, so that the features still count after many layers."""
+
+    def build(self, in_channels: int) -> None:
+        sizes = pairwise([in_channels, *self.widths])
+        self.layers = nn.ModuleList(Linear(*pair, bias=False) for pair in sizes)
+        for weight in self.layers.parameters():
+            nn.init.kaiming_uniform_(weight.T, nonlinearity="relu")
 
 
 class ReconstructionLoss(Loss):

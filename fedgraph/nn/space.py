@@ -5,6 +5,7 @@ A space is a dictionary of tensors that server callbacks fill in during set-up:
     columns, shift, scale, standardised   from FeatureScaling
     basis, filter, means                  from SpectralStart
     per_site                              whether each site centres by its own means
+    count                                 the number of clusters, if fixed before the model
     probe                                 embed by this many leading directions, with no model
 """
 
@@ -30,6 +31,11 @@ def scaled_width(space: Tensors, num_features: int) -> int:
 def space_width(space: Tensors, num_features: int) -> int:
     """The number of features that the encoder receives."""
     return space["basis"].shape[1] if "basis" in space else scaled_width(space, num_features)
+
+
+def fixed_count(space: Tensors) -> int:
+    """The number of clusters that the model is built for, or 0 if the count is still open."""
+    return int(space.get("count", 0))
 
 
 def scale_features(graph: Graph, space: Tensors) -> Graph:

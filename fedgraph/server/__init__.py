@@ -10,6 +10,7 @@ from fedgraph.server.lloyd import LloydStep
 from fedgraph.server.merging import AnchorMerging
 from fedgraph.server.moments import EmbeddingMoments
 from fedgraph.server.scaling import FeatureScaling
+from fedgraph.server.single_uploads import SingleUploadAggregation, Uploads
 from fedgraph.server.spectral import SpectralStart
 
 __all__ = [
@@ -23,5 +24,7 @@ __all__ = [
     "LloydStep",
     "Server",
     "ServerCallback",
+    "SingleUploadAggregation",
     "SpectralStart",
+    "Uploads",
 ]

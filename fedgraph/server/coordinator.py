@@ -12,7 +12,7 @@ from fedgraph.data.schema import Schema
 from fedgraph.errors import RunStopped, require
 from fedgraph.messages import Broadcast, Tensors, count_bytes, tensor_to_json
 from fedgraph.nn.embedding import existing
-from fedgraph.nn.space import space_width
+from fedgraph.nn.space import fixed_count, space_width
 from fedgraph.seeding import make_generator
 from fedgraph.server.base import ServerCallback, ServerState, Settings, Totals
 from fedgraph.server.roll_call import Columns, LossTotals, is_open
@@ -68,11 +68,12 @@ class Server:
     def connect(self, runtime: Runtime) -> None:
         self.runtime, self._space_held = runtime, {}
 
-    def set_up(self, starting_model: Callable[[int], tuple[Tensors, int]]) -> None:
+    def set_up(self, starting_model: Callable[[int, int], tuple[Tensors, int]]) -> None:
         """Agree on columns, settle the feature space, and start the weights and the anchors.
 
         Args:
-            starting_model: Gives the first weights and the embedding width, for a feature count.
+            starting_model: Gives the first weights and the embedding width, for the numbers of
+                features and of clusters.
         """
         columns = self.exchange(Columns(), hash_width=torch.tensor(self.settings.hash_width))
         self.state.schema = tensor_to_json(columns["schema"])
@@ -80,7 +81,8 @@ class Server:
             callback.on_prepare(self)
         num_features = Schema.from_json(self.state.schema).width
         in_channels = space_width(self.state.space, num_features)
-        self.state.weights, self.state.width = starting_model(in_channels)
+        count = fixed_count(self.state.space)
+        self.state.weights, self.state.width = starting_model(in_channels, count)
         for callback in self.callbacks:
             callback.on_setup(self)
         self._record({})
@@ -208,7 +210,8 @@ class Server:
 
     def _record(self, losses: dict[str, float]) -> None:
         sent = {"bytes/up": self.state.bytes_up, "bytes/down": self.state.bytes_down}
-        self.state.history.append({"anchors": len(self.anchors)} | sent | losses)
+        count = 0 if self.state.anchors is None else len(self.anchors)
+        self.state.history.append({"anchors": count} | sent | losses)
 
 
 def _combine(replies: dict[str, Totals], requests: Requests) -> Totals:

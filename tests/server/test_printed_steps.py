@@ -59,7 +59,7 @@ class Power(Loss):
 
 def test_equation_10_a_step_descends_the_weighted_sum():
     graph, losses = small_graph(), [Power(0.5, 1), Power(2.0, 2), Power(0.1, 3)]
-    client = Client(FilterEncoder(3), losses, lambda p: torch.optim.SGD(p, lr=0.1), 5, 1, None)
+    client = Client(FilterEncoder(3), losses, lambda p: torch.optim.SGD(p, lr=0.1), 5, 0, 1, None)
     weight, h = client.encoder.linear.weight, client(graph)
     (gradient,) = torch.autograd.grad((0.5 * h + 2 * h**2 + 0.1 * h**3).sum(), weight)
     expected = weight.detach() - 0.1 * gradient
