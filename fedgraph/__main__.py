@@ -13,6 +13,8 @@ COMMANDS = {
     "check": "Validate the data without training, and estimate the memory needed.",
     "split": "Write one graph as a folder of sites.",
     "compare": "Run several methods on the same splits, and tabulate their scores.",
+    "classify": "Train and score a node classifier. It is the one command that trains on labels.",
+    "pretrain": "Train OFAG's network on synthetic graphs.",
 }
 
 USAGE = "\n".join(

@@ -1,4 +1,4 @@
-"""`fedgraph check`, `split` and `compare`: the commands that need no Trainer of their own."""
+"""The commands other than `fit`, `test` and `predict`: those that take no Trainer flags."""
 
 from pathlib import Path
 
@@ -25,6 +25,18 @@ BYTES_PER_NODE = 300
 def run(command: str, description: str, args: list[str]) -> None:
     parser = Parser(prog=f"fedgraph {command}", description=description)
     parser.add_argument("-c", "--config", action="config", help="A YAML file of these options.")
+    if command == "pretrain":
+        from fedgraph.methods.ofag.pretrain import pretrain
+
+        names = parser.add_function_arguments(pretrain)
+        options = parser.parse_args(args)
+        pretrain(**{name: options[name] for name in names})
+        return
+    if command == "classify":
+        from fedgraph.classification.command import run as classify
+
+        classify(parser, *take_configs(args))
+        return
     parser.add_class_arguments(FederatedGraphs, "data", skip={"seed"})
     files, flags = take_configs(args)
     if command == "compare":

@@ -76,9 +76,9 @@ def resolve(*layers: Mapping[str, Any]) -> Config:
     return spelled_out | {"trainer": {"max_epochs": merged["trainer"]["max_epochs"]}}
 
 
-def build(config: Config) -> tuple[Federation, FederatedGraphs]:
-    """The model and the data of a resolved config."""
-    built = _parser().instantiate(_parse(config))
+def build(config: Config, task: type = Federation) -> tuple[Any, FederatedGraphs]:
+    """The model, as a `Federation` or the subclass `task`, and the data of a resolved config."""
+    built = _parser(task).instantiate(_parse(config))
     built.model.config = config
     return built.model, built.data
 
@@ -116,10 +116,10 @@ def _parse(config: Config) -> Namespace:
 
 
 @cache
-def _parser() -> ArgumentParser:
+def _parser(task: type = Federation) -> ArgumentParser:
     parser = ArgumentParser(exit_on_error=False)
     add_seed(parser)
-    parser.add_class_arguments(Federation, "model")
+    parser.add_class_arguments(task, "model")
     parser.add_class_arguments(FederatedGraphs, "data")
     link_seed(parser)
     return parser

@@ -11,7 +11,7 @@ from fedgraph.data.layout import Layout
 from fedgraph.data.perturb import Perturbation, perturb
 from fedgraph.data.site_data import SiteData
 from fedgraph.data.sources import find_sites, read_graph, read_source, stored_bytes
-from fedgraph.data.splits import SplitName, cut_share, split_nodes
+from fedgraph.data.splits import SplitName, cut_share, largest_component, split_nodes
 from fedgraph.errors import require
 from fedgraph.seeding import derive_seed
 
@@ -28,6 +28,7 @@ class FederatedGraphs(LightningDataModule):
         num_clients: Into how many simulated sites to split one graph; 1 keeps it whole. By
             default 10, and 1 for predict. A folder of sites is never split.
         split: How to split one graph.
+        largest_component: Whether to keep only one graph's largest connected component.
         root: Where public data sets are stored.
         nodes_file: The node table's name in each graph folder, if it is not nodes.*.
         edges_file: The edge table's name, if it is not edges.*.
@@ -51,6 +52,7 @@ class FederatedGraphs(LightningDataModule):
         source: str | None = None,
         num_clients: int | None = None,
         split: SplitName = "louvain",
+        largest_component: bool = False,
         root: str = "~/.cache/fedgraph",
         nodes_file: str | None = None,
         edges_file: str | None = None,
@@ -72,6 +74,7 @@ class FederatedGraphs(LightningDataModule):
         require(self.num_clients > 0, f"--data.num_clients must be at least 1, not {num_clients}.")
         require(0 < hash_width <= 2**24, f"--data.hash_width must be from 1 to {2**24}.")
         self.source, self.split, self.root = source, split, root
+        self.largest_component = largest_component
         self.hash_width, self.perturb, self.seed = hash_width, perturb, seed
         self.layout = Layout(
             nodes_file=nodes_file,
@@ -127,6 +130,8 @@ class FederatedGraphs(LightningDataModule):
 
     def _split_one_graph(self, rank: int, world_size: int) -> tuple[dict[str, int], list[SiteData]]:
         graph = read_source(self.source, self.layout, self.root)
+        if self.largest_component:
+            graph = graph.subgraph(graph.name, largest_component(graph.adjacency))
         if self.num_clients == 1:
             return {graph.name: graph.num_nodes}, [graph] if rank == 0 else []
         parts = split_nodes(graph.adjacency, self.num_clients, self.split, self.seed)

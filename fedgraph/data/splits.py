@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
 
 from fedgraph.errors import require
 
@@ -30,6 +31,11 @@ def split_nodes(adjacency: sp.csr_array, num_clients: int, method: SplitName, se
         f"The {method} split left a client with no nodes; lower --data.num_clients.",
     )
     return [np.sort(part) for part in parts]
+
+
+def largest_component(adjacency: sp.csr_array) -> np.ndarray:
+    """The node numbers of the largest connected component."""
+    return max(_groups(connected_components(adjacency, directed=False)[1]), key=len)
 
 
 def cut_share(adjacency: sp.csr_array, parts: Parts) -> float:

@@ -18,12 +18,12 @@ def contingency_table(preds: Tensor, target: Tensor, num_classes: int, num_clust
 
 def accuracy(table: Tensor) -> Tensor:
     """Accuracy under the best one-to-one matching. Nodes of unmatched clusters are errors."""
-    return table[_match(table)].sum() / table.sum()
+    return table[best_matching(table)].sum() / table.sum()
 
 
 def macro_f1(table: Tensor) -> Tensor:
     """Mean F1 over the classes present, under the same matching. Unmatched classes score 0."""
-    return _pair_f1(table)[_match(table)].sum() / table.sum(1).count_nonzero()
+    return _pair_f1(table)[best_matching(table)].sum() / table.sum(1).count_nonzero()
 
 
 def normalized_mutual_info(table: Tensor) -> Tensor:
@@ -73,7 +73,7 @@ def _pair_f1(table: Tensor) -> Tensor:
     return 2 * table / (table.sum(1, keepdim=True) + table.sum(0, keepdim=True)).clamp(min=1)
 
 
-def _match(table: Tensor) -> tuple[Tensor, Tensor]:
+def best_matching(table: Tensor) -> tuple[Tensor, Tensor]:
     # F1 breaks ties, so that renaming clusters changes no score. It sums to less than one node.
     gain = table + _pair_f1(table) / (len(table) + 1)
     rows, columns = linear_sum_assignment(gain.cpu().numpy(), maximize=True)

@@ -47,14 +47,17 @@ def score_sites(
     by_edges.update(nobody, torch.zeros(0, 0, device=device).to_sparse_csr())
     for site, own in zip(data, clusters, strict=True):
         if site.labels is not None:
-            by_label.update(own, _class_numbers(site, classes).to(device))
+            by_label.update(own, class_numbers(site, classes).to(device))
     for own, adjacency in zip(clusters, adjacencies, strict=False):
         by_edges.update(own, adjacency)
     scores = (by_label.compute() if classes else {}) | by_edges.compute()
     return {name: float(value) for name, value in scores.items()}
 
 
-def _class_numbers(site: SiteData, classes: list[str]) -> Tensor:
+def class_numbers(site: SiteData, classes: list[str]) -> Tensor:
+    """Each node's position in `classes`, or -1 if it has no label."""
+    if site.labels is None:
+        return torch.full((site.num_nodes,), -1)
     position = {name: number for number, name in enumerate(classes)}
     # The last entry serves the code -1, which marks a node with no label.
     return torch.from_numpy(np.array([*(position[name] for name in site.classes), -1])[site.labels])

@@ -1,0 +1,18 @@
+# A two-layer GCN classifier under FedAvg, with FedAux's settings.
+trainer:
+  max_epochs: 100
+model:
+  encoder:
+    class_path: fedgraph.methods.networks.GCNEncoder
+    init_args: {widths: [256, 256], unit_length: false, dropout: 0.5}
+  losses:
+    - class_path: fedgraph.methods.classifier.ClassifierLoss
+  server:
+    - class_path: fedgraph.methods.count.DefaultCount
+    - class_path: fedgraph.server.FeatureScaling
+    - class_path: fedgraph.server.FedAvg
+  optimizer:
+    class_path: torch.optim.Adam
+    init_args: {lr: 0.01, weight_decay: 0.0005}
+  local_steps: 1
+  batch_size: null

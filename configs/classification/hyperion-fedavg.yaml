@@ -1,0 +1,20 @@
+# The reference for HYPERION: its network and settings, with cross-entropy and FedAvg.
+trainer:
+  max_epochs: 100
+model:
+  encoder:
+    class_path: fedgraph.methods.networks.DeepGCNEncoder
+    init_args: {widths: [384, 384, 384, 32], unit_length: false, dropout: 0.2}
+  losses:
+    - class_path: fedgraph.methods.classifier.ClassifierLoss
+  server:
+    - class_path: fedgraph.methods.count.DefaultCount
+    - class_path: fedgraph.server.FeatureScaling
+    - class_path: fedgraph.server.SpectralStart
+      init_args: {rank: 32, depth: 0}
+    - class_path: fedgraph.server.FedAvg
+  optimizer:
+    class_path: torch.optim.Adam
+    init_args: {lr: 0.005}
+  local_steps: 3
+  batch_size: null

@@ -1,0 +1,125 @@
+"""`fedgraph classify`."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+import yaml
+from sklearn.metrics import f1_score
+from torch import Tensor
+
+from fedgraph import config as configs
+from fedgraph.classification.labels import Noise, add_noise, split_nodes
+from fedgraph.classification.task import Classification
+from fedgraph.cli import Parser, as_arguments
+from fedgraph.config import Config
+from fedgraph.data import FederatedGraphs
+from fedgraph.errors import require
+from fedgraph.federation import Federation
+from fedgraph.methods.classifier import UNKNOWN
+from fedgraph.metrics.functional import best_matching, contingency_table
+from fedgraph.reporting.scores import class_numbers
+from fedgraph.seeding import make_generator
+from fedgraph.training import make_trainer
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """What a classifier trains on, and is tested on.
+
+    Args:
+        labels: Train on the given labels, or on the default method's clusters.
+        train_share: The share of each site's labelled nodes that train.
+        test_share: The share that test. The rest are unused, since the last round is reported.
+        noise: How a wrong training label is chosen: any other class, or the next.
+        noise_rate: The chance that a training label is wrong.
+    """
+
+    labels: Literal["given", "pseudo"] = "given"
+    train_share: float = 0.2
+    test_share: float = 0.4
+    noise: Noise = "uniform"
+    noise_rate: float = 0.0
+
+    def __post_init__(self) -> None:
+        require(
+            0 < self.test_share <= 1 - self.train_share + 1e-9 and self.train_share > 0,
+            "--train_share and --test_share must be positive, and at most 1 together.",
+        )
+        require(0 <= self.noise_rate <= 1, "--noise_rate must be from 0 to 1.")
+
+
+def run(parser: Parser, files: list[str], flags: list[str]) -> None:
+    """Print the scores of the configs and flags, over seeds."""
+    parser.add_class_arguments(Federation, "model", skip={"seed"})
+    parser.add_class_arguments(FederatedGraphs, "data", skip={"seed"})
+    names = parser.add_class_arguments(Protocol)
+    parser.add_argument("--trainer.max_epochs", type=int, help="The number of rounds.")
+    parser.add_argument("--seeds", type=int, default=3, help="How many seeds to run, from 0.")
+    layers = map(configs.read_config, [str(configs.DEFAULT), *(files or ["classification/fedavg"])])
+    options = parser.parse_args([*as_arguments(*layers), *flags])
+    require(options.seeds > 0, "--seeds must be at least 1.")
+    protocol = Protocol(**{name: options[name] for name in names})
+    config = yaml.safe_load(parser.dump(options, skip_unset=False))
+    runs = [classify(config | {"seed_everything": seed}, protocol) for seed in range(options.seeds)]
+    for name in runs[0]:
+        percent = [100 * scores[name] for scores in runs]
+        print(f"{name:20}{np.mean(percent):5.1f} ± {np.std(percent):.1f}")
+
+
+def classify(config: Config, protocol: Protocol) -> dict[str, float]:
+    """Train the config's model as a classifier, and score its last round on the test nodes."""
+    data, seed = configs.build(config)[1], config["seed_everything"]
+    sites = data.load()
+    classes = sorted({name for site in sites for name in site.classes})
+    require(len(classes) > 1, "classify needs labels of at least two classes, to score against.")
+    truth = [class_numbers(site, classes) for site in sites]
+    labels = truth if protocol.labels == "given" else _default_clusters(data, seed)
+    count = max(2, int(torch.cat(labels).max()) + 1)
+
+    config = configs.merge(config, {"model": {"num_clusters": count}})
+    model = configs.build(config, Classification)[0]
+    model.targets, tests = {}, []
+    for site, true, own in zip(sites, truth, labels, strict=True):
+        generator = make_generator(seed, site.name, "labels")
+        train, test = split_nodes(true, protocol.train_share, protocol.test_share, generator)
+        noisy = add_noise(own[train], count, protocol.noise, protocol.noise_rate, generator)
+        model.targets[site.name] = torch.full_like(own, UNKNOWN).index_put((train,), noisy)
+        tests.append(test)
+    require(any(map(len, tests)), "No site has enough labels for a test node.")
+    make_trainer(config["trainer"]["max_epochs"], verbose=True).fit(model, datamodule=data)
+    for warning in model.state.warnings.values():
+        print(f"Warning: {warning}")
+
+    found = [model.classify(site)[test] for site, test in zip(model.sites, tests, strict=True)]
+    truth = [true[test] for true, test in zip(truth, tests, strict=True)]
+    return scores(found if protocol.labels == "given" else _as_classes(found, truth), truth)
+
+
+def scores(found: list[Tensor], truth: list[Tensor]) -> dict[str, float]:
+    """The plain mean of the sites' accuracies, and accuracy and macro-F1 over all their nodes."""
+    right = [(own == true).numpy() for own, true in zip(found, truth, strict=True) if len(true)]
+    everyone = torch.cat(truth)
+    f1 = f1_score(everyone, torch.cat(found), labels=everyone.unique(), average="macro")
+    return {
+        "per-client accuracy": float(np.mean([own.mean() for own in right])),
+        "pooled accuracy": float(np.concatenate(right).mean()),
+        "pooled macro-F1": float(f1),
+    }
+
+
+def _default_clusters(data: FederatedGraphs, seed: int) -> list[Tensor]:
+    config = configs.resolve({"seed_everything": seed})
+    federation = configs.build(config)[0]
+    make_trainer(config["trainer"]["max_epochs"], verbose=True).fit(federation, datamodule=data)
+    return [federation.embed(site).clusters.cpu() for site in federation.sites]
+
+
+def _as_classes(found: list[Tensor], truth: list[Tensor]) -> list[Tensor]:
+    """Clusters under their best one-to-one matching to classes. The unmatched are wrong."""
+    clusters, classes = torch.cat(found), torch.cat(truth)
+    table = contingency_table(clusters, classes, int(classes.max()) + 1, int(clusters.max()) + 1)
+    matched_classes, matched_clusters = best_matching(table)
+    names = torch.full(table.shape[1:], UNKNOWN).index_put((matched_clusters,), matched_classes)
+    return [names[own] for own in found]
