@@ -14,6 +14,6 @@ model:
     - class_path: fedgraph.methods.fedpam.LowRankAggregation
   optimizer:
     class_path: torch.optim.Adam
-    init_args: {lr: 0.001}
+    init_args: {lr: 0.005}
   local_steps: 5
   batch_size: null

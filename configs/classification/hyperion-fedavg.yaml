@@ -1,6 +1,6 @@
 # The reference for HYPERION: its network and settings, with cross-entropy and FedAvg.
 trainer:
-  max_epochs: 100
+  max_epochs: 50
 model:
   encoder:
     class_path: fedgraph.methods.networks.DeepGCNEncoder

@@ -1,6 +1,6 @@
 # HYPERION as a node classifier, reconstructed, on principal components.
 trainer:
-  max_epochs: 100
+  max_epochs: 50
 model:
   encoder:
     class_path: fedgraph.methods.networks.DeepGCNEncoder

@@ -1,10 +1,10 @@
 # FedPAM with SimCLR, on principal components. Anchors then cluster its embeddings.
 trainer:
-  max_epochs: 20
+  max_epochs: 10
 model:
   encoder:
     class_path: fedgraph.methods.networks.GCNEncoder
-    init_args: {widths: [128, 128]}
+    init_args: {widths: [64, 64]}
   losses:
     - class_path: fedgraph.methods.fedpam.AnchorAlignmentLoss
   server:
@@ -14,7 +14,7 @@ model:
       init_args: {rank: 32, depth: 0}
     - class_path: fedgraph.methods.fedpam.LowRankAggregation
     - class_path: fedgraph.server.EvidenceMerging
-      init_args: {reselect_at: [5, 15]}
+      init_args: {reselect_at: [5]}
     - class_path: fedgraph.server.LloydStep
   optimizer:
     class_path: torch.optim.Adam

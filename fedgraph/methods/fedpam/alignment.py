@@ -69,7 +69,7 @@ class AnchorAlignmentLoss(SelfSupervisedLoss):
         drop: float = 0.2,
         mask: float = 0.2,
         num_anchors: int = 100,
-        alignment: float = 50.0,
+        alignment: float = 5.0,
     ) -> None:
         super().__init__(weight, objective, drop, mask)
         require(num_anchors > 0, f"num_anchors must be at least 1, not {num_anchors}.")

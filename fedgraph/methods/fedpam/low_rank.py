@@ -43,7 +43,9 @@ def recover(stack: Tensor, sparsity: float) -> tuple[Tensor, Tensor]:
         ) / (2 * pull + 2 * penalty)
         layer = (pull * low_rank).sum(0) / pull.sum()
         errors = softshrink(stack - low_rank + fit_multiplier / penalty, sparsity / penalty)
-        trust = ((low_rank - layer).square().sum((1, 2)) + 1e-12) ** (1 / (1 - POWER))
+        # Without the median, the layer is drawn onto one site's copy, which takes all the weight.
+        gaps = (low_rank - layer).square().sum((1, 2))
+        trust = (gaps + gaps.quantile(0.5) + 1e-12) ** (1 / (1 - POWER))
         trust /= trust.sum()
         residual = stack - low_rank - errors
         fit_multiplier = fit_multiplier + penalty * residual

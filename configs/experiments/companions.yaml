@@ -1,0 +1,2 @@
+# The four companion methods as clusterers, beside the default.
+methods: [default, fedpam, fedaux, hyperion, ofag]
