@@ -8,9 +8,11 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from tests.helpers import ROOT, command, rows_of, summary_of
+from fedgraph.server import FedAvg, Server
+from tests.helpers import ROOT, build, command, rows_of, summary_of, toy_sites, train
 
 
 def blocks(page, language):
@@ -34,6 +36,18 @@ def test_the_notebook_example():
     scope = {}
     exec(blocks("docs/python.md", "python")[0], scope)
     assert scope["model"].n_clusters_ == 2
+
+
+def test_the_documented_aggregation_rule_takes_the_median():
+    scope = {}
+    exec(blocks("docs/extending.md", "python")[1], scope)
+    federation = build("fedavg", num_clusters=3)
+    steps = [scope["Median"]() if type(s) is FedAvg else s for s in federation.server.callbacks]
+    federation.server = Server(steps, federation.server.settings, ["ReconstructionLoss"])
+    train(federation, toy_sites(), rounds=0).server.run_round()
+    name = "encoder.layers.0.weight"
+    own = [site.client.weights()[name] for site in federation.sites]
+    assert np.array_equal(federation.server.state.weights[name], np.median(own, axis=0))
 
 
 def test_links_lead_somewhere():

@@ -79,6 +79,24 @@ def test_three_rounds_and_a_resume_equal_six(method, toy_folder):
     assert "paper/cora" not in method or history[-1]["anchors"] < history[0]["anchors"]
 
 
+@pytest.mark.parametrize(
+    "method",
+    [
+        ["fedaux"],
+        ["hyperion", "--model.losses.warm_up=0"],
+        ["fedpam", "--model.losses.objective=byol", "--model.losses.num_anchors=6"],
+    ],
+)
+def test_a_companion_method_resumes_exactly_even_in_half_precision(method, toy_folder, monkeypatch):
+    monkeypatch.setattr("fedgraph.reporting.results.write_report", lambda *_: None)
+    flags = ["--config", *method, "--data.source", toy_folder, "--model.num_clusters", 3]
+    flags += ["--model.encoder.widths=[8,4]", "--model.local_steps=1"]
+    flags += ["--trainer.precision=bf16-mixed", "--trainer.max_epochs"]
+    unbroken, half = command("fit", *flags, 2), command("fit", *flags, 1)
+    assert_same_run(unbroken, command("fit", "--ckpt_path", half / CHECKPOINT, *flags, 2))
+    assert not any("left out" in warning for warning in summary_of(unbroken)["warnings"])
+
+
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_run_resumes_to_the_unbroken_result(stop, toy_folder):
     flags = ["--data.source", toy_folder, "--model.max_clusters", 6]

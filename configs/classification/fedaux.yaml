@@ -1,4 +1,4 @@
-# FedAux as a node classifier, with its published settings.
+# FedAux as a node classifier, on principal components.
 trainer:
   max_epochs: 100
 model:
@@ -10,9 +10,11 @@ model:
   server:
     - class_path: fedgraph.methods.count.DefaultCount
     - class_path: fedgraph.server.FeatureScaling
+    - class_path: fedgraph.server.SpectralStart
+      init_args: {rank: 32, depth: 0}
     - class_path: fedgraph.methods.fedaux.PersonalisedAveraging
   optimizer:
     class_path: torch.optim.Adam
-    init_args: {lr: 0.01, weight_decay: 0.0005}
+    init_args: {lr: 0.002, weight_decay: 0.0005}
   local_steps: 1
   batch_size: null

@@ -3,8 +3,8 @@ trainer:
   max_epochs: 50
 model:
   encoder:
-    class_path: fedgraph.methods.networks.DeepGCNEncoder
-    init_args: {widths: [384, 384, 384, 32], unit_length: false, dropout: 0.2}
+    class_path: fedgraph.methods.networks.GCNEncoder
+    init_args: {widths: [384, 384, 384, 32], unit_length: false, dropout: 0.2, he_start: true}
   losses:
     - class_path: fedgraph.methods.hyperion.PrototypeLoss
   server:

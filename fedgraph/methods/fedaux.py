@@ -60,7 +60,7 @@ class AuxEncoder(GCNEncoder):
         sigma: float = 1.0,
         window: int | None = 8,
     ) -> None:
-        super().__init__(widths, unit_length, dropout)
+        super().__init__(widths, unit_length, dropout, he_start=True)
         require(sigma > 0 and (window is None or window > 0), "sigma and window must be positive.")
         self.sigma, self.window, self.width = sigma, window, 2 * widths[-1]
 

@@ -21,19 +21,29 @@ class MLPEncoder(Encoder):
         widths: The output width of each layer.
         unit_length: Whether to scale embeddings to length 1.
         dropout: The share of hidden values to drop in training.
+        he_start: Take He's larger start and no biases, which would drown features of length 1.
     """
 
     def __init__(
-        self, widths: Sequence[int] = (128, 32), unit_length: bool = True, dropout: float = 0.0
+        self,
+        widths: Sequence[int] = (128, 32),
+        unit_length: bool = True,
+        dropout: float = 0.0,
+        he_start: bool = False,
     ) -> None:
         super().__init__()
         require(widths and min(widths) > 0, "widths needs at least one number, and all positive.")
         require(0 <= dropout < 1, f"dropout must be at least 0 and below 1, not {dropout}.")
+        self.he_start = he_start
         self.activation = nn.Sequential(nn.ReLU(), nn.Dropout(dropout))
         self.widths, self.width, self.unit_length = list(widths), widths[-1], unit_length
 
     def build(self, in_channels: int) -> None:
-        self.layers = nn.ModuleList(Linear(*pair) for pair in pairwise([in_channels, *self.widths]))
+        sizes = pairwise([in_channels, *self.widths])
+        self.layers = nn.ModuleList(Linear(*pair, bias=not self.he_start) for pair in sizes)
+        if self.he_start:
+            for weight in self.layers.parameters():
+                nn.init.kaiming_uniform_(weight.T, nonlinearity="relu")
 
     def forward(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
         x = graph.x
@@ -59,16 +69,6 @@ class GCNEncoder(MLPEncoder):
         for index, layer in enumerate(self.layers):
             x = propagate(graph, layer(self.activation(x) if index else x))
         return x
-
-
-class DeepGCNEncoder(GCNEncoder):
-    """A GCN with no biases and He's start, so that the features still count after many layers."""
-
-    def build(self, in_channels: int) -> None:
-        sizes = pairwise([in_channels, *self.widths])
-        self.layers = nn.ModuleList(Linear(*pair, bias=False) for pair in sizes)
-        for weight in self.layers.parameters():
-            nn.init.kaiming_uniform_(weight.T, nonlinearity="relu")
 
 
 class ReconstructionLoss(Loss):

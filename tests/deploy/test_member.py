@@ -11,6 +11,7 @@ pytest.importorskip("flwr", reason="needs the flower extra")
 from flwr.app import Context, RecordDict
 
 from fedgraph import config as configs
+from fedgraph.checkpoint import read_checkpoint
 from fedgraph.deploy import member, wire
 from fedgraph.errors import FedGraphError
 from fedgraph.server import lloyd
@@ -90,7 +91,20 @@ def test_the_default_sets_up_in_at_most_22_exchanges_and_takes_one_a_round(monke
     monkeypatch.setattr(Simulation, "exchange", counted)
     monkeypatch.setattr(lloyd, "TOLERANCE", -1)  # The worst case: the anchors never settle.
     fit(planted_sites(2, 100, 3, features=200), rounds=2, max_clusters=4)
-    assert (rounds.count(0), rounds.count(1)) == (22, 1)
+    assert (rounds.count(0), rounds.count(1)) == (21, 1)  # A deployment first asks for names.
+
+
+def test_personal_weights_cross_the_wire_as_in_the_simulation(toy_folder):
+    config = configs.merge(configs.read_config("fedaux"), {"model": {"num_clusters": 3}})
+    steps = config["model"]["server"]
+    # Each message costs a tenth of a second, so the set-up is cut down.
+    merging = steps[4] | {"init_args": {"refine_steps": 0}}
+    config["model"] |= {"server": [steps[3], merging], "losses": ["fedgraph.losses.PaperNodeLoss"]}
+    deployed = deploy(toy_folder, json.dumps(config)).state.site_weights
+    run = command("fit", "-c", "job.yaml", "--data.source", toy_folder, "--trainer.max_epochs", 2)
+    simulated = read_checkpoint(run / "checkpoints/last.ckpt")["final"]["site_weights"]
+    assert len(simulated) == 3
+    torch.testing.assert_close(deployed, simulated)
 
 
 def test_a_repeated_round_starts_from_the_same_optimiser_state(toy_folder):
