@@ -75,10 +75,10 @@ class FederatedCLI(LightningCLI):
             saved = read_checkpoint(path)
             own = configs.for_prediction(saved) if self.command == "predict" else saved["config"]
             layers.insert(0, own)
-        # As in a config, another class starts from its own defaults.
-        flags = [re.sub(r"^(--model\.(encoder|optimizer))(=|$)", r"\1:discard\3", f) for f in flags]
         default = configs.read_config(configs.DEFAULT)
-        self.config = parser.parse_args([*as_arguments(default, *layers), *flags])
+        self.config = parser.parse_args(
+            [*as_arguments(default, *layers), *from_own_defaults(flags)]
+        )
         if path:
             drop_repeated_additions(self.config.model, layers[0].get("model", {}))
         require(
@@ -113,6 +113,11 @@ class FederatedCLI(LightningCLI):
             weights_only=True,
             **extra,
         )
+
+
+def from_own_defaults(flags: list[str]) -> list[str]:
+    """As in a config, another class that a flag names starts from its own defaults."""
+    return [re.sub(r"^(--model\.(encoder|optimizer))(=|$)", r"\1:discard\3", f) for f in flags]
 
 
 def drop_repeated_additions(model: Namespace, saved: configs.Config) -> None:

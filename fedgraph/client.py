@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from fedgraph.data.graph import Graph
+from fedgraph.data.site_data import fingerprint
 from fedgraph.errors import FedGraphError, require
 from fedgraph.losses.base import Batch, Loss
 from fedgraph.messages import Broadcast, Tensors
@@ -73,6 +74,11 @@ class Client(LightningModule):
         """A copy of the trainable parameters, on the CPU."""
         parameters = self.named_parameters()
         return {name: p.detach().to("cpu", copy=True) for name, p in parameters if p.requires_grad}
+
+    def frozen_fingerprint(self) -> str:
+        """A digest of the parameters that do not train, or "" if all do."""
+        frozen = [p.cpu().numpy() for p in self.parameters() if not p.requires_grad]
+        return fingerprint(*frozen) if frozen else ""
 
     @torch.no_grad()
     def load_weights(self, weights: Tensors) -> None:

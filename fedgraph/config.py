@@ -90,6 +90,7 @@ def for_prediction(saved: Mapping[str, Any]) -> Config:
     unused = [*(data.get("exclude_columns") or []), *filter(None, [data.get("label_column")])]
     changes = {
         "num_clients": 1,
+        "largest_component": False,
         "label_column": None,
         "exclude_columns": unused,
         "categorical_columns": schema.named(CATEGORICAL, TEXT),

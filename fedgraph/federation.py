@@ -108,6 +108,7 @@ class Federation(LightningModule):
         self.config: dict[str, Any] = {}
         self.final: ServerState | None = None
         self._stop_asked = False
+        self._frozen = ""
 
         # The only parameter. One step on it per round makes `global_step` count rounds.
         self.clock = nn.Parameter(torch.zeros(()))
@@ -214,6 +215,7 @@ class Federation(LightningModule):
         checkpoint[stored.KEY] = {
             "format": stored.FORMAT,
             "config": self.config,
+            "frozen": self._frozen,
             "server": vars(self.server.state),
             "final": vars(self.final) if self.final else None,
             "sites": dict(self.gather(lambda: [describe(site) for site in self.sites])),
@@ -223,6 +225,12 @@ class Federation(LightningModule):
         saved = stored.own_part(checkpoint)
         self.server.state = ServerState(**saved["server"])
         self.final = ServerState(**saved["final"]) if saved["final"] else None
+        if saved["frozen"]:
+            self._starting_model(*self.server.model_sizes)
+            require(
+                self._frozen == saved["frozen"],
+                "The encoder's frozen weights are not those that the checkpoint was made with.",
+            )
         for site in self.sites:
             site.import_state(saved["sites"].get(site.name, {}).get("client"))
         if self.trainer.state.fn == "fit" and not self.remote:
@@ -257,4 +265,5 @@ class Federation(LightningModule):
 
     def _starting_model(self, in_channels: int, num_clusters: int) -> tuple[Tensors, int]:
         client = self._make_client(in_channels, num_clusters, torch.device("cpu"))
+        self._frozen = client.frozen_fingerprint()
         return client.weights(), client.encoder.width

@@ -7,12 +7,12 @@ import pytest
 import torch
 
 from fedgraph.classification.command import scores
-from fedgraph.classification.labels import add_noise, split_nodes
+from fedgraph.classification.labels import add_noise, train_and_test
 from fedgraph.classification.task import Classification
 from fedgraph.data.graph import undirected
 from fedgraph.data.splits import largest_component
 from fedgraph.methods.classifier import LabelledGraph
-from tests.helpers import ROOT, build, command, refusal, toy_sites, train, write_sites
+from tests.helpers import ROOT, build, command, refusal, rows_of, toy_sites, train, write_sites
 
 CONFIGS = sorted(path.stem for path in (ROOT / "configs/classification").glob("*.yaml"))
 
@@ -24,7 +24,7 @@ def accuracy(capsys, *flags):
 
 def test_training_and_test_nodes_are_labelled_and_disjoint():
     labels = torch.tensor([0, 1, -1] * 50)
-    train, test = split_nodes(labels, 0.2, 0.4, torch.Generator().manual_seed(0))
+    train, test = train_and_test(labels, 0.2, 0.4, torch.Generator().manual_seed(0))
     assert (len(train), len(test), len({*train.tolist(), *test.tolist()})) == (20, 40, 60)
     assert labels[train].min() == labels[test].min() == 0
 
@@ -78,7 +78,26 @@ def test_a_classifier_in_clustering_is_blind_to_labels():
     assert not isinstance(runs[0].sites[0].graph, LabelledGraph)
 
 
+def test_a_site_without_labels_takes_no_step(capsys):
+    first, *others = toy_sites()
+    folder = write_sites(Path("sites"), [first, *(site.without_labels() for site in others)])
+    assert accuracy(capsys, "--data.source", folder, "--trainer.max_epochs", 40) > 85
+
+
+def test_predict_keeps_all_nodes_after_a_fit_on_the_largest_component():
+    graph = toy_sites()[0]
+    halves = replace(graph, adjacency=undirected(np.arange(39), np.arange(1, 40), 60))
+    source = ("--data.source", write_sites(Path("sites"), [halves]) / "site0")
+    flags = ("--data.largest_component", True, "--data.num_clients", 1, "--trainer.max_epochs", 0)
+    run = command("fit", *source, *flags, "--model.num_clusters", 2)
+    predicted = command("predict", "--ckpt_path", run / "checkpoints/last.ckpt", *source)
+    assert [len(rows_of(own / "assignments.csv")) for own in (run, predicted)] == [40, 60]
+
+
 def test_bad_input_is_refused():
+    assert "no node would train" in refusal("classify", "--train_share", 0.0001)
+    assert "for --labels pseudo" in refusal("classify", "--model.num_clusters", 2)
+    assert "not be negative" in refusal("classify", "--trainer.max_epochs", -1)
     folder = write_sites(Path("sites"), [site.without_labels() for site in toy_sites()])
     assert "needs labels" in refusal("classify", "--data.source", folder)
     assert "at most 1 together" in refusal("classify", "--train_share", 0.9)

@@ -10,9 +10,9 @@ from sklearn.metrics import f1_score
 from torch import Tensor
 
 from fedgraph import config as configs
-from fedgraph.classification.labels import Noise, add_noise, split_nodes
+from fedgraph.classification.labels import Noise, add_noise, train_and_test
 from fedgraph.classification.task import Classification
-from fedgraph.cli import Parser, as_arguments
+from fedgraph.cli import Parser, as_arguments, from_own_defaults
 from fedgraph.config import Config
 from fedgraph.data import FederatedGraphs
 from fedgraph.errors import require
@@ -22,6 +22,14 @@ from fedgraph.metrics.functional import best_matching, contingency_table
 from fedgraph.reporting.scores import class_numbers
 from fedgraph.seeding import make_generator
 from fedgraph.training import make_trainer
+
+CLUSTERING_SETTINGS = (
+    "num_clusters",
+    "min_clusters",
+    "max_clusters",
+    "center_per_site",
+    "min_group_size",
+)
 
 
 @dataclass(frozen=True)
@@ -57,8 +65,12 @@ def run(parser: Parser, files: list[str], flags: list[str]) -> None:
     names = parser.add_class_arguments(Protocol)
     parser.add_argument("--trainer.max_epochs", type=int, help="The number of rounds.")
     parser.add_argument("--seeds", type=int, default=3, help="How many seeds to run, from 0.")
-    layers = map(configs.read_config, [str(configs.DEFAULT), *(files or ["classification/fedavg"])])
-    options = parser.parse_args([*as_arguments(*layers), *flags])
+    layers = [configs.read_config(name) for name in files]
+    if not any("encoder" in layer.get("model", {}) for layer in layers):
+        layers.insert(0, configs.read_config("classification/fedavg"))
+    given = as_arguments(configs.read_config(configs.DEFAULT), *layers)
+    options = parser.parse_args([*given, *from_own_defaults(flags)])
+    require(options.trainer.max_epochs >= 0, "--trainer.max_epochs must not be negative.")
     require(options.seeds > 0, "--seeds must be at least 1.")
     protocol = Protocol(**{name: options[name] for name in names})
     config = yaml.safe_load(parser.dump(options, skip_unset=False))
@@ -75,7 +87,11 @@ def classify(config: Config, protocol: Protocol) -> dict[str, float]:
     classes = sorted({name for site in sites for name in site.classes})
     require(len(classes) > 1, "classify needs labels of at least two classes, to score against.")
     truth = [class_numbers(site, classes) for site in sites]
-    labels = truth if protocol.labels == "given" else _default_clusters(data, seed)
+    labels = truth if protocol.labels == "given" else _default_clusters(data, config)
+    require(
+        protocol.labels == "pseudo" or config["model"]["num_clusters"] in (None, len(classes)),
+        f"The labels have {len(classes)} classes; --model.num_clusters is for --labels pseudo.",
+    )
     count = max(2, int(torch.cat(labels).max()) + 1)
 
     config = configs.merge(config, {"model": {"num_clusters": count}})
@@ -83,11 +99,14 @@ def classify(config: Config, protocol: Protocol) -> dict[str, float]:
     model.targets, tests = {}, []
     for site, true, own in zip(sites, truth, labels, strict=True):
         generator = make_generator(seed, site.name, "labels")
-        train, test = split_nodes(true, protocol.train_share, protocol.test_share, generator)
+        train, test = train_and_test(true, protocol.train_share, protocol.test_share, generator)
         noisy = add_noise(own[train], count, protocol.noise, protocol.noise_rate, generator)
         model.targets[site.name] = torch.full_like(own, UNKNOWN).index_put((train,), noisy)
         tests.append(test)
-    require(any(map(len, tests)), "No site has enough labels for a test node.")
+    require(
+        any(map(len, tests)) and any((own != UNKNOWN).any() for own in model.targets.values()),
+        "The sites have too few labels for these shares: no node would train, or none would test.",
+    )
     make_trainer(config["trainer"]["max_epochs"], verbose=True).fit(model, datamodule=data)
     for warning in model.state.warnings.values():
         print(f"Warning: {warning}")
@@ -109,8 +128,9 @@ def scores(found: list[Tensor], truth: list[Tensor]) -> dict[str, float]:
     }
 
 
-def _default_clusters(data: FederatedGraphs, seed: int) -> list[Tensor]:
-    config = configs.resolve({"seed_everything": seed})
+def _default_clusters(data: FederatedGraphs, given: Config) -> list[Tensor]:
+    settings = {key: given["model"][key] for key in CLUSTERING_SETTINGS}
+    config = configs.resolve({"seed_everything": given["seed_everything"], "model": settings})
     federation = configs.build(config)[0]
     make_trainer(config["trainer"]["max_epochs"], verbose=True).fit(federation, datamodule=data)
     return [federation.embed(site).clusters.cpu() for site in federation.sites]

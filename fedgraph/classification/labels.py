@@ -10,7 +10,7 @@ from fedgraph.methods.classifier import UNKNOWN
 Noise = Literal["uniform", "pair"]
 
 
-def split_nodes(
+def train_and_test(
     labels: Tensor, train_share: float, test_share: float, generator: torch.Generator
 ) -> tuple[Tensor, Tensor]:
     """Disjoint random shares of the labelled nodes, for training and for testing."""

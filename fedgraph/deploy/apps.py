@@ -9,7 +9,7 @@ from flwr.client.mod import secaggplus_mod
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid, ServerApp
 
-ROLL_CALL, PLAIN, MASKED = "query.name", "query.plain", "train"
+ROLL_CALL, PLAIN = "query.name", "query.plain"
 
 
 def server_app(config: Path) -> ServerApp:

@@ -16,7 +16,7 @@ from fedgraph.nn.encoders import Encoder
 
 @dataclass(eq=False)
 class Batch:
-    """All that a loss can see during one local step. It holds no labels.
+    """All that a loss can see during one local step. In clustering it holds no labels.
 
     Attributes:
         graph: The site's graph.

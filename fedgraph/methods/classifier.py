@@ -45,7 +45,13 @@ class ClassifierLoss(Loss):
         self.head = nn.Linear(encoder.width, self.num_clusters)
 
     def on_round_start(self, batch: Batch) -> None:
-        self.targets = targets_of(batch)
+        self.targets = targets_of(batch).clone()
+        self.idle = bool((self.targets == UNKNOWN).all())
 
     def forward(self, batch: Batch) -> Tensor:
+        # With no gradient there is no step, in which weight decay alone would shrink the model.
+        return torch.zeros((), device=batch.graph.device) if self.idle else self.loss(batch)
+
+    def loss(self, batch: Batch) -> Tensor:
+        """The loss at a site that has targets."""
         return known_cross_entropy(self.head(batch.h), self.targets[batch.nodes])

@@ -85,14 +85,15 @@ class AuxEncoder(GCNEncoder):
 class PersonalisedAveraging(SingleUploadAggregation):
     """Give each site a mix of the models whose projection vectors are like its own.
 
-    A site that did not train, as in `predict`, gets the plain mean.
+    Sites are known by name. One that did not train gets the plain mean.
 
     Args:
         sharpness: How strongly like sites are preferred, alpha. At 0 all get the plain mean.
+        private: Prefixes of parameter names that never leave a site.
     """
 
-    def __init__(self, sharpness: float = 10.0) -> None:
-        super().__init__()
+    def __init__(self, sharpness: float = 10.0, private: Sequence[str] = ()) -> None:
+        super().__init__(private)
         self.sharpness = sharpness
 
     def aggregate(self, server: Server, uploads: Uploads) -> None:

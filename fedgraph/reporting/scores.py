@@ -1,4 +1,4 @@
-"""Score the federation's current model. Labels are read here, from the data, and nowhere else."""
+"""Score the federation's current model. Clustering reads labels here, and nowhere else."""
 
 import numpy as np
 import torch

@@ -65,6 +65,12 @@ class Server:
         """The sites that upload."""
         return [name for name in self.runtime.site_names() if name not in self.state.too_small]
 
+    @property
+    def model_sizes(self) -> tuple[int, int]:
+        """The numbers of features and of clusters that the model is built for."""
+        space = self.state.space
+        return space_width(space, Schema.from_json(self.state.schema).width), fixed_count(space)
+
     def connect(self, runtime: Runtime) -> None:
         self.runtime, self._space_held = runtime, {}
 
@@ -79,10 +85,7 @@ class Server:
         self.state.schema = tensor_to_json(columns["schema"])
         for callback in self.callbacks:
             callback.on_prepare(self)
-        num_features = Schema.from_json(self.state.schema).width
-        in_channels = space_width(self.state.space, num_features)
-        count = fixed_count(self.state.space)
-        self.state.weights, self.state.width = starting_model(in_channels, count)
+        self.state.weights, self.state.width = starting_model(*self.model_sizes)
         for callback in self.callbacks:
             callback.on_setup(self)
         self._record({})

@@ -1,3 +1,4 @@
+import hashlib
 import inspect
 import json
 import math
@@ -82,6 +83,14 @@ def test_the_shipped_weights_are_the_default_recipes_and_beat_random_ones_on_new
     assert trained < random
 
 
+def test_the_shipped_weights_never_change_since_checkpoints_need_them():
+    assert (
+        hashlib.sha256(SHIPPED_WEIGHTS.read_text().encode())
+        .hexdigest()
+        .startswith("d0d130f83cc5a334")
+    )
+
+
 def test_pretrained_weights_cluster_and_never_travel(toy_folder):
     small = ("--steps", 2, "--order", 2, "--width", 4, "--layers", 1)
     command("pretrain", "--output", "own.json", *small)
@@ -91,5 +100,9 @@ def test_pretrained_weights_cluster_and_never_travel(toy_folder):
     run = command(*fit, *flags, "--model.encoder.weights", "own.json")
     assert summary_of(run)["parameters"] == 0 and len(rows_of(run / "assignments.csv")) == 180
     assert "encoder" not in (run / "uploads/site0.jsonl").read_text()
+    predict = ("predict", "--ckpt_path", run / "checkpoints/last.ckpt")
+    assert "frozen weights are not" in refusal(*predict, "--model.encoder.weights", SHIPPED_WEIGHTS)
+    Path("own.json").write_text('{"format": 2}')
+    assert "newer format" in refusal(*predict)
     Path("own.json").write_text("[1")
     assert "not a file that" in refusal(*fit, "--model.encoder.weights", "own.json")

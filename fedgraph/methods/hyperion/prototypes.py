@@ -6,7 +6,7 @@ from torch.nn.functional import normalize
 
 from fedgraph.errors import require
 from fedgraph.losses import Batch
-from fedgraph.methods.classifier import UNKNOWN, ClassifierLoss, known_cross_entropy, targets_of
+from fedgraph.methods.classifier import UNKNOWN, ClassifierLoss, known_cross_entropy
 from fedgraph.methods.views import RandomView
 from fedgraph.nn import Encoder
 from fedgraph.nn.kmeans import nearest_share
@@ -96,9 +96,9 @@ class PrototypeLoss(ClassifierLoss):
         self.prototypes = nn.Parameter(normalize(start, dim=2))
 
     def on_round_start(self, batch: Batch) -> None:
-        self.targets = targets_of(batch).clone()
+        super().on_round_start(batch)
         known = (self.targets != UNKNOWN).nonzero().flatten()
-        if batch.round <= self.warm_up or not len(known):
+        if batch.round <= self.warm_up or self.idle:
             return
         views = [batch.encoder(self.view(batch.graph, batch.generator)) for _ in range(VIEWS)]
         votes = torch.stack([self._logits(h[known]).argmax(1) for h in (batch.received.h, *views)])
@@ -107,10 +107,10 @@ class PrototypeLoss(ClassifierLoss):
         kept = trusted(classes, votes, mahalanobis(z, classes, *spread), self.prune)
         self.targets[known[~kept]] = UNKNOWN
 
-    def forward(self, batch: Batch) -> Tensor:
+    def loss(self, batch: Batch) -> Tensor:
         semantic = known_cross_entropy(self._logits(batch.h), self.targets[batch.nodes])
         structure = structure_loss(normalize(self.prototypes, dim=2), TEMPERATURE)
-        return super().forward(batch) + self.structure * structure + self.semantic * semantic
+        return super().loss(batch) + self.structure * structure + self.semantic * semantic
 
     def _logits(self, h: Tensor) -> Tensor:
         return class_logits(normalize(h), normalize(self.prototypes, dim=2), TEMPERATURE)

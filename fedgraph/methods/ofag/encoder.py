@@ -9,6 +9,7 @@ from fedgraph.methods.ofag.network import filter_responses, read_network
 from fedgraph.nn import Encoder
 from fedgraph.nn.encoders import rows
 
+# Users' checkpoints depend on this file, so better weights must take another name.
 SHIPPED_WEIGHTS = Path(__file__).with_name("weights.json")
 
 

@@ -78,6 +78,8 @@ def read_network(path: Path, trained: bool = True) -> FilterTransformer:
         network = FilterTransformer(*(stored["recipe"][k] for k in ("order", "width", "layers")))
         if trained:
             network.load_state_dict({k: torch.tensor(v) for k, v in stored["weights"].items()})
+    except FedGraphError:
+        raise
     except (ValueError, KeyError, TypeError, RuntimeError) as error:
         raise FedGraphError(f"{path} is not a file that `fedgraph pretrain` wrote.") from error
     return network

@@ -1,6 +1,7 @@
 """`fedgraph pretrain`: the hyperspherical objective, on graphs from the prior."""
 
 import math
+import os
 import time
 from pathlib import Path
 
@@ -95,6 +96,7 @@ def pretrain(
     path = Path(output)
     require(not path.exists(), f"{path} exists. Choose a new file, so that nothing is overwritten.")
     path.parent.mkdir(parents=True, exist_ok=True)
+    require(os.access(path.parent, os.W_OK), f"The folder of {path} cannot be written to.")
 
     started = time.process_time()
     with seeded(torch.device("cpu"), seed, "network"):
