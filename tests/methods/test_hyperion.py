@@ -45,12 +45,12 @@ def test_the_distance_is_scipys_under_the_shrunk_covariance():
         assert distance == pytest.approx(expected, rel=1e-4)
 
 
-def test_a_node_is_trusted_if_it_is_stable_at_its_target_and_not_far():
-    targets = torch.tensor([0, 0, 1, 1])
-    votes = torch.tensor([[0, 0, 0, 1], [0, 1, 0, 1]])
-    distances = torch.tensor([1.0, 1, 1, 9])
-    assert trusted(targets, votes, distances, 0).tolist() == [True, False, False, True]
-    assert trusted(targets, votes, distances, 0.25).tolist() == [True, False, False, False]
+def test_a_node_is_trusted_if_it_is_stable_and_not_far_or_is_its_classs_nearest():
+    targets = torch.tensor([0, 0, 0, 0, 1, 1])
+    votes = torch.tensor([[0, 0, 0, 0, 0, 0], [0, 0, 1, 0, 0, 0]])
+    distances = torch.tensor([1.0, 2, 2, 9, 4, 3])
+    assert trusted(targets, votes, distances, 0).nonzero().flatten().tolist() == [0, 1, 3, 5]
+    assert trusted(targets, votes, distances, 0.2).nonzero().flatten().tolist() == [0, 1, 5]
 
 
 def test_sites_that_stand_apart_are_unreliable_and_others_seldom():

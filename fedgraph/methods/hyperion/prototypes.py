@@ -42,10 +42,13 @@ def mahalanobis(z: Tensor, classes: Tensor, means: Tensor, precisions: Tensor) -
 
 
 def trusted(targets: Tensor, votes: Tensor, distances: Tensor, prune: float) -> Tensor:
-    """The nodes that every view's vote puts at their target, less the `prune` farthest of all."""
-    return (votes == targets).all(0) & nearest_share(
-        torch.zeros_like(targets), distances, 1 - prune
-    )
+    """The nodes that every view's vote puts at their target, less the `prune` farthest of all.
+
+    Each class keeps its nearest node. One that the model overlooks could otherwise never return.
+    """
+    near = nearest_share(torch.zeros_like(targets), distances, 1 - prune)
+    nearest_of_class = nearest_share(targets, distances, 1 / (len(targets) + 1))
+    return (votes == targets).all(0) & near | nearest_of_class
 
 
 class OnSphere(nn.Module):
