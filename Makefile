@@ -15,10 +15,10 @@ demo: $(READY)
 	$(BIN)/fedgraph fit
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test-slow: $(READY)
-	$(BIN)/pytest --numprocesses 2 -m processes
+	$(BIN)/pytest -m processes
 
 lint: $(READY)
 	$(BIN)/ruff check .

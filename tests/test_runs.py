@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -38,7 +39,10 @@ def assert_same_run(first, second):
 
 def start(*args, **environment):
     streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen([*FEDGRAPH, *map(str, args)], env=os.environ | environment, **streams)
+    # A shell's background job ignores SIGINT, and the child would inherit that.
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    line = [*FEDGRAPH, *map(str, args)]
+    return subprocess.Popen(line, env=os.environ | environment, preexec_fn=listen, **streams)
 
 
 def test_exactly_one_optimiser_step_per_site_round_and_local_step():
@@ -97,6 +101,7 @@ def test_a_companion_method_resumes_exactly_even_in_half_precision(method, toy_f
     assert not any("left out" in warning for warning in summary_of(unbroken)["warnings"])
 
 
+@pytest.mark.processes
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_run_resumes_to_the_unbroken_result(stop, toy_folder):
     flags = ["--data.source", toy_folder, "--model.max_clusters", 6]
@@ -119,6 +124,7 @@ def test_a_stopped_run_resumes_to_the_unbroken_result(stop, toy_folder):
     )
 
 
+@pytest.mark.processes
 @pytest.mark.parametrize("num_clients", [3, 1])
 def test_two_processes_equal_one_with_uneven_shares_or_an_idle_rank(num_clients):
     flags = ["--data.num_clients", num_clients, "--trainer.accelerator", "cpu", *QUICK]
