@@ -225,7 +225,7 @@ class Federation(LightningModule):
         saved = stored.own_part(checkpoint)
         self.server.state = ServerState(**saved["server"])
         self.final = ServerState(**saved["final"]) if saved["final"] else None
-        if saved["frozen"]:
+        if saved.get("frozen"):
             self._starting_model(*self.server.model_sizes)
             require(
                 self._frozen == saved["frozen"],
