@@ -72,7 +72,7 @@ def merge(*layers: Mapping[str, Any]) -> Config:
 def resolve(*layers: Mapping[str, Any]) -> Config:
     """The default config with each layer on top, and every setting of the run spelled out."""
     merged = merge(read_config(DEFAULT), *layers)
-    spelled_out = yaml.safe_load(_parser().dump(_parse(merged), skip_unset=False))
+    spelled_out = yaml.safe_load(_parser(Federation).dump(_parse(merged), skip_unset=False))
     return spelled_out | {"trainer": {"max_epochs": merged["trainer"]["max_epochs"]}}
 
 
@@ -111,13 +111,15 @@ def link_seed(parser: ArgumentParser) -> None:
 
 def _parse(config: Config) -> Namespace:
     try:
-        return _parser().parse_object({k: deepcopy(config[k]) for k in RUN_KEYS if k in config})
+        return _parser(Federation).parse_object(
+            {k: deepcopy(config[k]) for k in RUN_KEYS if k in config}
+        )
     except ArgumentError as error:
         raise FedGraphError(str(error)) from error
 
 
 @cache
-def _parser(task: type = Federation) -> ArgumentParser:
+def _parser(task: type) -> ArgumentParser:
     parser = ArgumentParser(exit_on_error=False)
     add_seed(parser)
     parser.add_class_arguments(task, "model")

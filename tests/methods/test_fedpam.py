@@ -101,7 +101,6 @@ def test_a_noisy_site_is_discounted():
     stack[3] += 0.05 * randn(128, 128, seed=2)
     layer, trust = recover(stack, 1.0)
     errors = [float((found - true).norm() / true.norm()) for found in (layer, stack.mean(0))]
-    print(trust, errors)
     assert trust[3] <= 0.01 and errors[0] < 0.025 and errors[1] > 0.055
 
 
