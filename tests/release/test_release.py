@@ -1,0 +1,59 @@
+"""What users stored and wrote with release 0.1 must open and run in every later one."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import command, rows_of, summary_of
+
+STORED = Path(__file__).with_name("0.1")
+RUNS = sorted(path.name for path in (STORED / "runs").iterdir())
+
+
+@pytest.fixture(autouse=True)
+def beside_the_stored_files(in_scratch_folder, monkeypatch):
+    shutil.copytree(STORED, ".", dirs_exist_ok=True)
+    monkeypatch.setattr(sys, "path", [*sys.path, str(STORED / "own")])
+    monkeypatch.setattr("fedgraph.reporting.results.write_report", lambda *_: None)
+
+
+def assert_same_assignments(run, stored, tolerance=2e-3):
+    found, expected = (rows_of(Path(folder, "assignments.csv")) for folder in (run, stored))
+    confidence = [[float(row.pop("confidence")) for row in rows] for rows in (found, expected)]
+    assert found == expected
+    assert confidence[0] == pytest.approx(confidence[1], abs=tolerance)  # Processors round apart.
+
+
+def checkpoint(name):
+    return f"--ckpt_path=runs/{name}/checkpoints/last.ckpt"
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_checkpoint_gives_its_assignments(name):
+    assert_same_assignments(command("test", checkpoint(name)), f"runs/{name}")
+    if name != "fedper":
+        new = command("predict", checkpoint(name), "--data.source=new")
+        assert_same_assignments(new, f"runs/{name}/new")
+
+
+@pytest.mark.parametrize("name", sorted(set(RUNS) - {"half"}))
+def test_a_checkpoint_resumes_as_it_did(name):
+    run = command("fit", checkpoint(name), "--trainer.max_epochs=4")
+    assert_same_assignments(run, f"runs/{name}/resumed")
+    found, stored = summary_of(run), summary_of(Path(f"runs/{name}/resumed"))
+    assert stored.keys() <= found.keys()
+    for key in ("warnings", "rounds", "count_source"):
+        assert found[key] == stored[key]
+
+
+@pytest.mark.parametrize("name", sorted(set(RUNS) - {"half"}))
+def test_a_runs_config_repeats_it(name):
+    assert_same_assignments(command("fit", "--config", f"runs/{name}/config.yaml"), f"runs/{name}")
+
+
+def test_a_users_own_components_and_config_give_what_they_gave():
+    run = command("fit", "-c", "own/config.yaml", "--data.source=sites", "--trainer.max_epochs=2")
+    assert_same_assignments(run, "runs/own")
+    assert summary_of(run)["warnings"] == summary_of(Path("runs/own"))["warnings"]
