@@ -2,26 +2,15 @@
 
 import gc
 import sys
-from pathlib import Path
 
+from fedgraph.cli import COMMANDS, run
 from fedgraph.errors import FedGraphError
-
-COMMANDS = {
-    "fit": "Find the communities, and write a run folder with assignments and a report.",
-    "test": "Score a checkpoint, on the split that it was trained with.",
-    "predict": "Assign new nodes or a new site, with a checkpoint's cluster ids.",
-    "check": "Validate the data without training, and estimate the memory needed.",
-    "split": "Write one graph as a folder of sites.",
-    "compare": "Run several methods on the same splits, and tabulate their scores.",
-    "classify": "Train and score a node classifier. It is the one command that trains on labels.",
-    "pretrain": "Train OFAG's network on synthetic graphs.",
-}
 
 USAGE = "\n".join(
     [
         "usage: fedgraph COMMAND [options]\n",
         "Federated graph clustering: shared communities across private graphs.\n",
-        *(f"  {name:9}{description}" for name, description in COMMANDS.items()),
+        *(f"  {name:9}{description}" for name, (_, description) in COMMANDS.items()),
         "\nRun `fedgraph COMMAND --help` for a command's options.",
     ]
 )
@@ -34,9 +23,8 @@ def main(args: list[str] | None = None) -> None:
         return
     if command not in COMMANDS:
         sys.exit(f"error: there is no command '{command}'.\n\n{USAGE}")
-    sys.path.append(str(Path.cwd()))  # A config may name classes in the user's own files.
     try:
-        _run(command, options)
+        run(command, options)
     except (FedGraphError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
@@ -52,17 +40,6 @@ def script() -> None:
         main()
     finally:
         gc.freeze()
-
-
-def _run(command: str, options: list[str]) -> None:
-    if command in ("fit", "test", "predict"):
-        from fedgraph.cli import FederatedCLI
-
-        FederatedCLI(command, COMMANDS[command], options).run()
-    else:
-        from fedgraph.commands import run
-
-        run(command, COMMANDS[command], options)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 import torch
 
-from fedgraph import config as configs
 from fedgraph.__main__ import main
 from fedgraph.data.graph import Graph, to_tensor, undirected
 from fedgraph.data.module import FederatedGraphs
@@ -19,7 +18,9 @@ from fedgraph.data.write import write_site
 from fedgraph.losses import Batch
 from fedgraph.nn.embedding import Embedding
 from fedgraph.reporting.outcome import collect
-from fedgraph.training import make_trainer
+from fedgraph.run import build as runs
+from fedgraph.run import config as configs
+from fedgraph.run.trainer import make_trainer
 
 ROOT = Path(__file__).parents[1]
 FEDGRAPH = [sys.executable, "-m", "fedgraph"]
@@ -60,7 +61,7 @@ def write_sites(folder, sites):
 
 def build(config="default", **model):
     base = config if isinstance(config, dict) else configs.read_config(config)
-    return configs.build(configs.resolve(base, {"model": model}))[0]
+    return runs.build(runs.resolve(base, {"model": model}))[0]
 
 
 def train(federation, sites, rounds=2, **flags):

@@ -77,7 +77,7 @@ def test_the_saved_config_repeats_the_run(run):
 
 def test_predict_needs_the_checkpoint_alone_and_keeps_a_graph_whole(run):
     shutil.copy(run / "checkpoints/last.ckpt", "alone.ckpt")
-    assert torch.load("alone.ckpt", weights_only=True)["fedgraph"]["format"] == 1
+    assert torch.load("alone.ckpt", weights_only=True)["fedgraph"]["format"] == 2
     flags = ("--ckpt_path", "alone.ckpt", "--data.source", run.parents[1] / "graph.npz")
     same = command("predict", *flags, "--data.num_clients", 3, "--save_embeddings", "true")
     assert rows_of(same / "assignments.csv") == rows_of(run / "assignments.csv")

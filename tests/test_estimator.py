@@ -1,3 +1,4 @@
+import pickle
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from torch_geometric.data import Data
 
 from fedgraph import FederatedClustering, FedGraphError
 from fedgraph.data.npz import write_npz
-from tests.helpers import clusters_of, command, fit, planted_sites, rows_of
+from fedgraph.losses import Loss, NodeLoss
+from tests.helpers import QUICK, clusters_of, command, fit, planted_sites, rows_of, toy_sites
 
 # Named as the estimator names its sites, since a site's draws depend on its name.
 *MEMBERS, OUTSIDER = (replace(s, name=f"site_{k}") for k, s in enumerate(planted_sites(4, 60, 3)))
@@ -50,3 +52,42 @@ def test_its_run_folder_serves_the_command_line():
 def test_a_bare_graph_is_refused():
     with pytest.raises(FedGraphError, match="Give a list"):
         FederatedClustering().fit(as_pyg(OUTSIDER))
+
+
+def test_named_sites_and_a_folder_give_the_commands_result(toy_folder):
+    rows = rows_of(command("fit", "--data.source", toy_folder, *QUICK) / "assignments.csv")
+    model = FederatedClustering(rounds=2, config={"model": {"max_clusters": 8}})
+    for sites in (toy_folder, {site.name: as_pyg(site) for site in toy_sites()[::-1]}):
+        found = model.fit(sites).labels_
+        assert [c for name in sorted(found) for c in found[name]] == [
+            int(r["cluster"]) for r in rows
+        ]
+        assert model.predict(sites)["site1"].tolist() == found["site1"].tolist()
+    assert pickle.loads(pickle.dumps(model)).n_clusters_ == 3
+
+
+def test_loss_objects_train_and_their_checkpoint_loads():
+    class Local(Loss):
+        def forward(self, batch):
+            return batch.h.mean()
+
+    graphs = [as_pyg(site) for site in MEMBERS]
+    for version, losses in enumerate([[NodeLoss(temperature=2.0)], [NodeLoss(), Local(0.1)]]):
+        model = clone(FederatedClustering(3, rounds=1, losses=losses, output_dir=".")).fit(graphs)
+        logged = [key for key in model.summary_["history"][-1] if key.startswith("loss/")]
+        assert logged == [f"loss/{type(loss).__name__}" for loss in losses]
+        path = f"lightning_logs/version_{version}/checkpoints/last.ckpt"
+        loaded = FederatedClustering.load(path, losses if version else None)
+        assert np.array_equal(loaded.transform(graphs), model.transform(graphs))
+        assert loaded.config["model"]["losses"][0]["init_args"]["temperature"] == 2 - version
+
+
+def test_trainer_keys_are_applied_or_refused():
+    def embeddings(**trainer):
+        model = FederatedClustering(3, rounds=1, config={"trainer": trainer})
+        return model.fit([as_pyg(OUTSIDER)]).transform([as_pyg(OUTSIDER)])
+
+    assert not np.array_equal(embeddings(precision="bf16-mixed"), embeddings())
+    for trainer in ({"precision": "nonsense"}, {"nonsense": 1}, {"devices": 2}):
+        with pytest.raises(FedGraphError, match=r"nonsense|several devices"):
+            embeddings(**trainer)

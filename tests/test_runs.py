@@ -12,8 +12,8 @@ import pytest
 import torch
 from lightning.pytorch.plugins import MixedPrecision
 
-from fedgraph.checkpoint import read_checkpoint
 from fedgraph.reporting.outcome import collect
+from fedgraph.run.checkpoint import read_checkpoint
 from tests.helpers import (
     FEDGRAPH,
     QUICK,

@@ -36,9 +36,10 @@ from cryptography.hazmat.primitives.serialization import (
 )
 
 from fedgraph import FedGraphError
-from fedgraph import config as configs
 from fedgraph.data.layout import Layout
 from fedgraph.data.sources import find_sites
+from fedgraph.run import config as configs
+from fedgraph.run.build import build, resolve
 
 HOST = "127.0.0.1"
 APP = configs.SHIPPED / "flower"
@@ -184,7 +185,7 @@ def run(options: argparse.Namespace) -> None:
     config = configs.read_config(options.config)
     if options.secure:
         config = configs.merge(config, {"model": {"secure_aggregation": True}})
-    layout: Layout = configs.build(configs.resolve(config))[1].layout
+    layout: Layout = build(resolve(config))[1].layout
     sites = find_sites(options.sites, layout)
     if not sites:
         raise FedGraphError(f"{options.sites} is no folder of sites; `fedgraph split` makes one.")

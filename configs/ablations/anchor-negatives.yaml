@@ -1,4 +1,4 @@
-# The default with Eq. 7 as printed, whose negatives compare anchors with anchors.
+# The default of release 0.1 with Eq. 7 as printed, whose negatives compare anchors with anchors.
 # It is a sum over a batch of 128, so the weight brings it to the default's scale.
 model:
   losses:

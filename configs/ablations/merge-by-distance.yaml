@@ -1,4 +1,4 @@
-# The default with the printed anchors: Eq. 2, 3 and 12 to 14, from 64 anchors.
+# The default of release 0.1 with the printed anchors: Eq. 2, 3 and 12 to 14, from 64 anchors.
 model:
   server:
     - class_path: fedgraph.server.FeatureScaling

@@ -1,4 +1,4 @@
-# The default on the features as given.
+# The default of release 0.1 on the features as given.
 model:
   server:
     - class_path: fedgraph.server.SpectralStart

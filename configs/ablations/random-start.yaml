@@ -1,4 +1,4 @@
-# The default with no spectral start: a random linear layer, filtered at every step.
+# The default of release 0.1 with no spectral start: a random linear layer, filtered at every step.
 model:
   encoder:
     class_path: fedgraph.nn.FilterEncoder

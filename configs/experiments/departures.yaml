@@ -1,6 +1,6 @@
 # Each departure from the paper, switched back in turn.
 methods:
-  - default
+  - default-0.1
   - ablations/no-scaling
   - ablations/random-start
   - ablations/local-negatives

@@ -1,21 +1,2 @@
-# What `fedgraph fit` runs with no config. Every other config is read on top of this one.
-trainer:
-  max_epochs: 50
-model:
-  encoder:
-    class_path: fedgraph.nn.SpectralEncoder
-  losses:
-    - class_path: fedgraph.losses.CommunityLoss
-    - class_path: fedgraph.losses.NodeLoss
-    - class_path: fedgraph.losses.TopologyLoss
-  server:
-    - class_path: fedgraph.server.FeatureScaling
-    - class_path: fedgraph.server.SpectralStart
-    - class_path: fedgraph.server.FedAvg
-    - class_path: fedgraph.server.EvidenceMerging
-    - class_path: fedgraph.server.LloydStep
-    - class_path: fedgraph.server.EmbeddingMoments
-  optimizer:
-    class_path: torch.optim.SGD
-    init_args:
-      lr: 0.25
+# What `fedgraph fit` runs with no config.
+base: default-0.1

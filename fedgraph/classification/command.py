@@ -5,23 +5,22 @@ from typing import Literal
 
 import numpy as np
 import torch
-import yaml
 from sklearn.metrics import f1_score
 from torch import Tensor
 
-from fedgraph import config as configs
 from fedgraph.classification.labels import Noise, add_noise, train_and_test
 from fedgraph.classification.task import Classification
-from fedgraph.cli import Parser, as_arguments, from_own_defaults
-from fedgraph.config import Config
+from fedgraph.cli import Call
 from fedgraph.data import FederatedGraphs
 from fedgraph.errors import require
-from fedgraph.federation import Federation
 from fedgraph.methods.classifier import UNKNOWN
 from fedgraph.metrics.functional import best_matching, contingency_table
 from fedgraph.reporting.scores import class_numbers
+from fedgraph.run.build import Parser, build, resolve
+from fedgraph.run.config import Config, merge, read_config, stack
+from fedgraph.run.federation import Federation
+from fedgraph.run.trainer import make_trainer
 from fedgraph.seeding import make_generator
-from fedgraph.training import make_trainer
 
 CLUSTERING_SETTINGS = (
     "num_clusters",
@@ -37,7 +36,7 @@ class Protocol:
     """What a classifier trains on, and is tested on.
 
     Args:
-        labels: Train on the given labels, or on the default method's clusters.
+        labels: Train on the given labels, or on the clusters that `default-0.1` finds.
         train_share: The share of each site's labelled nodes that train.
         test_share: The share that test. The rest are unused, since the last round is reported.
         noise: How a wrong training label is chosen: any other class, or the next.
@@ -58,22 +57,22 @@ class Protocol:
         require(0 <= self.noise_rate <= 1, "--noise_rate must be from 0 to 1.")
 
 
-def run(parser: Parser, files: list[str], flags: list[str]) -> None:
+def run(call: Call) -> None:
     """Print the scores of the configs and flags, over seeds."""
+    parser = Parser.for_command(call.about)
     parser.add_class_arguments(Federation, "model", skip={"seed"})
     parser.add_class_arguments(FederatedGraphs, "data", skip={"seed"})
     names = parser.add_class_arguments(Protocol)
     parser.add_argument("--trainer.max_epochs", type=int, help="The number of rounds.")
     parser.add_argument("--seeds", type=int, default=3, help="How many seeds to run, from 0.")
-    layers = [configs.read_config(name) for name in files]
+    layers = list(call.configs.values())
     if not any("encoder" in layer.get("model", {}) for layer in layers):
-        layers.insert(0, configs.read_config("classification/fedavg"))
-    given = as_arguments(configs.read_config(configs.DEFAULT), *layers)
-    options = parser.parse_args([*given, *from_own_defaults(flags)])
+        layers.insert(0, read_config("classification/fedavg"))
+    options = parser.parse_over(stack(*layers), call.flags)
     require(options.trainer.max_epochs >= 0, "--trainer.max_epochs must not be negative.")
     require(options.seeds > 0, "--seeds must be at least 1.")
     protocol = Protocol(**{name: options[name] for name in names})
-    config = yaml.safe_load(parser.dump(options, skip_unset=False))
+    config = parser.plain(options)
     runs = [classify(config | {"seed_everything": seed}, protocol) for seed in range(options.seeds)]
     for name in runs[0]:
         percent = [100 * scores[name] for scores in runs]
@@ -82,7 +81,7 @@ def run(parser: Parser, files: list[str], flags: list[str]) -> None:
 
 def classify(config: Config, protocol: Protocol) -> dict[str, float]:
     """Train the config's model as a classifier, and score its last round on the test nodes."""
-    data, seed = configs.build(config)[1], config["seed_everything"]
+    data, seed = build(config)[1], config["seed_everything"]
     sites = data.load()
     classes = sorted({name for site in sites for name in site.classes})
     require(len(classes) > 1, "classify needs labels of at least two classes, to score against.")
@@ -94,8 +93,8 @@ def classify(config: Config, protocol: Protocol) -> dict[str, float]:
     )
     count = max(2, int(torch.cat(labels).max()) + 1)
 
-    config = configs.merge(config, {"model": {"num_clusters": count}})
-    model = configs.build(config, Classification)[0]
+    config = merge(config, {"model": {"num_clusters": count}})
+    model = build(config, Classification)[0]
     model.targets, tests = {}, []
     for site, true, own in zip(sites, truth, labels, strict=True):
         generator = make_generator(seed, site.name, "labels")
@@ -130,8 +129,10 @@ def scores(found: list[Tensor], truth: list[Tensor]) -> dict[str, float]:
 
 def _default_clusters(data: FederatedGraphs, given: Config) -> list[Tensor]:
     settings = {key: given["model"][key] for key in CLUSTERING_SETTINGS}
-    config = configs.resolve({"seed_everything": given["seed_everything"], "model": settings})
-    federation = configs.build(config)[0]
+    config = resolve(
+        {"base": "default-0.1", "seed_everything": given["seed_everything"], "model": settings}
+    )
+    federation = build(config)[0]
     make_trainer(config["trainer"]["max_epochs"], verbose=True).fit(federation, datamodule=data)
     return [federation.embed(site).clusters.cpu() for site in federation.sites]
 

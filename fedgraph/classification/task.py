@@ -1,6 +1,5 @@
 """The federated loop with sites that know the classes of their training nodes."""
 
-from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -10,8 +9,8 @@ from torch.nn.functional import normalize
 
 from fedgraph.data import Graph
 from fedgraph.data.site_data import SiteData
-from fedgraph.federation import Federation
 from fedgraph.methods.classifier import UNKNOWN, ClassifierLoss, LabelledGraph
+from fedgraph.run.federation import Federation
 from fedgraph.site import Site
 
 
@@ -20,10 +19,10 @@ class LabelledSite(Site):
 
     targets: Tensor
 
-    @cached_property
+    @property
     def graph(self) -> Graph:
         graph, targets = super().graph, self.targets.to(self.device)
-        return LabelledGraph(graph.x, graph.adjacency, graph.smoothed, targets=targets)
+        return LabelledGraph(graph.x, graph.adjacency, graph.channels, targets=targets)
 
 
 class Classification(Federation):
@@ -48,6 +47,7 @@ class Classification(Federation):
     def classify(self, site: Site) -> Tensor:
         """All nodes' classes, by the model's head or, if it has none, by the site's own probe."""
         h = self.embed(site).h
+        site.receive(self.model_for(site))  # The head's weights too.
         for loss in site.client.terms:
             if isinstance(loss, ClassifierLoss):
                 return loss.head(h).argmax(1).cpu()

@@ -1,7 +1,8 @@
 """A site's graph as training sees it: features and edges, and no labels."""
 
 import warnings
-from dataclasses import dataclass, fields, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self, TypeAlias
 
@@ -12,22 +13,39 @@ from torch import Tensor
 
 Matrix: TypeAlias = np.ndarray | sp.csr_array
 
+SMOOTHED = "smoothed"
+
 warnings.filterwarnings("ignore", message="Sparse CSR tensor support is in beta")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False)
 class Graph:
     """An undirected, weighted graph with node features.
 
     Attributes:
         x: Features, dense or sparse CSR, shape (n, F).
         adjacency: Symmetric sparse CSR weights with an empty diagonal, shape (n, n).
-        smoothed: The features after the graph filter, if the feature space filters them once.
+        channels: Views of `x` that the feature space computed from the edges, by name. Each is
+            dense, with the shape of `x`. `smoothed` is short for the one that `SpectralStart` adds.
     """
 
     x: Tensor
     adjacency: Tensor
-    smoothed: Tensor | None = None
+    channels: Mapping[str, Tensor] = field(default_factory=dict)
+
+    def __init__(
+        self,
+        x: Tensor,
+        adjacency: Tensor,
+        smoothed: Tensor | None = None,
+        channels: Mapping[str, Tensor] | None = None,
+    ) -> None:
+        channels = {**(channels or {}), **({} if smoothed is None else {SMOOTHED: smoothed})}
+        vars(self).update(x=x, adjacency=adjacency, channels=channels)
+
+    @property
+    def smoothed(self) -> Tensor | None:
+        return self.channels.get(SMOOTHED)
 
     @property
     def num_nodes(self) -> int:
@@ -36,6 +54,16 @@ class Graph:
     @property
     def device(self) -> torch.device:
         return self.x.device
+
+    @cached_property
+    def edge_index(self) -> Tensor:
+        """Every edge in both directions, shape (2, m), as PyG's layers take them."""
+        return torch.stack(self.edges()[:2])
+
+    @property
+    def edge_weight(self) -> Tensor:
+        """The weight of each column of `edge_index`, shape (m,)."""
+        return self.adjacency.values()
 
     @cached_property
     def degree(self) -> Tensor:
@@ -66,7 +94,7 @@ class Graph:
         return sources, targets[entries].long(), self.adjacency.values()[entries]
 
     def with_edges(self, sources: Tensor, targets: Tensor, weights: Tensor) -> Self:
-        """The same nodes with other edges, each listed in both directions."""
+        """The same nodes with other edges, each listed in both directions. Channels are kept."""
         entries = torch.stack([sources, targets])
         adjacency = torch.sparse_coo_tensor(
             entries, weights, self.adjacency.shape, check_invariants=False
@@ -74,13 +102,15 @@ class Graph:
         return replace(self, adjacency=adjacency.coalesce().to_sparse_csr())
 
     def without_edges(self) -> Self:
-        """The same nodes, all isolated."""
-        return self.with_edges(*self.edges(torch.zeros(0, dtype=torch.long, device=self.device)))
+        """The same nodes, all isolated. With no edges to filter by, every channel is `x`."""
+        none = self.edges(torch.zeros(0, dtype=torch.long, device=self.device))
+        return replace(self.with_edges(*none), channels=dict.fromkeys(self.channels, self.x))
 
     def to(self, device: torch.device) -> Self:
         """The same graph on another device."""
-        tensors = {item.name: getattr(self, item.name) for item in fields(self)}
-        return replace(self, **{k: v.to(device) for k, v in tensors.items() if v is not None})
+        x, adjacency = self.x.to(device), self.adjacency.to(device)
+        channels = {name: channel.to(device) for name, channel in self.channels.items()}
+        return replace(self, x=x, adjacency=adjacency, channels=channels)
 
 
 def to_tensor(matrix: Matrix) -> Tensor:

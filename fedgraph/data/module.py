@@ -97,8 +97,13 @@ class FederatedGraphs(LightningDataModule):
     def from_sites(cls, sites: Sequence[SiteData], hash_width: int = 2**14) -> Self:
         """Sites that are already in memory."""
         data = cls(hash_width=hash_width)
-        data.sites, data.names = list(sites), [site.name for site in sites]
+        data.take(sites)
         return data
+
+    def take(self, sites: Sequence[SiteData]) -> None:
+        """Use sites that are already in memory, in place of the source."""
+        self.sites = [self._damaged(site) for site in sites]
+        self.names = sorted(site.name for site in sites)
 
     def load(self, rank: int = 0, world_size: int = 1) -> list[SiteData]:
         """Read this process's sites, once. `names` lists those of all processes."""

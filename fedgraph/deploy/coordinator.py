@@ -5,12 +5,14 @@ from pathlib import Path
 from flwr.app import Context
 from flwr.serverapp import Grid
 
-from fedgraph import config as configs
-from fedgraph.checkpoint import read_checkpoint
-from fedgraph.deploy.job import any_scale, job_config
+from fedgraph.deploy.job import any_scale, job_config, job_key
 from fedgraph.deploy.runtime import FlowerRuntime
 from fedgraph.errors import require
-from fedgraph.training import make_trainer
+from fedgraph.run.build import build, resolve, trainer_flags
+from fedgraph.run.changes import check_changes
+from fedgraph.run.checkpoint import read_checkpoint
+from fedgraph.run.config import merge
+from fedgraph.run.trainer import make_trainer
 
 
 def coordinate(path: Path, grid: Grid, context: Context) -> None:
@@ -23,21 +25,20 @@ def coordinate(path: Path, grid: Grid, context: Context) -> None:
     )
     checkpoint = str(given["resume"]) or None
     if checkpoint:
+        saved = resolve(read_checkpoint(checkpoint)["config"])
         require(
-            _method(read_checkpoint(checkpoint)["config"]) == _method(config),
+            job_key(saved) == job_key(config),
             f"{checkpoint} was made with another method or seed than this run's.",
         )
-    federation, data = configs.build(config)
+        check_changes(saved, config, trains=True)
+    federation, data = build(config)
     secure = federation.server.settings.secure_aggregation
-    runtime = FlowerRuntime(grid, names, float(given["timeout"]), secure, any_scale(federation))
+    # The server's arithmetic runs on the CPU; each site chooses its own device.
+    flags = trainer_flags(merge(config, {"trainer": {"accelerator": "cpu"}}))
+    runtime = FlowerRuntime(
+        grid, names, float(given["timeout"]), secure, any_scale(federation.method)
+    )
     runtime.wait_for_sites()
     federation.remote = runtime
-    trainer = make_trainer(
-        int(given["rounds"]), str(given["output"]), verbose=True, accelerator="cpu"
-    )
+    trainer = make_trainer(output=str(given["output"]), verbose=True, **flags)
     trainer.fit(federation, datamodule=data, ckpt_path=checkpoint, weights_only=True)
-
-
-def _method(config: configs.Config) -> list[object]:
-    parts = (config["model"][key] for key in ("encoder", "losses", "server"))
-    return [config["seed_everything"], *parts]

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 
 from fedgraph.errors import require
-from fedgraph.messages import Tensors
-from fedgraph.server.runtime import Expected
+from fedgraph.protocol.messages import Tensors
+from fedgraph.protocol.runtime import Expected
 
 BASE = 2**21
 # Four digits hold magnitudes up to 2^41 in steps of 2^-42; eight, up to 2^83 in steps of 2^-84.

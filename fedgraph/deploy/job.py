@@ -4,17 +4,23 @@ from pathlib import Path
 
 from flwr.app import Context
 
-from fedgraph import config as configs
-from fedgraph.federation import Federation
+from fedgraph.run.build import resolve
+from fedgraph.run.config import Config, read_config
+from fedgraph.run.method import Method
 
 
-def job_config(path: Path, context: Context, *layers: configs.Config) -> configs.Config:
+def job_config(path: Path, context: Context, *layers: Config) -> Config:
     """The app's config, with the seed and rounds of `flwr run --run-config`."""
     given = context.run_config
     run = {"seed_everything": given["seed"], "trainer": {"max_epochs": given["rounds"]}}
-    return configs.resolve(configs.read_config(path), run, *layers)
+    return resolve(read_config(path), run, *layers)
 
 
-def any_scale(federation: Federation) -> set[str]:
+def job_key(config: Config) -> str:
+    """What the state that a site keeps between messages belongs to."""
+    return repr((config["seed_everything"], config["model"]["encoder"]))
+
+
+def any_scale(method: Method) -> set[str]:
     """The statistics that need more digits in a secure sum."""
-    return {statistic.name for statistic in federation.server.statistics if statistic.any_scale}
+    return {statistic.name for statistic in method.make_server().statistics if statistic.any_scale}

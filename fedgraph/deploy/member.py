@@ -10,22 +10,26 @@ import scipy.sparse as sp
 import torch
 from flwr.app import Context, RecordDict
 
-from fedgraph import config as configs
 from fedgraph.data.features import fill_warnings
 from fedgraph.data.graph import Graph
 from fedgraph.data.layout import Layout
 from fedgraph.data.site_data import SiteData
 from fedgraph.data.sources import file_stamps, read_graph
 from fedgraph.deploy import digits, wire
-from fedgraph.deploy.job import any_scale, job_config
+from fedgraph.deploy.job import any_scale, job_config, job_key
 from fedgraph.deploy.secure import write_digits
 from fedgraph.deploy.store import Store
 from fedgraph.errors import require
-from fedgraph.messages import Broadcast, Update
+from fedgraph.protocol.messages import Broadcast, Update
 from fedgraph.reporting.files import write_assignments
 from fedgraph.reporting.outcome import Assignment
-from fedgraph.server.roll_call import is_open
+from fedgraph.run.build import build
+from fedgraph.run.config import read_config
+from fedgraph.run.method import Method, StepFlags
+from fedgraph.server.builtin import is_open
 from fedgraph.site import Site
+from fedgraph.site.prepared import PreparedGraph
+from fedgraph.space import FeatureSpace
 
 log = logging.getLogger("flwr")
 
@@ -35,31 +39,29 @@ DEFAULT_MIN_GROUP_SIZE = 5
 def answer(path: Path, content: RecordDict, context: Context, masked: bool) -> RecordDict:
     own, broadcast = context.node_config, wire.read_broadcast(content)
     # A site's own config may say how to read its files, and nothing about the method.
-    reading = [{"data": configs.read_config(str(own["config"]))["data"]}] if "config" in own else []
+    reading = [{"data": read_config(str(own["config"]))["data"]}] if "config" in own else []
     config = job_config(path, context, *reading)
-    federation, data = configs.build(config)
+    method, data = build(config, Method)
     require(
-        masked or is_open(broadcast.requests) or not federation.server.settings.secure_aggregation,
+        masked or is_open(broadcast.requests) or not method.settings.secure_aggregation,
         "The config asks for secure aggregation, but the coordinator asked for an unmasked upload.",
     )
     source, output = (Path(str(own[key])).expanduser() for key in ("data", "output"))
     require(not output.resolve().is_relative_to(source.resolve()), "Put `output` outside `data`.")
-    store, job = (
-        Store(output / "state"),
-        repr((config["seed_everything"], config["model"]["encoder"])),
-    )
+    store = Store(output / "state")
     if not broadcast.schema:  # The first message of a new run.
         store.clear()
 
     data_key = repr((file_stamps(source), data.layout, broadcast.schema))
     site_data, raw = _read(store, data_key, str(own["name"]), source, data.layout)
     upload_log = output / "uploads.jsonl" if own.get("log-uploads", True) else None
-    site = federation.make_site(site_data, torch.device(str(own.get("device", "cpu"))), upload_log)
+    flags = StepFlags(**{k: v for k, v in config["trainer"].items() if hasattr(StepFlags, k)})
+    site = method.make_site(
+        site_data, torch.device(str(own.get("device", "cpu"))), upload_log, flags
+    )
     own_minimum = int(own.get("min-group-size", DEFAULT_MIN_GROUP_SIZE))
     site.min_group_size = max(site.min_group_size, own_minimum)
-    if raw:
-        site.raw = raw.to(site.device)
-    update = _answer_with_memory(site, broadcast, store, job, data_key)
+    update = _answer_with_memory(site, raw, broadcast, store, job_key(config), data_key)
     if broadcast.schema and not raw:
         store.put("raw", data_key, {"ids": site_data.ids.tolist(), "graph": _plain(site.raw)})
 
@@ -69,7 +71,7 @@ def answer(path: Path, content: RecordDict, context: Context, masked: bool) -> R
     if not masked:
         return wire.write_update(update)
     require(update.values, "This site is below its minimum group size, so it uploads nothing.")
-    return write_digits(digits.encode(update.values, any_scale(federation)))
+    return write_digits(digits.encode(update.values, any_scale(method)))
 
 
 def _read(
@@ -86,27 +88,34 @@ def _read(
 
 
 def _answer_with_memory(
-    site: Site, broadcast: Broadcast, store: Store, job: str, data_key: str
+    site: Site, raw: Graph | None, broadcast: Broadcast, store: Store, job: str, data_key: str
 ) -> Update:
     if broadcast.space is not None:
-        store.put("space", job, {"id": uuid4().hex, "tensors": broadcast.space})
+        store.put("space", job, {"id": uuid4().hex, "plain": broadcast.space.to_plain()})
     space = store.get("space", job)
     require(space, "This site has lost the feature space; the coordinator will send it again.")
-    site.space = space["tensors"]
-    if prepared := store.get("prepared", data_key + space["id"]):
-        site.graph = replace(site.raw, **prepared).to(site.device)
+    built, views = {"raw": raw} if raw else {}, store.get("prepared", data_key + space["id"])
+    if raw and views:
+        built["graph"] = replace(raw, **views)
+    # Release 0.1 kept the space's tensors by name.
+    held = (
+        FeatureSpace.from_plain(space["plain"])
+        if "plain" in space
+        else FeatureSpace() | space["tensors"]
+    )
+    prepared = PreparedGraph(site.data, site.device, broadcast.schema, held, built)
 
     # A coordinator that restarts repeats a round, so the state before the last one is kept too.
     last_done = broadcast.round - broadcast.train
     states = {r: state for r, state in (store.get("client", job) or {}).items() if r <= last_done}
     states = {max(states): states[max(states)]} if states else {}
-    site.import_state(next(iter(states.values()), None))
+    site.restore(next(iter(states.values()), None), prepared)
     update = site.answer(broadcast)
 
     if broadcast.train:
-        store.put("client", job, states | {broadcast.round: site.export_state(broadcast.weights)})
-    if broadcast.weights and not prepared:
-        views = {"x": site.graph.x, "smoothed": site.graph.smoothed}
+        store.put("client", job, states | {broadcast.round: site.snapshot(broadcast.weights)})
+    if broadcast.weights and not views:
+        views = {"x": site.graph.x, "channels": site.graph.channels}
         store.put("prepared", data_key + space["id"], views)
     return update
 

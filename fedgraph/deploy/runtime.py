@@ -11,9 +11,9 @@ from fedgraph.deploy import digits, wire
 from fedgraph.deploy.apps import PLAIN, ROLL_CALL
 from fedgraph.deploy.secure import MAX_SITES, secure_sum
 from fedgraph.errors import require
-from fedgraph.messages import Broadcast, Update
-from fedgraph.server.roll_call import is_open
-from fedgraph.server.runtime import Expected
+from fedgraph.protocol.messages import Broadcast, Update
+from fedgraph.protocol.runtime import Expected
+from fedgraph.server.builtin import is_open
 
 POLL_SECONDS = 0.25
 

@@ -9,8 +9,8 @@ from flwr.app import Array, ArrayRecord, RecordDict
 from flwr.common import FitIns, ndarrays_to_parameters, parameters_to_ndarrays
 from flwr.compat.common import recorddict_compat as compat
 
-from fedgraph.messages import Broadcast, Tensors, Update, pack, unpack
-from fedgraph.server.runtime import Expected
+from fedgraph.protocol.messages import Broadcast, Tensors, Update, pack, unpack
+from fedgraph.protocol.runtime import Expected
 
 # For the size limit: the longest that a dimension of no fixed length may be, and room for headers.
 FREE_LENGTH = 2**12
@@ -19,7 +19,7 @@ SLACK_BYTES = 2**20
 
 def to_instruction(broadcast: Broadcast) -> FitIns:
     """A broadcast in the form that SecAgg+ needs. Plain exchanges use it too."""
-    return FitIns(ndarrays_to_parameters([np.frombuffer(pack(vars(broadcast)), np.uint8)]), {})
+    return FitIns(ndarrays_to_parameters([np.frombuffer(pack(broadcast.to_plain()), np.uint8)]), {})
 
 
 def write_broadcast(broadcast: Broadcast) -> RecordDict:
@@ -28,7 +28,7 @@ def write_broadcast(broadcast: Broadcast) -> RecordDict:
 
 def read_broadcast(content: RecordDict) -> Broadcast:
     (payload,) = parameters_to_ndarrays(compat.recorddict_to_fitins(content, True).parameters)
-    return Broadcast(**unpack(payload.tobytes()))
+    return Broadcast.from_plain(unpack(payload.tobytes()))
 
 
 def write_update(update: Update) -> RecordDict:

@@ -4,37 +4,40 @@ import json
 from pathlib import Path
 from typing import Any
 
-import yaml
 from tqdm import tqdm
 
-from fedgraph import config as configs
-from fedgraph.cli import Parser, as_arguments
+from fedgraph.cli import Call
+from fedgraph.data import FederatedGraphs
 from fedgraph.errors import require
-from fedgraph.experiments.plan import REFERENCES, Run, plan
+from fedgraph.experiments.plan import REFERENCES, Run, check_settings, plan, settings
 from fedgraph.experiments.plots import write_plots
 from fedgraph.experiments.runners import carry_out
 from fedgraph.experiments.tables import Row, markdown, write_csv
+from fedgraph.run.build import Parser
+from fedgraph.run.config import Config, merge
 
 
-def compare(parser: Parser, files: list[str], flags: list[str]) -> None:
+def compare(call: Call) -> None:
     """Run what the flags and configs ask for. A config with a `model` is one more method."""
-    _add_arguments(parser)
-    given = {name: configs.read_config(name) for name in files}
+    parser, given = _parser(call), call.configs
     studies = [config for config in given.values() if "model" not in config]
-    options = parser.parse_args([*as_arguments(*studies), *flags])
+    options = parser.parse_over(merge(*studies), call.flags)
     require(options.seeds > 0, "--seeds must be at least 1.")
     methods = list(dict.fromkeys([*options.methods, *(n for n in given if "model" in given[n])]))
     names = [Path(method).stem for method in methods]
     require(len(set(names)) == len(names), f"Two methods share a name: {', '.join(methods)}.")
 
-    data = yaml.safe_load(parser.dump(options, skip_unset=False))["data"]
+    data = parser.plain(options)["data"]
     datasets = [data | {"source": source} for source in options.sources or [data["source"]]]
-    common: configs.Config = {}
+    common: Config = {}
     if options.rounds is not None:
         common["trainer"] = {"max_epochs": options.rounds}
     if options.num_clusters is not None:
         common["model"] = {"num_clusters": options.num_clusters}
-    runs = list(plan(datasets, methods, options.sweep, options.seeds, common))
+    runs = list(
+        plan(datasets, methods, settings(options.sweep, options.grid), options.seeds, common)
+    )
+    check_settings(runs)
 
     output, rows = Path(options.output), []
     (output / "runs").mkdir(parents=True, exist_ok=True)
@@ -66,7 +69,9 @@ def _result(run: Run, store: Path) -> Row:
         return {"error": message}
 
 
-def _add_arguments(parser: Parser) -> None:
+def _parser(call: Call) -> Parser:
+    parser = Parser.for_command(call.about)
+    parser.add_class_arguments(FederatedGraphs, "data", skip={"seed"})
     parser.add_argument(
         "--output", type=str, default="comparison", help="The folder for the results."
     )
@@ -84,7 +89,14 @@ def _add_arguments(parser: Parser) -> None:
         help="Values to try, one key at a time, such as {data.num_clients: [5, 10]}.",
     )
     parser.add_argument(
+        "--grid",
+        type=dict[str, list[Any]],
+        default={},
+        help="Values to try in every combination, in the same form as --sweep.",
+    )
+    parser.add_argument(
         "--sources", type=list[str], default=[], help="Several sources, in place of --data.source."
     )
     parser.add_argument("--rounds", type=int | None, help="Rounds for every method, not its own.")
     parser.add_argument("--num_clusters", type=int | None, help="A count to give every method.")
+    return parser

@@ -9,10 +9,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from fedgraph import config as configs
-from fedgraph.config import Config
 from fedgraph.data.sources import file_stamps
-from fedgraph.errors import require
+from fedgraph.errors import FedGraphError, require
+from fedgraph.run.build import resolve
+from fedgraph.run.config import Config, merge, read_config
 
 # These run the default's config in their own way, or run nothing; see `runners.py`.
 REFERENCES = ("untrained", "local", "centralized", "one-cluster", "client-id")
@@ -24,9 +24,12 @@ class Run:
     """One row of the results."""
 
     method: str
-    setting: str
     layers: tuple[Config, ...]
-    change: tuple[str, Any] | None
+    changes: Config
+
+    @property
+    def setting(self) -> str:
+        return "; ".join(f"{key}={value}" for key, value in self.changes.items())
 
     @property
     def names(self) -> dict[str, Any]:
@@ -42,8 +45,10 @@ class Run:
 
     def config(self) -> Config:
         """The resolved config. It fails if the method's own config is at fault."""
-        config = configs.resolve(*self.layers)
-        return changed(config, *self.change) if self.change else config
+        config = resolve(*self.layers)
+        for key, value in self.changes.items():
+            config = changed(config, key, value)
+        return config
 
     def key(self, config: Config) -> str:
         """A name for the result, which changes with the config and with the data's files."""
@@ -53,19 +58,38 @@ class Run:
         return hashlib.sha256(described.encode()).hexdigest()[:20]
 
 
+def settings(sweep: Mapping[str, list[Any]], grid: Mapping[str, list[Any]]) -> list[Config]:
+    """Each set of changes: every combination of the grid, with one key of the sweep at a time."""
+    for key, values in [*sweep.items(), *grid.items()]:
+        require(values, f"'{key}' has no values to try.")
+        require(not (key in sweep and key in grid), f"'{key}' is in both --sweep and --grid.")
+    swept = [{key: value} for key, values in sweep.items() for value in values] or [{}]
+    cells = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+    return [one | cell for one, cell in product(swept, cells)]
+
+
 def plan(
-    datasets: list[Config],
-    methods: list[str],
-    sweep: Mapping[str, list[Any]],
-    seeds: int,
-    common: Config,
+    datasets: list[Config], methods: list[str], changes: list[Config], seeds: int, common: Config
 ) -> Iterator[Run]:
-    """Every run. The keys of `sweep` vary one at a time, and `common` lies over each method."""
-    changes: list[Any] = [(key, value) for key, values in sweep.items() for value in values]
-    for data, method, change, seed in product(datasets, methods, changes or [None], range(seeds)):
+    """Every run. `common` lies over each method."""
+    for data, method in product(datasets, methods):
         own = _method_config(method, data["source"])
-        layers = (own, common, {"data": data, "seed_everything": seed})
-        yield Run(method, "{}={}".format(*change) if change else "", layers, change)
+        for change, seed in product(changes, range(seeds)):
+            yield Run(method, (own, common, {"data": data, "seed_everything": seed}), change)
+
+
+def check_settings(runs: list[Run]) -> None:
+    """Refuse, before anything runs, a setting that none of the methods can take."""
+    problems: dict[str, FedGraphError | None] = {"": None}
+    for run in runs:
+        if problems.get(run.setting, True):
+            try:
+                run.config()
+                problems[run.setting] = None
+            except FedGraphError as error:
+                problems[run.setting] = error
+    for setting, problem in problems.items():
+        require(not problem, f"No method can run with {setting}. {problem}")
 
 
 def changed(config: Config, key: str, value: Any) -> Config:
@@ -76,15 +100,15 @@ def changed(config: Config, key: str, value: Any) -> Config:
     head, *path = key.split(".")
     if head in SECTIONS:
         layer = reduce(lambda inner, name: {name: inner}, reversed([head, *path]), value)
-        return configs.resolve(config, layer)
-    config = configs.merge(config)
+        return resolve(config, layer)
+    config = merge(config)
     model = config["model"]
     components = [model["encoder"], model["optimizer"], *model["losses"], *model["server"]]
     named = [component for component in components if component["class_path"].endswith(head)]
     require(named and len(path) == 1, f"The sweep key '{key}' names no component's argument.")
     for component in named:
         component.setdefault("init_args", {})[path[0]] = value
-    return configs.resolve(config)
+    return resolve(config)
 
 
 def _method_config(method: str, source: str | None) -> Config:
@@ -92,4 +116,7 @@ def _method_config(method: str, source: str | None) -> Config:
         return {}
     # The printed method has a config for each data set, since it needs the number of classes.
     name = f"paper/{Path(source or 'built-in').stem.lower()}" if method == "paper" else method
-    return {key: value for key, value in configs.read_config(name).items() if key != "data"}
+    config = read_config(name)
+    if config.pop("data", {}).keys() - {"source"}:
+        print(f"The `data` of {method} is not used: all methods run on the same --data.")
+    return config

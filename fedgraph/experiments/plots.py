@@ -12,7 +12,7 @@ from fedgraph.experiments.tables import LABEL_FREE, LABELLED, Row, grouped, mean
 
 def write_plots(folder: Path, rows: Sequence[Row]) -> None:
     """Plot pooled and per-client NMI or, without labels, modularity."""
-    done = [row | {"key": row["setting"].partition("=")[0]} for row in rows if not row.get("error")]
+    done = [row | {"key": _parts(row["setting"])[0]} for row in rows if not row.get("error")]
     if not done:
         return
     labelled = any("pooled_nmi" in row for row in done)
@@ -35,6 +35,12 @@ def write_plots(folder: Path, rows: Sequence[Row]) -> None:
         figure.savefig(folder / f"{score}.png", dpi=90)
 
 
+def _parts(setting: str) -> tuple[str, str]:
+    """The keys and the values of a setting such as `a=1; b=2`."""
+    keys, _, values = zip(*(change.partition("=") for change in setting.split("; ")), strict=True)
+    return "; ".join(keys), "; ".join(values)
+
+
 def _bars(axes: Axes, rows: list[Row], score: str) -> None:
     methods = grouped(rows, "method")
     means, deviations = np.array(
@@ -48,6 +54,6 @@ def _bars(axes: Axes, rows: list[Row], score: str) -> None:
 def _lines(axes: Axes, rows: list[Row], score: str) -> None:
     for (method,), own in grouped(rows, "method").items():
         settings = grouped(own, "setting")
-        values = [setting.partition("=")[2] for (setting,) in settings]
+        values = [_parts(setting)[1] for (setting,) in settings]
         points = [mean_and_deviation(runs, score, 100) for runs in settings.values()]
         axes.errorbar(values, *np.array(points).T, marker=".", capsize=2, label=method)

@@ -10,8 +10,6 @@ import torch
 from lightning import Callback
 from torch import Tensor
 
-from fedgraph import config as configs
-from fedgraph.config import Config
 from fedgraph.data.features import build_features, build_graph
 from fedgraph.data.module import FederatedGraphs
 from fedgraph.data.schema import Schema, agree, describe
@@ -19,7 +17,9 @@ from fedgraph.data.site_data import SiteData
 from fedgraph.errors import FedGraphError
 from fedgraph.reporting.outcome import collect
 from fedgraph.reporting.scores import score_sites
-from fedgraph.training import make_trainer
+from fedgraph.run.build import build, trainer_flags
+from fedgraph.run.config import Config, merge
+from fedgraph.run.trainer import make_trainer
 
 
 @dataclass
@@ -35,9 +35,10 @@ class Result:
 
 def carry_out(method: str, config: Config) -> dict[str, Any]:
     """The measured columns of a row of `results.csv`."""
-    data = configs.build(config)[1]
+    data = build(config)[1]
     sites = data.load()
     schema = agree({site.name: describe(site, data.hash_width) for site in sites})
+    make_trainer(**trainer_flags(config))  # A bad flag must not pass for a site's own failure.
     started = time.perf_counter()
     if method in ("one-cluster", "client-id"):
         step = method == "client-id"
@@ -48,7 +49,7 @@ def carry_out(method: str, config: Config) -> dict[str, Any]:
         result = _centralized(config, data, schema)
     else:
         rounds = {"trainer": {"max_epochs": 0}} if method == "untrained" else {}
-        result = _federated(config | rounds, sites)
+        result = _federated(merge(config, rounds), sites)
     seconds = time.perf_counter() - started
 
     everyone, costs = torch.cat(result.clusters), vars(result).copy()
@@ -73,8 +74,9 @@ class _RoundTimer(Callback):
 
 
 def _federated(config: Config, sites: list[SiteData]) -> Result:
-    (federation, data), timer = configs.build(config), _RoundTimer()
-    trainer = make_trainer(config["trainer"]["max_epochs"], callbacks=[timer])
+    (federation, data), timer = build(config), _RoundTimer()
+    trainer = make_trainer(**trainer_flags(config))
+    trainer.callbacks.append(timer)  # type: ignore[attr-defined]
     trainer.fit(federation, datamodule=FederatedGraphs.from_sites(sites, data.hash_width))
     outcome = collect(federation)
     clusters, summary = {own.site: own.clusters for own in outcome.assignments}, outcome.summary
@@ -111,7 +113,7 @@ def _centralized(config: Config, data: FederatedGraphs, schema: Schema) -> Resul
         whole = SiteData("all", np.arange(x.shape[0]), adjacency, x, corrupt=sites[0].corrupt)
         rows = np.split(whole.ids, np.cumsum([site.num_nodes for site in sites])[:-1])
     else:
-        (whole,) = configs.build(configs.merge(config, {"data": {"num_clients": 1}}))[1].load()
+        (whole,) = build(merge(config, {"data": {"num_clients": 1}}))[1].load()
         position = {node: row for row, node in enumerate(whole.ids.tolist())}
         rows = [np.array([position[node] for node in site.ids.tolist()]) for site in sites]
     result = _federated(config, [whole])

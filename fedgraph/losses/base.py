@@ -9,9 +9,10 @@ from torch.nn.functional import normalize
 
 from fedgraph.data.graph import Graph
 from fedgraph.errors import FedGraphError
-from fedgraph.messages import Tensors
 from fedgraph.nn.embedding import Embedding
 from fedgraph.nn.encoders import Encoder
+from fedgraph.protocol.messages import Tensors
+from fedgraph.protocol.needs import Need
 
 
 @dataclass(eq=False)
@@ -87,10 +88,13 @@ class Loss(nn.Module):
     Each site has its own copy. Its parameters are trained and shared as the encoder's are.
     Tensors that it puts into `memory` stay at the site between rounds, and survive a resume.
     From `build` on, `num_clusters` is the count that `DefaultCount` fixed, or else 0.
+    `needs` lists what the method must have for the loss to work.
 
     Args:
         weight: The term's weight in the objective, lambda.
     """
+
+    needs: tuple[Need, ...] = ()
 
     def __init__(self, weight: float = 1.0) -> None:
         super().__init__()

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from fedgraph.losses.base import Batch, ContrastiveLoss
 from fedgraph.losses.negatives import log_mean_similarity, moments
+from fedgraph.protocol.needs import MOMENTS
 
 
 def node_loss(
@@ -16,7 +17,9 @@ def node_loss(
 
 
 class NodeLoss(ContrastiveLoss):
-    """Make a node's two views agree, against the nodes of all sites. Needs `EmbeddingMoments`."""
+    """Make a node's two views agree, against the nodes of all sites."""
+
+    needs = (MOMENTS,)
 
     def forward(self, batch: Batch) -> Tensor:
         return node_loss(

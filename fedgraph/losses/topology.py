@@ -9,6 +9,7 @@ from fedgraph.errors import require
 from fedgraph.losses.base import Batch, ContrastiveLoss
 from fedgraph.losses.negatives import log_mean_similarity, moments
 from fedgraph.nn.walks import random_walks
+from fedgraph.protocol.needs import MOMENTS
 
 
 def topology_loss(
@@ -48,7 +49,9 @@ class WalkLoss(ContrastiveLoss):
 
 
 class TopologyLoss(WalkLoss):
-    """Pull a node towards those on its walks, against all sites'. Needs `EmbeddingMoments`."""
+    """Pull a node towards those on its walks, against all sites'."""
+
+    needs = (MOMENTS,)
 
     def forward(self, batch: Batch) -> Tensor:
         positives = batch.unit(batch.embed(self.walk(batch)))

@@ -10,6 +10,7 @@ from fedgraph.data import Graph
 from fedgraph.errors import require
 from fedgraph.losses import Batch, Loss
 from fedgraph.nn import Encoder
+from fedgraph.protocol.needs import FIXED_COUNT
 
 UNKNOWN = -1
 CONFIDENT_SHARE = 0.5
@@ -39,6 +40,7 @@ class ClassifierLoss(Loss):
     """The cross-entropy of a linear head. Needs `DefaultCount`, for its number of outputs."""
 
     head: nn.Module
+    needs = (FIXED_COUNT,)
 
     def build(self, encoder: Encoder, in_channels: int) -> None:
         require(self.num_clusters, f"{type(self).__name__} needs DefaultCount in model.server.")

@@ -1,42 +1,61 @@
 """A number of clusters for the methods that cannot find their own."""
 
-import torch
+from dataclasses import dataclass, replace
 
+from fedgraph.data import Graph
 from fedgraph.errors import require
-from fedgraph.nn import SpectralEncoder
+from fedgraph.nn import Encoder, SpectralEncoder
+from fedgraph.nn.embedding import require_anchors
+from fedgraph.protocol.needs import FIXED_COUNT
 from fedgraph.server import EvidenceMerging, FeatureScaling, Server, ServerCallback, SpectralStart
-from fedgraph.server.evidence import ESTIMATED_COUNT
+from fedgraph.server.anchors.evidence import Evidence
+from fedgraph.space import Stage
+
+
+@dataclass(frozen=True, eq=False)
+class LeadingDirections(Stage):
+    """Embed with an untrained `SpectralEncoder` of `rank` features."""
+
+    rank: int
+
+    def apply(self, graph: Graph) -> Graph:
+        return graph
+
+    def encoder(self) -> Encoder:
+        encoder = SpectralEncoder()
+        encoder.build(self.rank)
+        return encoder
+
+
+class _EmbedUntrained(ServerCallback):
+    def on_prepare(self, server: Server) -> None:
+        server.state.space = server.state.space.with_stage(LeadingDirections(server.model_sizes[0]))
 
 
 class DefaultCount(ServerCallback):
-    """Fix the count before the model is built: `num_clusters`, or else the default's estimate.
+    """Fix the count before the model is built: `num_clusters`, or else an estimate.
 
-    It goes first in `model.server`.
+    The estimate is the count that the set-up of `default-0.1` finds.
     """
 
+    provides = (FIXED_COUNT,)
+
     def __init__(self) -> None:
-        self.steps = (FeatureScaling(), SpectralStart(), EvidenceMerging())
+        self.steps = (FeatureScaling(), SpectralStart(), _EmbedUntrained(), EvidenceMerging())
         self.on_demand = tuple(statistic for step in self.steps for statistic in step.on_demand)
 
     def on_prepare(self, server: Server) -> None:
-        if not server.settings.num_clusters:
-            self._estimate(server)
-        server.state.space = server.state.space | {"count": torch.tensor(cluster_count(server))}
-
-    def _estimate(self, server: Server) -> None:
-        state = server.state
-        scaling, spectral, merging = self.steps
-        scaling.on_prepare(server)
-        spectral.on_prepare(server)
-        state.width = min(SpectralEncoder().width, state.space["basis"].shape[1])
-        state.space = state.space | {"probe": torch.tensor(state.width)}
-        merging.on_setup(server)
-        state.memory[ESTIMATED_COUNT] = len(server.anchors)
-        state.space, state.anchors = {}, None
+        count = server.settings.num_clusters
+        if not count:
+            found = server.probe(self.steps)
+            count = len(require_anchors(found.anchors))
+            if evidence := Evidence.read(found):
+                evidence.write(server.state)
+        server.state.space = replace(server.state.space, count=count)
 
 
 def cluster_count(server: Server) -> int:
     """The count that the user gave, or else the one that `DefaultCount` found."""
-    count = server.settings.num_clusters or server.state.memory.get(ESTIMATED_COUNT, 0)
+    count = server.settings.num_clusters or server.state.space.count
     require(count, "This method needs --model.num_clusters, or DefaultCount in model.server.")
     return count

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from fedgraph.losses import Batch, Loss
-from fedgraph.messages import Tensors
+from fedgraph.protocol.messages import Tensors
 
 
 def flat(parameters: Tensors) -> Tensor:

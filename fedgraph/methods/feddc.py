@@ -4,13 +4,13 @@ import torch
 from torch import Tensor
 
 from fedgraph.losses import Batch
-from fedgraph.messages import Broadcast, Tensors
 from fedgraph.methods.drift import DriftLoss, flat
+from fedgraph.protocol.messages import Broadcast, Tensors, Totals
+from fedgraph.protocol.needs import AGGREGATION, LOCAL_STEPS
+from fedgraph.protocol.statistic import Shapes, Statistic
 from fedgraph.server import Server, ServerCallback
-from fedgraph.server.base import Totals
-from fedgraph.server.fedavg import WeightSums, weighted_mean
+from fedgraph.server.aggregation.fedavg import WeightSums, weighted_mean
 from fedgraph.site import Site
-from fedgraph.statistic import Shapes, Statistic
 
 MEAN_STEP = "feddc_mean_step"
 
@@ -64,6 +64,8 @@ class FedDCAggregation(ServerCallback):
     """Average the drift-corrected parameters, in place of `FedAvg`."""
 
     each_round = (CorrectedWeightSums(), RoundStep())
+    needs = (LOCAL_STEPS,)
+    provides = (AGGREGATION,)
 
     def on_setup(self, server: Server) -> None:
         server.state.shared |= {MEAN_STEP: torch.zeros_like(flat(server.state.weights))}

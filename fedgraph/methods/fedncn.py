@@ -12,16 +12,16 @@ from torch.nn.functional import kl_div, normalize
 from fedgraph.data import Graph
 from fedgraph.errors import require
 from fedgraph.losses import Batch, Loss
-from fedgraph.messages import Broadcast, Tensors
 from fedgraph.methods.count import cluster_count
 from fedgraph.methods.networks import GCNEncoder
 from fedgraph.nn import Encoder
 from fedgraph.nn.filter import propagate
 from fedgraph.nn.kmeans import group_sums, kmeans, nearest, nearest_share, squared_distances
+from fedgraph.protocol.messages import Broadcast, Tensors, Totals
+from fedgraph.protocol.needs import AGGREGATION, ANCHORS
+from fedgraph.protocol.statistic import Shapes, Statistic
 from fedgraph.server import Server, ServerCallback
-from fedgraph.server.base import Totals
 from fedgraph.site import Site
-from fedgraph.statistic import Shapes, Statistic
 
 COUNT, FIRST_LAYER = "fedncn_count", "encoder.layers.0.weight"
 NEIGHBOURS = 5
@@ -124,6 +124,8 @@ class LinkMending(ServerCallback):
         steps: The server's optimiser steps in a round.
         lr: The server's learning rate.
     """
+
+    provides = (AGGREGATION, ANCHORS)
 
     def __init__(
         self,

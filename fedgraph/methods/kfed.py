@@ -7,15 +7,16 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from fedgraph.data import Graph
-from fedgraph.messages import Broadcast, Tensors
 from fedgraph.methods.count import cluster_count
 from fedgraph.nn import Encoder
 from fedgraph.nn.encoders import rows
 from fedgraph.nn.filter import propagate
 from fedgraph.nn.kmeans import group_sums, kmeans, move_to_means, nearest, squared_distances
+from fedgraph.protocol.messages import Broadcast, Tensors
+from fedgraph.protocol.needs import ANCHORS
+from fedgraph.protocol.statistic import Shapes, Statistic
 from fedgraph.server import Server, ServerCallback
 from fedgraph.site import Site
-from fedgraph.statistic import Shapes, Statistic
 
 LLOYD_STEPS = 30
 
@@ -99,6 +100,7 @@ class KFed(ServerCallback):
     """
 
     on_demand = (LocalCentres(),)
+    provides = (ANCHORS,)
 
     def __init__(self, local_clusters: int | None = None) -> None:
         self.local_clusters = local_clusters

@@ -4,12 +4,12 @@ import torch
 from torch import Tensor
 
 from fedgraph.losses import Batch
-from fedgraph.messages import Broadcast, Tensors
 from fedgraph.methods.drift import DriftLoss, flat
+from fedgraph.protocol.messages import Broadcast, Tensors, Totals
+from fedgraph.protocol.needs import AGGREGATION, LOCAL_STEPS
+from fedgraph.protocol.statistic import Shapes, Statistic
 from fedgraph.server import Server, ServerCallback
-from fedgraph.server.base import Totals
 from fedgraph.site import Site
-from fedgraph.statistic import Shapes, Statistic
 
 CONTROL = "scaffold_control"
 
@@ -29,7 +29,7 @@ class ScaffoldLoss(DriftLoss):
 class ControlChange(Statistic):
     """The change in the site's estimate of its own gradient, to correct for drift."""
 
-    keeps = True
+    usable_late = True
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
         return {"change": site.client.term(ScaffoldLoss).change}
@@ -39,9 +39,11 @@ class ControlChange(Statistic):
 
 
 class ScaffoldControls(ServerCallback):
-    """Keep c at the mean of all sites' latest controls. It goes after `FedAvg`."""
+    """Keep c at the mean of all sites' latest controls."""
 
     each_round = (ControlChange(),)
+    needs = (LOCAL_STEPS,)
+    after = (AGGREGATION,)
 
     def on_setup(self, server: Server) -> None:
         server.state.shared |= {CONTROL: torch.zeros_like(flat(server.state.weights))}

@@ -33,5 +33,5 @@ class RandomView:
         kept = (sources < targets) & spared(weights, self.drop)
         ends = torch.stack([sources[kept], targets[kept]])
         view = graph.with_edges(ends.flatten(), ends.flip(0).flatten(), weights[kept].repeat(2))
-        smoothed = None if graph.smoothed is None else masked(graph.smoothed)
-        return replace(view, x=masked(graph.x), smoothed=smoothed)
+        channels = {name: masked(channel) for name, channel in graph.channels.items()}
+        return replace(view, x=masked(graph.x), channels=channels)

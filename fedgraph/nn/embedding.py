@@ -8,7 +8,7 @@ from fedgraph.errors import FedGraphError
 from fedgraph.nn.kmeans import confidence, nearest, nearest_share
 
 
-def existing(anchors: Tensor | None) -> Tensor:
+def require_anchors(anchors: Tensor | None) -> Tensor:
     """The anchors, or an error that says how a method gets some."""
     if anchors is None:
         raise FedGraphError(
@@ -16,6 +16,9 @@ def existing(anchors: Tensor | None) -> Tensor:
             "EvidenceMerging or AnchorStart, before those that use them."
         )
     return anchors
+
+
+existing = require_anchors  # Its name in release 0.1.
 
 
 class Embedding:
@@ -33,7 +36,7 @@ class Embedding:
 
     @property
     def anchors(self) -> Tensor:
-        return existing(self._anchors)
+        return require_anchors(self._anchors)
 
     @property
     def clusters(self) -> Tensor:

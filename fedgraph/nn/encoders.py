@@ -8,6 +8,7 @@ from fedgraph.data.graph import Graph
 from fedgraph.errors import require
 from fedgraph.nn.filter import low_pass
 from fedgraph.nn.sparse import matmul
+from fedgraph.protocol.needs import PROJECTION, Need
 
 # Above this share of non-zero values, a dense product and its gradient are the faster ones.
 DENSE_SHARE = 0.1
@@ -19,10 +20,12 @@ class Encoder(nn.Module):
     Attributes:
         width: The number of embedding columns, once built.
         unit_length: Whether every embedding has length 1, which saves losses from scaling it.
+        needs: What the method must have for the encoder to work.
     """
 
     width: int
     unit_length = False
+    needs: tuple[Need, ...] = ()
 
     def build(self, in_channels: int) -> None:
         """Create the parameters, now that the number of features is known."""
@@ -107,6 +110,7 @@ class SpectralEncoder(Encoder):
     """
 
     unit_length = True
+    needs = (PROJECTION,)
 
     def __init__(self, width: int = 32) -> None:
         super().__init__()

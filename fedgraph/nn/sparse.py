@@ -21,3 +21,13 @@ def transposed_matmul(matrix: Tensor, dense: Tensor) -> Tensor:
     if matrix.is_sparse_csr and matrix.is_cpu:  # SciPy needs no transposed copy.
         return torch.from_numpy(to_matrix(matrix).T @ dense.numpy())
     return matmul(matrix.t().to_sparse_csr() if matrix.is_sparse_csr else matrix.T, dense)
+
+
+def unit_rows_(x: Tensor) -> Tensor:
+    """Give each row length 1, in place."""
+    if not x.is_sparse_csr:
+        return torch.nn.functional.normalize(x, out=x)
+    rows = torch.repeat_interleave(x.crow_indices().diff().long())
+    lengths = x.values().new_zeros(x.shape[0]).index_add_(0, rows, x.values().square()).sqrt()
+    x.values().div_(lengths.clamp(min=1e-12)[rows])
+    return x

@@ -8,12 +8,8 @@ from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
 from fedgraph.errors import RunStopped
-from fedgraph.federation import Federation
-
-
-def run_folder(trainer: Trainer) -> Path:
-    """The run's folder. Under DDP, every process must call this."""
-    return Path(trainer.log_dir or trainer.default_root_dir)
+from fedgraph.reporting.run_folder import run_folder
+from fedgraph.run.federation import Federation
 
 
 class LastCheckpoint(Checkpoint):

@@ -10,11 +10,12 @@ from torch import Tensor
 from fedgraph.data.features import column_uses, feature_names, fill_warnings
 from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
-from fedgraph.federation import Federation
 from fedgraph.nn.embedding import Embedding
 from fedgraph.reporting.scores import score_federation, score_floors
+from fedgraph.run.federation import Federation
 from fedgraph.seeding import make_generator
-from fedgraph.server.evidence import ESTIMATED_COUNT
+from fedgraph.server.anchors.evidence import Evidence
+from fedgraph.server.closing.summary import ClusterSummary
 
 MAP_NODES = 600
 
@@ -53,19 +54,20 @@ class Outcome:
 def collect(federation: Federation, with_embeddings: bool = False) -> Outcome:
     """The outcome of the model in `federation.state`. Under DDP, every process must call this."""
     state = federation.state
-    schema, totals = Schema.from_json(state.schema), state.memory.get("summary", {})
-    summary = {
+    schema, totals = Schema.from_json(state.schema), ClusterSummary.read(state) or ClusterSummary()
+    evidence = Evidence.read(state)
+    summary: dict[str, Any] = {
         "num_clusters": len(federation.anchors),
         "warnings": list(state.warnings.values()),
         "rounds": state.round,
-        "scores": totals.get("scores", {}),
+        "scores": totals.scores,
         "floors": {},
-        "cluster_sizes": totals.get("sizes", []),
-        "site_sizes": totals.get("site_sizes", {}),
-        "features": _named_features(federation, totals.get("features", []), schema),
+        "cluster_sizes": totals.sizes,
+        "site_sizes": totals.site_sizes,
+        "features": _named_features(federation, totals.features, schema),
         "columns": schema.columns,
         "count_source": _count_source(federation),
-        "evidence": state.memory.get("evidence"),
+        "evidence": evidence and vars(evidence),
         "parameters": sum(value.numel() for value in state.weights.values()),
         "bytes_up": state.bytes_up,
         "bytes_down": state.bytes_down,
@@ -98,9 +100,9 @@ def collect(federation: Federation, with_embeddings: bool = False) -> Outcome:
 
 
 def _count_source(federation: Federation) -> str:
-    if ESTIMATED_COUNT in federation.state.memory:
-        return "default's estimate"
-    return "given" if federation.server.settings.num_clusters else "own"
+    if federation.server.settings.num_clusters:
+        return "given"
+    return "default's estimate" if federation.state.space.count else "own"
 
 
 def _gather_sites(federation: Federation, own: list[dict[str, Any]]) -> list[Assignment]:

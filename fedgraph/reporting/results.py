@@ -2,13 +2,13 @@
 
 from lightning import Callback, Trainer
 
-from fedgraph.federation import Federation
 from fedgraph.reporting.console import closing_table
 from fedgraph.reporting.files import write_assignments, write_summary
-from fedgraph.reporting.last_checkpoint import run_folder
 from fedgraph.reporting.outcome import collect
 from fedgraph.reporting.report import write_report
-from fedgraph.reporting.tensorboard import log_projector
+from fedgraph.reporting.run_folder import run_folder
+from fedgraph.reporting.tensorboard import log_projector, log_settings
+from fedgraph.run.federation import Federation
 
 
 class Results(Callback):
@@ -44,9 +44,8 @@ class Results(Callback):
         if outcome.assignments:
             summary["warnings"] += write_assignments(folder, outcome.assignments)
         write_summary(folder, summary)
-        for logger in trainer.loggers:
-            final = {f"final/{name}": value for name, value in summary["scores"].items()}
-            logger.log_metrics(final, step=summary["rounds"])
+        final = {f"final/{name}": value for name, value in summary["scores"].items()}
+        log_settings(trainer, federation.config, final, summary["rounds"])
         if trained:
             write_report(folder, outcome, federation.anchors)
             log_projector(trainer, outcome.sample, federation.anchors, summary["rounds"])

@@ -5,20 +5,22 @@ import torch
 from torch import Tensor
 
 from fedgraph.data.site_data import SiteData
-from fedgraph.federation import Federation
 from fedgraph.metrics import GraphScores, LabelScores
+from fedgraph.run.federation import Federation
 
 
 def score_federation(federation: Federation) -> dict[str, float]:
     """The scores of the model in `federation.state`."""
     clusters = [federation.embed(site).clusters for site in federation.sites]
-    adjacencies = [site.raw.adjacency for site in federation.sites]
+    adjacencies = [
+        site.prepare(federation.model_for(site)).raw.adjacency for site in federation.sites
+    ]
     return _score(federation, clusters, adjacencies, len(federation.anchors))
 
 
 def score_floors(federation: Federation) -> dict[str, float]:
     """What putting all nodes into one cluster would score."""
-    clusters = [torch.zeros_like(site.received.clusters) for site in federation.sites]
+    clusters = [torch.zeros_like(federation.embed(site).clusters) for site in federation.sites]
     return _score(federation, clusters, [], 1)
 
 

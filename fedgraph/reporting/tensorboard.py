@@ -4,28 +4,49 @@ import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 
-from fedgraph.federation import Federation
 from fedgraph.reporting.outcome import Assignment
 from fedgraph.reporting.scores import score_federation
+from fedgraph.run.config import Config
+from fedgraph.run.federation import Federation
 
 
 class RoundLogger(Callback):
-    """Log every round, and score every `--trainer.check_val_every_n_epoch` rounds.
+    """Log every `log_every_n_steps` rounds, with scores every `check_val_every_n_epoch`.
 
     Scores go straight to the loggers, never to `callback_metrics`, so that no callback can stop
     a run or choose a checkpoint by labels.
     """
 
     def on_train_start(self, trainer: Trainer, pl_module: Federation) -> None:
+        for logger in trainer.loggers:
+            if isinstance(logger, TensorBoardLogger):  # It writes hparams.yaml once, and soon.
+                logger.hparams.update(_settings(pl_module.config))
         self.on_train_epoch_end(trainer, pl_module)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Federation) -> None:
         state, interval = pl_module.state, trainer.check_val_every_n_epoch
         values = state.history[-1]
+        if state.round % max(trainer.log_every_n_steps, 1):  # type: ignore[attr-defined]
+            return
         if trainer.loggers and not pl_module.remote and interval and state.round % interval == 0:
             values = values | score_federation(pl_module)
         for logger in trainer.loggers:
             logger.log_metrics(values, step=state.round)
+
+
+def log_settings(trainer: Trainer, config: Config, scores: dict[str, float], step: int) -> None:
+    """Log the settings with the final scores, for TensorBoard's HParams page."""
+    for logger in trainer.loggers:
+        if isinstance(logger, TensorBoardLogger):
+            logger.log_hyperparams(_settings(config), scores, step)
+        else:
+            logger.log_hyperparams(_settings(config))
+            logger.log_metrics(scores, step)
+        logger.save()
+
+
+def _settings(config: Config) -> Config:
+    return {key: config[key] for key in ("seed_everything", "model", "data", "trainer") if config}
 
 
 def log_projector(

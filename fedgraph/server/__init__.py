@@ -1,17 +1,19 @@
 """The server and its callbacks, one to a file."""
 
-from fedgraph.server.anchor_start import AnchorStart
-from fedgraph.server.base import ServerCallback
-from fedgraph.server.coordinator import Server
-from fedgraph.server.evidence import EvidenceMerging
-from fedgraph.server.evolution import AnchorEvolution
-from fedgraph.server.fedavg import FedAvg
-from fedgraph.server.lloyd import LloydStep
-from fedgraph.server.merging import AnchorMerging
-from fedgraph.server.moments import EmbeddingMoments
-from fedgraph.server.scaling import FeatureScaling
-from fedgraph.server.single_uploads import SingleUploadAggregation, Uploads
-from fedgraph.server.spectral import SpectralStart
+from fedgraph.protocol.messages import Totals
+from fedgraph.server.aggregation.fedavg import FedAvg
+from fedgraph.server.aggregation.moments import EmbeddingMoments
+from fedgraph.server.aggregation.single_uploads import SingleUploadAggregation, Uploads
+from fedgraph.server.anchors.evidence import EvidenceMerging
+from fedgraph.server.anchors.evolution import AnchorEvolution
+from fedgraph.server.anchors.lloyd import LloydStep
+from fedgraph.server.anchors.merging import AnchorMerging
+from fedgraph.server.anchors.start import AnchorStart
+from fedgraph.server.callback import ServerCallback
+from fedgraph.server.features.scaling import FeatureScaling
+from fedgraph.server.features.spectral import SpectralStart
+from fedgraph.server.server import Server
+from fedgraph.server.state import Record
 
 __all__ = [
     "AnchorEvolution",
@@ -22,9 +24,11 @@ __all__ = [
     "FeatureScaling",
     "FedAvg",
     "LloydStep",
+    "Record",
     "Server",
     "ServerCallback",
     "SingleUploadAggregation",
     "SpectralStart",
+    "Totals",
     "Uploads",
 ]

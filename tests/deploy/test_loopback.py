@@ -11,7 +11,7 @@ import yaml
 
 pytest.importorskip("flwr", reason="needs the flower extra")
 
-from fedgraph.checkpoint import read_checkpoint
+from fedgraph.run.checkpoint import read_checkpoint
 from tests.helpers import ROOT, command, rows_of, summary_of, toy_sites, write_sites
 from tools.loopback_federation import Loopback, write_node_key
 

@@ -10,13 +10,14 @@ pytest.importorskip("flwr", reason="needs the flower extra")
 
 from flwr.app import Context, RecordDict
 
-from fedgraph import config as configs
-from fedgraph.checkpoint import read_checkpoint
 from fedgraph.deploy import member, wire
 from fedgraph.errors import FedGraphError
-from fedgraph.server import lloyd
-from fedgraph.simulation import Simulation
-from fedgraph.training import make_trainer
+from fedgraph.run import build as runs
+from fedgraph.run import config as configs
+from fedgraph.run.checkpoint import read_checkpoint
+from fedgraph.run.simulation import Simulation
+from fedgraph.run.trainer import make_trainer
+from fedgraph.server.anchors import lloyd
 from tests.helpers import command, fit, planted_sites, rows_of, summary_of
 
 
@@ -40,7 +41,7 @@ class Direct:
 
 def deploy(sites, text, rounds=2, ckpt_path=None, **node_config):
     Path("job.yaml").write_text(text)
-    federation, data = configs.build(configs.resolve(configs.read_config("job.yaml")))
+    federation, data = runs.build(runs.resolve(configs.read_config("job.yaml")))
     federation.remote = Direct(sites, Path("job.yaml"), **node_config)
     make_trainer(rounds, ".").fit(
         federation, datamodule=data, ckpt_path=ckpt_path, weights_only=True

@@ -10,7 +10,7 @@ from flwr.common.secure_aggregation.quantization import dequantize, quantize
 
 from fedgraph.deploy import digits, wire
 from fedgraph.errors import FedGraphError
-from fedgraph.messages import Update
+from fedgraph.protocol.messages import Update
 from tests.helpers import randn
 
 EXPECTED = {"Sums": {"rows": (3, 2), "nodes": ()}}

@@ -2,9 +2,10 @@ import shutil
 from pathlib import Path
 
 import pytest
+from lightning import Trainer
 
 from fedgraph.experiments import command as compare_command
-from tests.helpers import ROOT, command, rows_of, summary_of, toy_sites, write_sites
+from tests.helpers import ROOT, command, refusal, rows_of, summary_of, toy_sites, write_sites
 
 STUDIES = sorted(path.stem for path in (ROOT / "configs/experiments").glob("*.yaml"))
 
@@ -89,3 +90,21 @@ def test_a_sweep_changes_the_run():
     rows = compare("--methods", "[default]", "--data.num_clients", 2, "--sweep", sweep)
     clean, noisy, no_node_loss = (float(row["modularity"]) for row in rows.values())
     assert noisy < clean - 0.3 and no_node_loss > 0.5
+
+
+def test_a_grid_runs_every_combination_with_its_trainer_flags(toy_folder, monkeypatch):
+    seen, fit = [], Trainer.fit
+
+    def watched(trainer, federation, **data):
+        seen.append((trainer.precision, federation.method.local_steps))
+        fit(trainer, federation, **data)
+
+    monkeypatch.setattr(Trainer, "fit", watched)
+    flags = ("--data.source", toy_folder, "--methods", "[default]", "--num_clusters", 3)
+    rows = compare(
+        *flags, "--grid", "{trainer.precision: [32, bf16-mixed], model.local_steps: [1, 2]}"
+    )
+    assert seen == [("32-true", 1), ("32-true", 2), ("bf16-mixed", 1), ("bf16-mixed", 2)]
+    assert ("default", "trainer.precision=32; model.local_steps=2") in rows
+    nonsense = refusal("compare", *flags, "--sweep", "{trainer.precision: [32, nonsense]}")
+    assert "No method can run with trainer.precision=nonsense" in nonsense and len(seen) == 4

@@ -61,7 +61,7 @@ def test_self_training_loss_matches_a_loop():
     assert_close(self_training_loss(h, centres), expected)
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if name != "default"])
+@pytest.mark.parametrize("method", [name for name in METHODS if not name.startswith("default")])
 def test_each_method_finds_more_than_noise_on_cora_in_five_rounds(method):
     sites = FederatedGraphs(str(shared("graphs/cora.npz"))).load()
     nmi = fit(sites, 5, method, max_clusters=10).summary["scores"]["pooled/nmi"]

@@ -6,13 +6,13 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from fedgraph import config as configs
 from fedgraph.methods.fedpam import AnchorAlignmentLoss, SelfSupervisedLoss
 from fedgraph.methods.fedpam.alignment import alignment_loss, transport_plan
 from fedgraph.methods.fedpam.low_rank import recover, shrink_tensor
 from fedgraph.methods.fedpam.self_supervised import info_nce, prediction_loss
 from fedgraph.methods.networks import GCNEncoder
 from fedgraph.methods.views import RandomView
+from fedgraph.run import config as configs
 from tests.helpers import cosine, fit, full_batch, randn, small_graph, toy_sites, warned
 
 

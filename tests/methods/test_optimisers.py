@@ -4,7 +4,6 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from fedgraph.federation import Federation
 from fedgraph.losses import Loss
 from fedgraph.methods.feddc import FedDCAggregation, FedDCLoss
 from fedgraph.methods.fedprox import ProximalLoss
@@ -12,6 +11,7 @@ from fedgraph.methods.moon import ModelContrastLoss
 from fedgraph.methods.networks import MLPEncoder
 from fedgraph.methods.scaffold import ScaffoldControls, ScaffoldLoss
 from fedgraph.nn import Encoder
+from fedgraph.run.federation import Federation
 from fedgraph.server import AnchorStart, FedAvg
 from tests.helpers import build, cosine, fit, full_batch, small_graph, toy_sites, train
 

@@ -2,10 +2,13 @@
 
 import shutil
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
+import torch
 
+from fedgraph.run.config import SHIPPED, read_config, stack
 from tests.helpers import command, rows_of, summary_of
 
 STORED = Path(__file__).with_name("0.1")
@@ -38,10 +41,13 @@ def test_a_checkpoint_gives_its_assignments(name):
         assert_same_assignments(new, f"runs/{name}/new")
 
 
-@pytest.mark.parametrize("name", sorted(set(RUNS) - {"half"}))
+@pytest.mark.parametrize("name", RUNS)
 def test_a_checkpoint_resumes_as_it_did(name):
     run = command("fit", checkpoint(name), "--trainer.max_epochs=4")
-    assert_same_assignments(run, f"runs/{name}/resumed")
+    assert_same_assignments(run, f"runs/{name}/resumed", 0.02 if name == "half" else 2e-3)
+    saved = torch.load(run / "checkpoints/last.ckpt", weights_only=True)
+    precision = saved["fedgraph"]["config"]["trainer"]["precision"]
+    assert (saved["global_step"], precision) == (4, "bf16-mixed" if name == "half" else "32-true")
     found, stored = summary_of(run), summary_of(Path(f"runs/{name}/resumed"))
     assert stored.keys() <= found.keys()
     for key in ("warnings", "rounds", "count_source"):
@@ -57,3 +63,27 @@ def test_a_users_own_components_and_config_give_what_they_gave():
     run = command("fit", "-c", "own/config.yaml", "--data.source=sites", "--trainer.max_epochs=2")
     assert_same_assignments(run, "runs/own")
     assert summary_of(run)["warnings"] == summary_of(Path("runs/own"))["warnings"]
+
+
+def test_every_module_of_the_release_still_imports():
+    for name in (STORED / "modules.txt").read_text().split():
+        if name != "fedgraph.deploy":  # It needs an extra.
+            assert vars(import_module(name)), name
+    assert import_module("fedgraph.server.base").Settings().max_clusters == 64
+
+
+def test_no_other_shipped_method_follows_the_default(monkeypatch):
+    folders = ("ablations", "classification", "methods", "paper")
+    paths = [p for name in folders for p in (SHIPPED / name).iterdir() if p.stem != "default"]
+    before = [stack(read_config(path)) for path in paths]
+    Path("next.yaml").write_text("{base: default-0.1, model: {local_steps: 99, losses: []}}")
+    monkeypatch.setattr("fedgraph.run.config.DEFAULT", Path("next.yaml"))
+    assert stack({})["model"]["local_steps"] == 99
+    assert [stack(read_config(path)) for path in paths] == before
+
+
+def test_the_first_default_is_the_releases():
+    assert_same_assignments(
+        command("fit", "-c", "default-0.1", "--data.source=sites", "--trainer.max_epochs=2"),
+        "runs/default",
+    )

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from fedgraph.errors import FedGraphError
-from fedgraph.simulation import Simulation
+from fedgraph.run.simulation import Simulation
 from tests.helpers import (
     QUICK,
     build,

@@ -4,15 +4,15 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from fedgraph.client import Client
 from fedgraph.losses import Loss
-from fedgraph.messages import Broadcast
 from fedgraph.nn import FilterEncoder
 from fedgraph.nn.kmeans import group_sums, nearest
+from fedgraph.protocol.messages import Broadcast
 from fedgraph.server import AnchorEvolution, Server
-from fedgraph.server.base import Settings
-from fedgraph.server.evolution import covering_sums
-from fedgraph.server.merging import merge_close
+from fedgraph.server.anchors.evolution import covering_sums
+from fedgraph.server.anchors.merging import merge_close
+from fedgraph.server.state import Settings
+from fedgraph.site.client import Client
 from tests.helpers import (
     build,
     fit,

@@ -7,6 +7,7 @@ from torch import Tensor, cosine_similarity
 from torch.nn.functional import normalize
 
 from fedgraph.methods.hyperion.prototypes import MEANS, PRECISIONS
+from fedgraph.protocol.needs import ANCHORS
 from fedgraph.server import Server, SingleUploadAggregation, Uploads
 
 ENTROPY, PASSES, SINKHORN_STEPS = 0.05, 5, 20
@@ -63,6 +64,8 @@ class Purification(SingleUploadAggregation):
 
     In clustering it goes after the callback that starts the anchors, where the prototypes start.
     """
+
+    after = (ANCHORS,)
 
     def on_setup(self, server: Server) -> None:
         super().on_setup(server)

@@ -1,0 +1,4 @@
+model:
+  encoder:
+    class_path: my_encoder.ConvEncoder
+  client: my_client.DecayClient

@@ -1,0 +1,80 @@
+"""The table of commands. Each is imported only when it runs, since torch takes seconds to load."""
+
+import argparse
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+
+from fedgraph.run.config import Config, import_from, read_config
+
+COMMANDS = {
+    "fit": (
+        "fedgraph.cli.run:FederatedCLI",
+        "Find the communities, and write a run folder with assignments and a report.",
+    ),
+    "test": (
+        "fedgraph.cli.run:FederatedCLI",
+        "Score a checkpoint, on the split that it was trained with.",
+    ),
+    "predict": (
+        "fedgraph.cli.run:FederatedCLI",
+        "Assign new nodes or a new site, with a checkpoint's cluster ids.",
+    ),
+    "check": (
+        "fedgraph.cli.data:check",
+        "Validate the data without training, and estimate the memory needed.",
+    ),
+    "split": ("fedgraph.cli.data:split", "Write one graph as a folder of sites."),
+    "compare": (
+        "fedgraph.experiments.command:compare",
+        "Run several methods on the same splits, and tabulate their scores.",
+    ),
+    "classify": (
+        "fedgraph.classification.command:run",
+        "Train and score a node classifier. It is the one command that trains on labels.",
+    ),
+    "pretrain": (
+        "fedgraph.methods.ofag.command:run",
+        "Train OFAG's network on synthetic graphs.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Call:
+    """A command line, with its configs read.
+
+    Attributes:
+        command: The command's name.
+        configs: Each `--config`, by the name that it was given under.
+        ckpt_path: The checkpoint that a flag or a config names.
+        flags: The other arguments, for the command's own parser.
+    """
+
+    command: str
+    configs: dict[str, Config]
+    ckpt_path: str | None
+    flags: list[str]
+
+    @property
+    def about(self) -> dict[str, str]:
+        """The heading of the command's help."""
+        return {"prog": f"fedgraph {self.command}", "description": COMMANDS[self.command][1]}
+
+
+def run(command: str, args: list[str]) -> None:
+    """Read what must be known before a parser can check the flags, and start the command."""
+    loader = argparse.ArgumentParser(f"fedgraph {command}", add_help=False, allow_abbrev=False)
+    loader.add_argument("-c", "--config", action="append", default=[])
+    loader.add_argument("--import_from", action="append", default=[])
+    loader.add_argument("--ckpt_path")
+    found, flags = loader.parse_known_args(args)
+    import_from([Path.cwd(), *found.import_from])
+    configs = {name: read_config(name) for name in found.config}
+    checkpoint = None
+    for config in configs.values():
+        checkpoint = config.get("ckpt_path", checkpoint)
+    if found.ckpt_path:
+        checkpoint = None if found.ckpt_path == "null" else found.ckpt_path
+        flags = [f"--ckpt_path={found.ckpt_path}", *flags]
+    resolve_name(COMMANDS[command][0])(Call(command, configs, checkpoint, flags))

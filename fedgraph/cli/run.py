@@ -1,0 +1,114 @@
+"""`fedgraph fit`, `test` and `predict`, on LightningCLI."""
+
+from typing import Any
+
+from jsonargparse import Namespace
+from lightning import Trainer
+from lightning.pytorch.cli import LightningCLI
+
+from fedgraph.cli import Call
+from fedgraph.data.module import FederatedGraphs
+from fedgraph.errors import require
+from fedgraph.reporting.results import Results
+from fedgraph.run.build import Parser, record, resolve
+from fedgraph.run.changes import check_changes
+from fedgraph.run.checkpoint import for_prediction, read_checkpoint
+from fedgraph.run.config import FIRST_DEFAULT, Config, import_from, stack
+from fedgraph.run.federation import Federation
+from fedgraph.run.trainer import TRAINER_DEFAULTS, build_trainer, quiet_lightning
+
+TRAINING_FLAGS = ("max_epochs", "gradient_clip_val", "gradient_clip_algorithm")
+
+
+class FederatedCLI(LightningCLI):
+    """Settings come from the base config, then the checkpoint, then configs and flags."""
+
+    parser: Parser
+
+    def __init__(self, call: Call) -> None:
+        quiet_lightning()
+        self.call = call
+        defaults = [str(FIRST_DEFAULT)] if "--help" in call.flags else None
+        super().__init__(
+            Federation,
+            FederatedGraphs,
+            args=call.flags,
+            run=False,
+            trainer_defaults=TRAINER_DEFAULTS,
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+            parser_class=Parser,
+            parser_kwargs={**call.about, "default_config_files": defaults},
+        )
+        self.model.config = record(self.settings, self.model.method)
+        extra = {"verbose": False} if call.command == "test" else {}
+        getattr(self.trainer, call.command)(
+            self.model,
+            datamodule=self.datamodule,
+            ckpt_path=call.ckpt_path,
+            weights_only=True,
+            **extra,
+        )
+
+    def add_default_arguments_to_parser(self, parser: Any) -> None:
+        parser.add_argument(
+            "--ckpt_path",
+            type=str | None,
+            help="The checkpoint to resume from or to apply. Its settings become the defaults.",
+        )
+        parser.add_argument(
+            "--import_from",
+            type=list[str],
+            default=[],
+            help="A folder with your own classes, other than the working one and the config's.",
+        )
+        parser.add_argument(
+            "--save_embeddings",
+            type=bool,
+            default=False,
+            help="Also write embeddings.npy, whose rows are those of assignments.csv.",
+        )
+
+    def add_arguments_to_parser(self, parser: Any) -> None:
+        parser.add_seed("model", "data")
+
+    def parse_arguments(self, parser: Any, args: Any) -> None:
+        command, layers, saved = self.call.command, [*self.call.configs.values()], {}
+        if self.call.ckpt_path:
+            checkpoint = read_checkpoint(self.call.ckpt_path)
+            saved = checkpoint["config"]
+            import_from(saved.get("import_from", []))
+            layers.insert(0, for_prediction(checkpoint) if command == "predict" else saved)
+        self.config = parser.parse_over(stack(*layers), args)
+        require(
+            self.call.ckpt_path or command == "fit",
+            f"fedgraph {command} needs --ckpt_path: the checkpoints/last.ckpt of a run.",
+        )
+        if saved:
+            drop_repeated_additions(self.config.model, saved["model"])
+        self.settings = parser.plain(self.config)
+        if saved:
+            self._check_against(resolve(saved))
+
+    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        return build_trainer(vars(self.config_init.trainer), Results(self.config.save_embeddings))
+
+    def _check_against(self, saved: Config) -> None:
+        """Refuse what the checkpoint has settled. Name what is unused, and record what was used."""
+        trains = self.call.command == "fit"
+        unused = [("model", key) for key in check_changes(saved, self.settings, trains)]
+        for key in () if trains else TRAINING_FLAGS:
+            if self.settings["trainer"][key] != saved["trainer"].get(key):
+                unused.append(("trainer", key))
+        for section, key in unused:
+            print(f"--{section}.{key} is not used: {self.call.command} does not train.")
+            self.settings[section][key] = saved[section].get(key)
+
+
+def drop_repeated_additions(model: Namespace, saved: Config) -> None:
+    """A resumed command repeats its `losses+` and `server+`, which the checkpoint has already."""
+    for key in ("losses", "server"):
+        had = [component["class_path"].rpartition(".")[2] for component in saved.get(key, [])]
+        added = [component.class_path.rpartition(".")[2] for component in model[key][len(had) :]]
+        if added and had[-len(added) :] == added:
+            model[key] = model[key][: -2 * len(added)] + model[key][len(had) :]

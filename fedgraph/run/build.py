@@ -1,0 +1,155 @@
+"""Spell a config out, and build the objects that it names."""
+
+import inspect
+import json
+import sys
+import warnings
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, NoReturn, Self
+
+import yaml
+from jsonargparse import Namespace
+from lightning import Trainer
+from lightning.pytorch.cli import LightningArgumentParser
+
+from fedgraph.data.module import FederatedGraphs
+from fedgraph.errors import FedGraphError
+from fedgraph.run.config import Config, merge, stack
+from fedgraph.run.federation import Federation
+from fedgraph.run.method import Method
+from fedgraph.run.trainer import TRAINER_DEFAULTS
+
+# The options of the commands, which a run's `config.yaml` holds too.
+COMMAND_DEFAULTS: Config = {"ckpt_path": None, "save_embeddings": False}
+NOT_RECORDED = "(not recorded)"
+
+
+class Parser(LightningArgumentParser):
+    """Reports a bad setting in a line or two, without the pages of usage."""
+
+    @classmethod
+    def for_command(cls, about: dict[str, Any]) -> Self:
+        parser = cls(**about)
+        parser.add_argument("-c", "--config", action="config", help="A YAML file of these options.")
+        return parser
+
+    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
+        if "No module named" in message:
+            message += "\nIf the class is your own, give its file's folder: --import_from DIR."
+        raise FedGraphError(message) from ex
+
+    def parse_over(self, config: Config, flags: list[str]) -> Namespace:
+        """The flags on top of the config. Another class starts from its own defaults here too."""
+        replacing = ("--model.encoder", "--model.optimizer")
+        flags = [
+            flag.replace(name, f"{name}:discard", 1) if name in replacing else flag
+            for flag in flags
+            for name in [flag.partition("=")[0]]
+        ]
+        given = ["--config", json.dumps(config, default=str, ensure_ascii=False)] if config else []
+        return self.parse_args([*given, *flags])
+
+    def plain(self, options: Namespace) -> Config:
+        """The options as plain data, with every default spelled out."""
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message="(?s).*Unable to serialize")
+            return yaml.safe_load(self.dump(options, skip_unset=False))
+
+    def add_seed(self, *linked: str) -> None:
+        self.add_argument(
+            "--seed_everything", type=int, default=0, help="The seed of the split and of training."
+        )
+        for key in linked:
+            self.link_arguments("seed_everything", f"{key}.seed")
+
+
+def resolve(*layers: Mapping[str, Any]) -> Config:
+    """The layers on their base, with every setting of the method and the data spelled out.
+
+    `trainer` holds the flags that differ from their defaults. An object, such as a loss, stays one.
+    """
+    merged, parser = stack(*layers), _parser(Federation)
+    merged.pop("import_from", None)
+    for key, default in COMMAND_DEFAULTS.items():
+        if merged.pop(key, default) != default:
+            raise FedGraphError(f"`{key}` is an option of fit, test and predict alone.")
+    config = _with_objects(parser.plain(parser.parse_object(merge(merged))), merged)
+    defaults = _parser(None).get_defaults().trainer
+    return config | {"trainer": {k: v for k, v in config["trainer"].items() if v != defaults[k]}}
+
+
+def build(config: Config, task: type = Federation) -> tuple[Any, FederatedGraphs]:
+    """The model and the data of a resolved config. `task` is `Method`, or a kind of Federation."""
+    parser = _parser(task)
+    own = merge({key: config[key] for key in ("seed_everything", "model", "data") if key in config})
+    built = parser.instantiate(parser.parse_object(own))
+    if task is not Method:
+        built.model.config = record(config, built.model.method)
+    return built.model, built.data
+
+
+def trainer_flags(config: Config) -> Config:
+    """A resolved config's `trainer`, with any callbacks, loggers and plugins built."""
+    parser = _parser(None)
+    built = parser.instantiate(parser.parse_object(merge({"trainer": config["trainer"]}))).trainer
+    return {key: built[key] for key in config["trainer"]}
+
+
+def record(config: Config, method: Method) -> Config:
+    """The config as a run folder keeps it: plain data, with the folders of the user's classes."""
+    classes = [method.client, *map(type, [method.encoder, *method.losses, *method.callbacks])]
+    folders = set()
+    for name in {own.__module__.partition(".")[0] for own in classes} - {"fedgraph", "__main__"}:
+        module = sys.modules.get(name)
+        for path in getattr(module, "__path__", None) or [getattr(module, "__file__", None)]:
+            if path and "site-packages" not in Path(path).parts:
+                folders.add(str(Path(path).absolute().parent))
+    return _described(config) | {"import_from": sorted(folders)}
+
+
+def _is_object(value: Any) -> bool:
+    return not isinstance(value, str | int | float | dict | list | tuple | Path | None)
+
+
+def _with_objects(spelled: Any, given: Any) -> Any:
+    if isinstance(spelled, dict) and isinstance(given, dict):
+        return {key: _with_objects(value, given.get(key)) for key, value in spelled.items()}
+    if isinstance(spelled, list) and isinstance(given, list):
+        return [_with_objects(*pair) for pair in zip(spelled, given, strict=True)]
+    return given if _is_object(given) else spelled
+
+
+def _described(value: Any) -> Any:
+    """Plain data. An object becomes its class, and its attributes that are named as arguments."""
+    if isinstance(value, dict):
+        return {key: _described(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_described(item) for item in value]
+    if not _is_object(value):
+        return str(value) if isinstance(value, Path) else value
+    if inspect.isclass(value) or inspect.isfunction(value):
+        return f"{value.__module__}.{value.__qualname__}"
+    arguments = {}
+    for name, parameter in inspect.signature(type(value).__init__).parameters.items():
+        if name != "self" and parameter.kind not in (
+            parameter.VAR_POSITIONAL,
+            parameter.VAR_KEYWORD,
+        ):
+            own = getattr(value, name, NOT_RECORDED)
+            arguments[name] = NOT_RECORDED if _is_object(own) else _described(own)
+    return {"class_path": _described(type(value)), "init_args": arguments}
+
+
+@cache
+def _parser(task: type | None) -> Parser:
+    """A parser of the Trainer's flags and, given a task, of the rest of a run."""
+    parser = Parser()
+    parser.add_class_arguments(Trainer, "trainer", fail_untyped=False, instantiate=False)
+    parser.set_defaults({f"trainer.{key}": value for key, value in TRAINER_DEFAULTS.items()})
+    if task:
+        parser.add_class_arguments(task, "model")
+        parser.add_class_arguments(FederatedGraphs, "data")
+        parser.add_seed("model", "data")
+    return parser

@@ -1,0 +1,108 @@
+"""Configs as plain data: find the shipped ones, read them, and lay them on top of each other."""
+
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from fedgraph.errors import FedGraphError, require
+
+Config = dict[str, Any]
+
+# A wheel carries the configs inside the package; a checkout has them beside it.
+_PACKAGE = Path(__file__).parents[1]
+SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+DEFAULT = SHIPPED / "methods" / "default.yaml"
+# The bottom of every stack of configs. It never changes.
+FIRST_DEFAULT = SHIPPED / "methods" / "default-0.1.yaml"
+PARTS = ("encoder", "losses", "server")
+
+
+def find_config(name: str | Path) -> Path:
+    """A config file by its path, or a shipped one by a name such as `fedprox` or `paper/cora`."""
+    relative = Path(str(name).removeprefix("configs/").removesuffix(".yaml") + ".yaml")
+    for path in (Path(name), SHIPPED / relative, SHIPPED / "methods" / relative):
+        if path.is_file():
+            return path
+    shipped = sorted(
+        str(path.relative_to(SHIPPED).with_suffix("")) for path in SHIPPED.glob("*/*.yaml")
+    )
+    raise FedGraphError(f"There is no config '{name}'. The shipped ones are: {', '.join(shipped)}.")
+
+
+def read_config(name: str | Path, above: tuple[Path, ...] = ()) -> Config:
+    """A config file, on top of the config that its `base` names. `above` lie on top of it."""
+    path = find_config(name)
+    require(path.resolve() not in above, f"The base of {path} leads back to itself.")
+    try:
+        config = yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError as error:
+        raise FedGraphError(f"{path} is not valid YAML: {error}") from error
+    require(isinstance(config, dict), f"{path} is not a config: it needs keys such as `model`.")
+    import_from([path.parent, *(config.get("import_from") or [])])
+    if "base" not in config:
+        return config
+    base = str(config.pop("base"))
+    beside = path.parent / base
+    return merge(
+        read_config(beside if beside.is_file() else base, (*above, path.resolve())), config
+    )
+
+
+def import_from(folders: Iterable[str | Path]) -> None:
+    """Let configs name classes in these folders' files. Installed packages still come first."""
+    sys.path += [own for folder in folders if (own := str(Path(folder).absolute())) not in sys.path]
+
+
+def stack(*layers: Mapping[str, Any]) -> Config:
+    """The layers on top of a default.
+
+    Layers that only adjust the method lie on today's default. Layers that replace one of its parts
+    lie on the first default, so that a method of one's own stays the same in every release.
+    """
+    plain = [
+        merge(read_config(own["base"]), {k: v for k, v in own.items() if k != "base"})
+        if "base" in own
+        else own
+        for own in layers
+    ]
+    models = (layer["model"] for layer in plain if isinstance(layer.get("model"), Mapping))
+    own_method = any(part in model for model in models for part in PARTS)
+    return merge(read_config(FIRST_DEFAULT if own_method else DEFAULT), *plain)
+
+
+def merge(*layers: Mapping[str, Any]) -> Config:
+    """Configs laid on top of each other.
+
+    A list replaces the one below it, and `key+` adds to it. A different `class_path` starts from
+    its own defaults, where jsonargparse would hand it the arguments of the class that it replaces.
+    """
+    merged: Config = {}
+    for key, value in (item for layer in layers for item in _copied(layer).items()):
+        below = merged.get(key.removesuffix("+"))
+        if key.endswith("+") and isinstance(below, list):
+            merged[key[:-1]] = below + (value if isinstance(value, list) else [value])
+        elif isinstance(below, dict) and isinstance(value, dict):
+            same_class = value.get("class_path") in (None, below.get("class_path"))
+            merged[key] = merge(below, value) if same_class else value
+        else:
+            merged[key] = value
+    return merged
+
+
+def flatten(config: Mapping[str, Any]) -> Config:
+    """The config under dotted keys, such as `model.num_clusters`. Lists stay whole."""
+    flat: Config = {}
+    for key, value in config.items():
+        inner = flatten(value) if isinstance(value, Mapping) else None
+        flat |= {key: value} if inner is None else {f"{key}.{k}": v for k, v in inner.items()}
+    return flat
+
+
+def _copied(value: Any) -> Any:
+    """A copy of the dictionaries and lists. Any objects in them stay the caller's own."""
+    if isinstance(value, Mapping):
+        return {str(key): _copied(item) for key, item in value.items()}
+    return [_copied(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,222 @@
+"""The federated loop as a LightningModule: one epoch is one round."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning import Callback, LightningModule
+from torch import Tensor, nn
+from torch.optim.lr_scheduler import ConstantLR
+
+from fedgraph.data.module import FederatedGraphs
+from fedgraph.data.site_data import SiteData
+from fedgraph.errors import require
+from fedgraph.nn.embedding import Embedding, require_anchors
+from fedgraph.protocol.messages import Broadcast, Tensors
+from fedgraph.protocol.runtime import Runtime
+from fedgraph.run.checkpoint import KEY, Checkpoint, SavedSite, own_part
+from fedgraph.run.config import Config
+from fedgraph.run.method import Method, StepFlags
+from fedgraph.run.signals import StopOnSignal
+from fedgraph.run.simulation import Simulation, gather
+from fedgraph.server.state import ServerState
+from fedgraph.site import Site
+
+
+class Federation(LightningModule):
+    """A federated clustering method, for a Trainer to drive. It takes the arguments of `Method`."""
+
+    _site_class = Site
+    _needs_anchors = True
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+        # Clients stay outside the module tree, or DDP would average different sites' gradients.
+        self.method = Method(*args, **kwargs)
+        self.server = self.method.make_server()
+        self.step_flags = StepFlags()
+        self.sites: list[Site] = []
+        self.remote: Runtime | None = None
+        self.config: Config = {}
+        self.final: ServerState | None = None
+        self._frozen = ""
+        # The only parameter. One step on it per round makes `global_step` count rounds.
+        self.clock = nn.Parameter(torch.zeros(()))
+
+    @property
+    def state(self) -> ServerState:
+        """The final model once there is one, and until then the latest round's."""
+        return self.final or self.server.state
+
+    @property
+    def anchors(self) -> Tensor:
+        return require_anchors(self.state.anchors)
+
+    @property
+    def data(self) -> FederatedGraphs:
+        return self.trainer.datamodule  # type: ignore[attr-defined]
+
+    def make_site(
+        self, data: SiteData, device: torch.device, upload_log: Path | None = None
+    ) -> Site:
+        """A site that runs this method."""
+        make_client = partial(self.method.make_client, device=device, flags=self.step_flags)
+        limits = (self.server.statistics, self.server.settings.min_group_size)
+        return self._site_class(data, make_client, *limits, device, upload_log)
+
+    def model_for(self, site: Site) -> Broadcast:
+        """The model in `state`, as a site receives it."""
+        return self.server.broadcast(site.name, self.state)
+
+    def embed(self, site: Site) -> Embedding:
+        """A site's nodes under the model in `state`."""
+        return site.embed(self.model_for(site))
+
+    def gather(self, work: Callable[[], list[Any]]) -> list[Any]:
+        """Join the lists that `work` returns in each process."""
+        return gather(work, self.trainer.strategy.root_device)
+
+    def finish(self) -> ServerState:
+        """The final model, which is made on the first call after training."""
+        if self.final is None:
+            self._warn_of_lost_training()
+            self.final = self.server.finish()
+        return self.final
+
+    def checkpoint(self) -> Checkpoint:
+        """The run as it stands. Under DDP, every process must call this."""
+        state = self.server.state
+
+        def saved(site: Site) -> tuple[str, str, dict[str, Any] | None]:
+            return site.name, self._fingerprint(site), site.snapshot(state.weights)
+
+        everyone = self.gather(lambda: [saved(site) for site in self.sites])
+        sites = {name: SavedSite(*rest) for name, *rest in everyone}
+        # Only the flags that shape the model: the others belong to one machine, or to one command.
+        flags = {key: value for key, value in vars(self.step_flags).items() if value is not None}
+        trainer = {"max_epochs": self.trainer.max_epochs} | flags
+        keys = ("seed_everything", "import_from", "model", "data")
+        config = {key: self.config[key] for key in keys if key in self.config}
+        config = config and config | {"trainer": trainer}
+        return Checkpoint(config, self._frozen, state, self.final, sites)
+
+    def setup(self, stage: str) -> None:
+        trainer, device = self.trainer, self.trainer.strategy.root_device
+        algorithm = trainer.gradient_clip_algorithm and trainer.gradient_clip_algorithm.value
+        self.step_flags = StepFlags(trainer.precision, trainer.gradient_clip_val, algorithm)
+        if stage == "fit":
+            self.method.check_needs(trains=trainer.max_epochs != 0, clusters=self._needs_anchors)
+        self.server.settings = replace(self.server.settings, hash_width=self.data.hash_width)
+        if self.remote:
+            self.server.connect(self.remote)
+            return
+        # Gathered, so that bad input in one process stops them all.
+        self.gather(lambda: [len(self.data.load(self.global_rank, trainer.world_size))])
+        uploads = Path(trainer.log_dir or ".", "uploads") if self.method.log_uploads else None
+        self.sites = [
+            self.make_site(data, device, uploads and uploads / f"{data.name}.jsonl")
+            for data in self.data.sites
+        ]
+        self.server.connect(Simulation(self.sites, self.data.names, device))
+
+    def configure_callbacks(self) -> Callback:
+        return StopOnSignal()
+
+    def configure_optimizers(self) -> Any:
+        # It steps the clock only. The idle scheduler tells LearningRateMonitor what to call the
+        # rate, which `_show_the_sites_rate` sets.
+        clock = torch.optim.SGD([self.clock])
+        theirs = self.method.optimizer([nn.Parameter(torch.zeros(1, 1))])
+        clock.param_groups[0]["lr"] = theirs.param_groups[0]["lr"]
+        idle = {"scheduler": ConstantLR(clock, 1.0), "name": f"lr-{type(theirs).__name__}"}
+        return {"optimizer": clock, "lr_scheduler": idle}
+
+    def on_fit_start(self) -> None:
+        self.final = None
+        if not self.server.state.history:
+            self.server.set_up(self._starting_model)
+        if self._needs_anchors:
+            require_anchors(self.state.anchors)  # Say so before the rounds, and not after them.
+        self._show_the_sites_rate()
+
+    def training_step(self, batch: Any) -> Tensor:
+        # Lightning autocasts the whole step; only the clients' local steps may be.
+        with torch.autocast(self.device.type, enabled=False):
+            self.server.run_round()
+        self._show_the_sites_rate()
+        self.log_dict(self.server.state.history[-1], logger=False, batch_size=1)
+        return self.clock * 0
+
+    def on_fit_end(self) -> None:
+        self.finish()
+
+    def test_step(self, batch: Any) -> None:
+        self.predict_step(batch)
+
+    def predict_step(self, batch: Any) -> dict[str, Tensor]:
+        """The clusters of this process's sites."""
+        with torch.autocast(self.device.type, enabled=False):
+            self.gather(lambda: [len(self.embed(site).clusters) for site in self.sites])
+            return {site.name: self.embed(site).clusters for site in self.sites}
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint[KEY] = self.checkpoint().to_plain()
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        saved = Checkpoint.from_plain(own_part(checkpoint))
+        # The clock's hold only a rate, and today's applies.
+        checkpoint["optimizer_states"] = checkpoint["lr_schedulers"] = []
+        self.server.state, self.final, self._frozen = saved.server, saved.final, saved.frozen
+        if self.trainer.state.fn == "fit":
+            self._check_resumable(saved)
+        sites = {site.name: site for site in self.sites}
+        for warning in self.gather(lambda: saved.restore(self.method, sites)):
+            self.state.warnings["private"] = warning
+
+    def _check_resumable(self, saved: Checkpoint) -> None:
+        rounds, done = self.trainer.max_epochs, saved.server.round
+        require(
+            rounds in (None, -1) or done <= (rounds or 0),
+            f"The checkpoint is at round {done}, past --trainer.max_epochs {rounds}.",
+        )
+        if self.remote:
+            return
+        found = dict(
+            self.gather(lambda: [(own.name, self._fingerprint(own)) for own in self.sites])
+        )
+        stored = {name: site.fingerprint for name, site in saved.sites.items()}
+        changed = sorted(name for name in stored | found if stored.get(name) != found.get(name))
+        require(
+            not changed,
+            f"The checkpoint comes from other data or another split: {', '.join(changed[:5])} "
+            "differ. Resume with the same data, or use predict to assign new data.",
+        )
+
+    def _fingerprint(self, site: Site) -> str:
+        return site.prepare(self.server.broadcast(site.name)).fingerprint
+
+    def _starting_model(self, in_channels: int, num_clusters: int) -> tuple[Tensors, int]:
+        client = self.method.make_client(in_channels, num_clusters)
+        self._frozen = client.frozen_fingerprint()
+        return client.weights(), client.encoder.width
+
+    def _show_the_sites_rate(self) -> None:
+        """A client may choose its own rate, or change it."""
+        for site in self.sites[:1]:
+            site.prepare(self.model_for(site))
+            if theirs := site.client.optimizer:
+                self.trainer.optimizers[0].param_groups[0]["lr"] = theirs.param_groups[0]["lr"]
+
+    def _warn_of_lost_training(self) -> None:
+        state, method = self.server.state, self.method
+        trained = state.round and method.local_steps and any(own.weight for own in method.losses)
+        if trained and state.weights and not state.site_weights:
+            start = self._starting_model(*self.server.model_sizes)[0]
+            if all(torch.equal(start[name], value) for name, value in state.weights.items()):
+                state.warnings["untrained"] = (
+                    "The rounds left the shared weights as they started. Check the learning rate, "
+                    "and that model.server has a step such as FedAvg."
+                )

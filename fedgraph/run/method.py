@@ -1,0 +1,173 @@
+"""A method as a plain object: it checks its parts, and builds servers, clients and sites."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+
+from fedgraph.data.site_data import SiteData
+from fedgraph.errors import require
+from fedgraph.losses.base import Loss
+from fedgraph.nn.encoders import Encoder
+from fedgraph.protocol.needs import AGGREGATION, ANCHORS, CENTRING, LOCAL_STEPS, Need
+from fedgraph.seeding import seeded
+from fedgraph.server.callback import ServerCallback
+from fedgraph.server.closing.summary import Summary
+from fedgraph.server.server import Server
+from fedgraph.server.state import Settings
+from fedgraph.site.client import Client, loss_names
+from fedgraph.site.site import Site
+
+CPU = torch.device("cpu")
+HALF_TYPES = {"32-true": None, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
+CLIPPERS = {"norm": torch.nn.utils.clip_grad_norm_, "value": torch.nn.utils.clip_grad_value_}
+
+
+@dataclass(frozen=True)
+class StepFlags:
+    """The Trainer flags that act on a site's local steps, under the Trainer's names."""
+
+    precision: str = "32-true"
+    gradient_clip_val: float | None = None
+    gradient_clip_algorithm: str | None = None
+
+    def __post_init__(self) -> None:
+        choices = " or ".join(HALF_TYPES)
+        require(self.precision in HALF_TYPES, f"--trainer.precision must be {choices}.")
+        require((self.gradient_clip_val or 0) >= 0, "--trainer.gradient_clip_val must be positive.")
+
+    def clip(self, parameters: Iterable[Tensor]) -> None:
+        CLIPPERS[self.gradient_clip_algorithm or "norm"](parameters, self.gradient_clip_val)  # type: ignore[operator]
+
+
+class Method:
+    """A federated clustering method: an encoder, its losses and the server's callbacks.
+
+    Args:
+        encoder: Turns a site's graph into embeddings.
+        losses: The terms of each site's objective.
+        server: The server's steps, in the order in which they run.
+        optimizer: Each site's optimiser.
+        local_steps: Optimiser steps at each site in a round.
+        batch_size: Nodes in a step; null takes all of a site's nodes.
+        num_clusters: The number of communities, if you know it.
+        min_clusters: The fewest communities to consider.
+        max_clusters: The most communities to consider.
+        center_per_site: Remove each site's own mean from its features. Use it when sites share
+            communities but measure features differently.
+        min_group_size: The fewest nodes that an uploaded centroid or per-cluster sum may cover.
+        participation: The share of the sites that train in each round.
+        late_share: The chance that a site's update arrives a round late, to simulate slow sites.
+        quorum: The share of the asked sites that must answer, or the run saves and stops.
+        secure_aggregation: Let the server see only totals. A simulation checks that the method
+            needs no more; a deployment also masks the uploads.
+        log_uploads: Write a log of each site's uploads to uploads/SITE.jsonl in the run folder.
+        seed: The seed of all draws in set-up and training.
+        client: The class of each site's LightningModule.
+    """
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        losses: list[Loss],
+        server: list[ServerCallback],
+        optimizer: Callable[[Iterable], Optimizer],
+        local_steps: int = 4,
+        batch_size: int | None = 128,
+        num_clusters: int | None = None,
+        min_clusters: int = 2,
+        max_clusters: int = 64,
+        center_per_site: bool = False,
+        min_group_size: int = 5,
+        participation: float = 1.0,
+        late_share: float = 0.0,
+        quorum: float = 0.5,
+        secure_aggregation: bool = False,
+        log_uploads: bool = False,
+        seed: int = 0,
+        client: type[Client] = Client,
+    ) -> None:
+        require(local_steps >= 0, "--model.local_steps must not be negative.")
+        require(batch_size is None or batch_size > 0, "--model.batch_size must be at least 1.")
+        self.encoder, self.losses, self.optimizer, self.client = encoder, losses, optimizer, client
+        self.local_steps, self.batch_size, self.log_uploads = local_steps, batch_size, log_uploads
+        self.callbacks = [*server, Summary(by_site=not secure_aggregation)]
+        self.settings = Settings(
+            num_clusters=num_clusters,
+            min_clusters=min_clusters,
+            max_clusters=max_clusters,
+            center_per_site=center_per_site,
+            min_group_size=min_group_size,
+            participation=participation,
+            late_share=late_share,
+            quorum=quorum,
+            secure_aggregation=secure_aggregation,
+            seed=seed,
+        )
+
+    def check_needs(self, trains: bool, clusters: bool = True) -> None:
+        """Refuse a method in which a component lacks what it needs, or runs before it."""
+        for position, step in enumerate(self.callbacks):
+            for later in self.callbacks[position + 1 :]:
+                provided = {need for own in self.callbacks[:position] for need in own.provides}
+                require(
+                    not (set(step.after) - provided) & set(later.provides),
+                    f"{type(step).__name__} must follow {type(later).__name__} in model.server.",
+                )
+        parts: list[Encoder | Loss | ServerCallback] = [self.encoder, *self.losses, *self.callbacks]
+        wanted: list[tuple[str, Need]] = [(type(p).__name__, n) for p in parts for n in p.needs]
+        if clusters:
+            wanted.append(("There are no anchors. Clustering", ANCHORS))
+        if trains and self.losses and self.local_steps:
+            wanted.append(("Training", AGGREGATION))
+        if self.settings.center_per_site:
+            wanted.append(("--model.center_per_site", CENTRING))
+        met = {need for step in self.callbacks for need in step.provides}
+        if not all(map(_says_what_it_provides, self.callbacks)):
+            met |= {need for _, need in wanted} - {LOCAL_STEPS}
+        if self.local_steps:
+            met.add(LOCAL_STEPS)
+        unmet = {need: who for who, need in reversed(wanted) if need not in met}
+        problems = (f"{who} needs {need.name}: {need.remedy}." for need, who in unmet.items())
+        require(not unmet, " ".join(problems))
+
+    def make_server(self) -> Server:
+        return Server(self.callbacks, self.settings, loss_names(self.losses))
+
+    def make_client(
+        self,
+        in_channels: int,
+        num_clusters: int,
+        device: torch.device = CPU,
+        flags: StepFlags = StepFlags(),
+    ) -> Client:
+        parts = (self.encoder, self.losses, self.optimizer)
+        sizes = (in_channels, num_clusters, self.local_steps, self.batch_size)
+        steps = (
+            HALF_TYPES[flags.precision],
+            device,
+            flags.clip if flags.gradient_clip_val else None,
+        )
+        # The same seed everywhere, so that parameters which stay private start alike too.
+        with seeded(device, self.settings.seed, "weights"), torch.inference_mode(False):
+            return self.client(*(*parts, *sizes, *steps))
+
+    def make_site(
+        self,
+        data: SiteData,
+        device: torch.device = CPU,
+        upload_log: Path | None = None,
+        flags: StepFlags = StepFlags(),
+    ) -> Site:
+        make_client = partial(self.make_client, device=device, flags=flags)
+        statistics = self.make_server().statistics
+        return Site(data, make_client, statistics, self.settings.min_group_size, device, upload_log)
+
+
+def _says_what_it_provides(step: ServerCallback) -> bool:
+    """A user's callback need not. It might provide anything, so the run itself must tell."""
+    return type(step).__module__.startswith("fedgraph.") or "provides" in vars(type(step))

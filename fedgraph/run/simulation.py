@@ -1,0 +1,61 @@
+"""The runtime that holds all sites on one machine or cluster, spread over Lightning's processes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+
+from fedgraph.errors import FedGraphError
+from fedgraph.protocol.messages import Broadcast, Update, pack, unpack
+from fedgraph.protocol.runtime import Expected
+from fedgraph.site import Site
+
+T = TypeVar("T")
+
+
+class Simulation:
+    """Each process answers for its own sites, then all of them see every update.
+
+    So every process runs the same server on the same messages, and they stay in step.
+    """
+
+    def __init__(self, sites: Sequence[Site], names: list[str], device: torch.device) -> None:
+        self.sites, self.names, self.device = sites, names, device
+
+    def site_names(self) -> list[str]:
+        return self.names
+
+    def exchange(self, broadcasts: Mapping[str, Broadcast], expected: Expected) -> list[Update]:
+        def answer() -> list[dict[str, Any]]:
+            asked = (site for site in self.sites if site.name in broadcasts)
+            return [vars(site.answer(broadcasts[site.name])) for site in asked]
+
+        return [Update(**fields) for fields in gather(answer, self.device)]
+
+
+def gather(work: Callable[[], list[T]], device: torch.device) -> list[T]:
+    """Run `work` in every process, and join the lists of plain data that it returns.
+
+    A refusal in one process is raised in all, since the others would wait for it for ever.
+    """
+    if not (dist.is_available() and dist.is_initialized()):
+        return work()
+    try:
+        outcome: list[T] | str = work()
+    except FedGraphError as error:
+        outcome = str(error)
+    payload = torch.frombuffer(bytearray(pack(outcome)), dtype=torch.uint8).to(device)
+    lengths = [torch.tensor([0], device=device) for _ in range(dist.get_world_size())]
+    dist.all_gather(lengths, torch.tensor([len(payload)], device=device))
+    padded = torch.nn.functional.pad(payload, (0, int(max(lengths)) - len(payload)))
+    payloads = [torch.empty_like(padded) for _ in lengths]
+    dist.all_gather(payloads, padded)
+
+    joined: list[T] = []
+    for received, length in zip(payloads, lengths, strict=True):
+        outcome = unpack(received[: int(length)].cpu().numpy().tobytes())
+        if isinstance(outcome, str):
+            raise FedGraphError(outcome)
+        joined += outcome
+    return joined

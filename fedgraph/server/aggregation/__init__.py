@@ -1,0 +1,1 @@
+"""Callbacks that combine what the sites learned in a round."""

@@ -1,0 +1,1 @@
+"""Callbacks that start, move and merge the anchors."""

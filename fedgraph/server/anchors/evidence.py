@@ -1,0 +1,162 @@
+"""Choose the number of clusters by how well the features alone predict the edges."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from fedgraph.errors import require
+from fedgraph.nn.kmeans import group_sums
+from fedgraph.protocol.messages import Broadcast, Tensors
+from fedgraph.protocol.needs import ANCHORS
+from fedgraph.protocol.statistic import Shapes, Statistic
+from fedgraph.server.anchors.candidates import CandidateSums, SlotSums, group_anchors, over_complete
+from fedgraph.server.callback import ServerCallback
+from fedgraph.server.server import Server
+from fedgraph.server.state import Record
+from fedgraph.site import Site
+
+EDGE_SAMPLE_SIZE = 20_000
+# Neighbouring counts differ by little more than noise. So a choice this near the bound is at it,
+# unless the evidence at the bound has fallen below this share of the chosen count's.
+NEAR_BOUND, STILL_HIGH = 0.7, 0.93
+
+
+@dataclass(frozen=True)
+class Evidence(Record):
+    """The latest choice of count: its round, and each candidate's agreement and chance."""
+
+    key = "evidence"
+
+    round: int
+    counts: list[int]
+    agree: list[float]
+    chance: list[float]
+    chosen: int
+
+    def at_bound(self, bound: int) -> bool:
+        """Whether a higher bound might well have given a higher count."""
+        curve = torch.tensor(self.agree) - torch.tensor(self.chance)
+        chosen = curve[self.counts.index(self.chosen)]
+        return self.chosen >= NEAR_BOUND * bound and bool(curve[-1] >= STILL_HIGH * chosen)
+
+
+class EdgeAgreement(Statistic):
+    """For every candidate count, the weight of edges within clusters and each cluster's volume.
+
+    Nodes are assigned by their unfiltered view: the filter would make any neighbours agree.
+    """
+
+    def compute(self, site: Site, request: Tensors) -> Tensors:
+        sources, targets, weights = site.sample_edges(EDGE_SAMPLE_SIZE)
+        nodes, ends = torch.stack([sources, targets]).unique(return_inverse=True)
+        degree = group_sums(weights.repeat(2), ends.flatten(), len(nodes)).unsqueeze(1)
+        z = site.encoder.unfiltered(site.graph, nodes)
+        within, volumes = [], []
+        for anchors in request["anchors"].split(request["sizes"].tolist()):
+            clusters = (z @ torch.nn.functional.normalize(anchors).T).argmax(1)
+            within.append(weights @ (clusters[ends[0]] == clusters[ends[1]]).float())
+            volumes.append(site.group_sums(degree, clusters, len(anchors))[0].flatten())
+        return {
+            "within": torch.stack(within),
+            "volumes": torch.cat(volumes),
+            "total": weights.sum(),
+        }
+
+    def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
+        return {
+            "within": (len(request["sizes"]),),
+            "volumes": (len(request["anchors"]),),
+            "total": (),
+        }
+
+
+def chance_agreement(volumes: Tensor, total_weight: Tensor) -> Tensor:
+    """The sum of squared degree shares. Volume that sites withheld is spread evenly."""
+    shares = volumes / (2 * total_weight)
+    return (shares + (1 - shares.sum()) / len(shares)).square().sum()
+
+
+def choose(agree: Tensor, chance: Tensor, plateau: float) -> int:
+    """The index of the best of candidates that are ordered by count.
+
+    From the first whose `agree - chance` nears the peak, take the best `agree - chance / 2`.
+    """
+    evidence = agree - chance
+    first = int((evidence >= evidence.max() - (1 - plateau) * evidence.max().abs()).nonzero()[0])
+    return first + int((agree - chance / 2)[first:].argmax())
+
+
+class EvidenceMerging(ServerCallback):
+    """Build over-complete anchors, and merge them to the count that the edges support.
+
+    Args:
+        reselect_at: The rounds that begin with a new choice. The first choice is part of set-up.
+        num_anchors: The size of the over-complete set; it grows to twice the largest count.
+        refine_steps: Lloyd steps on each candidate before it is scored.
+        plateau: The share of the peak evidence that a count must reach.
+    """
+
+    on_demand = (SlotSums(), CandidateSums(), EdgeAgreement())
+    provides = (ANCHORS,)
+    adjustable = ("reselect_at",)
+
+    def __init__(
+        self,
+        reselect_at: Sequence[int] = (25,),
+        num_anchors: int = 128,
+        refine_steps: int = 3,
+        plateau: float = 0.98,
+    ) -> None:
+        require(0 < plateau <= 1, f"plateau must be above 0 and at most 1, not {plateau}.")
+        self.reselect_at, self.num_anchors = reselect_at, num_anchors
+        self.refine_steps, self.plateau = refine_steps, plateau
+
+    def on_setup(self, server: Server) -> None:
+        self._select(server)
+
+    def on_round_start(self, server: Server) -> None:
+        if server.state.round in self.reselect_at:
+            self._select(server)
+
+    def _select(self, server: Server) -> None:
+        settings, state = server.settings, server.state
+        given = settings.num_clusters or state.space.count
+        low, high = given or settings.min_clusters, given or settings.max_clusters
+        anchors, weights = over_complete(server, max(self.num_anchors, 2 * high))
+        sizes = list(range(min(low, len(anchors)), min(high, len(anchors)) + 1))
+        candidates = group_anchors(server, anchors, weights, sizes, self.refine_steps)
+        evidence = self._weigh(server, candidates) if len(candidates) > 1 else None
+        best = sizes.index(evidence.chosen) if evidence else 0
+        state.anchors = candidates[best]
+
+        state.warnings.pop("count", None)
+        too_few_nodes = weights.mean() < 4 * settings.min_group_size
+        if len(anchors) < low or (too_few_nodes and sizes[best] == len(anchors) < high):
+            state.warnings["count"] = (
+                f"The sites offered only {len(anchors)} distinct groups of at least "
+                f"{settings.min_group_size} nodes (--model.min_group_size), which bounds the count."
+            )
+        elif evidence and evidence.at_bound(high):
+            state.warnings["count"] = (
+                f"The count is at its bound, max_clusters = {high}: there may be more communities. "
+                "Raise --model.max_clusters."
+            )
+
+    def _weigh(self, server: Server, candidates: list[Tensor]) -> Evidence:
+        sizes = [len(candidate) for candidate in candidates]
+        request = {"anchors": torch.cat(candidates), "sizes": torch.tensor(sizes)}
+        totals = server.exchange(EdgeAgreement(), **request)
+        total = totals["total"]
+        require(
+            total > 0,
+            "No site has an edge, so there is no evidence for a number of communities. "
+            "Give one with --model.num_clusters.",
+        )
+        agree = totals["within"] / total
+        chance = torch.stack([chance_agreement(v, total) for v in totals["volumes"].split(sizes)])
+        chosen = sizes[choose(agree, chance, self.plateau)]
+        evidence = Evidence(server.state.round, sizes, agree.tolist(), chance.tolist(), chosen)
+        evidence.write(server.state)
+        return evidence

@@ -1,0 +1,1 @@
+"""What ends every run: the description of the clusters, and the tests of what they mean."""

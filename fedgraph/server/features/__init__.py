@@ -1,0 +1,1 @@
+"""Callbacks that settle the feature space."""

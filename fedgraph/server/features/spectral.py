@@ -1,0 +1,115 @@
+"""Find the principal directions of the filtered features, from sums alone."""
+
+import torch
+from torch import Tensor
+
+from fedgraph.errors import require
+from fedgraph.nn.filter import low_pass
+from fedgraph.nn.sparse import matmul, transposed_matmul
+from fedgraph.protocol.messages import Broadcast, Tensors
+from fedgraph.protocol.needs import CENTRING, PROJECTION, SCALING
+from fedgraph.protocol.statistic import Shapes, Statistic
+from fedgraph.server.callback import ServerCallback
+from fedgraph.server.server import Server
+from fedgraph.site import Site
+from fedgraph.space import Projection
+from fedgraph.space.projection import project_views
+
+
+class SubspaceStep(Statistic):
+    """The covariance of the filtered features times a basis, to find their principal directions."""
+
+    def compute(self, site: Site, request: Tensors) -> Tensors:
+        graph, (alpha, depth) = site.scaled, request["filter"].tolist()
+        projected = matmul(graph.x, request["basis"])
+        if request["per_site"]:
+            projected -= projected.mean(0)
+        # H = S P X is never formed; S gives the rows of H V length 1.
+        h = low_pass(graph, projected, alpha, int(depth))
+        scale = h.norm(dim=1, keepdim=True).reciprocal().nan_to_num(posinf=0.0)
+        h *= scale
+        back = low_pass(graph, torch.cat([h * scale, scale], dim=1), alpha, int(depth))
+        if request["per_site"]:
+            back -= back.mean(0)
+        product = transposed_matmul(graph.x, back)
+        return {
+            "product": product[:, :-1],
+            "feature_sums": product[:, -1],
+            "nodes": torch.tensor(graph.num_nodes),
+        }
+
+    def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
+        shape = tuple(request["basis"].shape)
+        return {"product": shape, "feature_sums": shape[:1], "nodes": ()}
+
+
+class ViewSums(Statistic):
+    """The sums of both views and the filtered one's outer products, to centre and order them."""
+
+    def compute(self, site: Site, request: Tensors) -> Tensors:
+        x, smoothed = project_views(
+            site.scaled, request["basis"], request["filter"], bool(request["per_site"])
+        )
+        return {
+            "sums": torch.stack([x.sum(0), smoothed.sum(0)]),
+            "outer": smoothed.T @ smoothed,
+            "nodes": torch.tensor(len(x)),
+        }
+
+    def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
+        rank = request["basis"].shape[1]
+        return {"sums": (2, rank), "outer": (rank, rank), "nodes": ()}
+
+
+def principal_axes(outer: Tensor, mean: Tensor, nodes: Tensor) -> Tensor:
+    """The eigenvectors of a covariance as columns, largest first, each with a fixed sign."""
+    axes = torch.linalg.eigh(outer / nodes - mean.outer(mean)).eigenvectors.flip(1)
+    return axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()
+
+
+class SpectralStart(ServerCallback):
+    """Have sites filter their features once, and keep both views in the principal directions.
+
+    Args:
+        rank: How many directions to keep, at most the number of features.
+        steps: Steps of subspace iteration, one exchange each.
+        alpha: The smoothing strength of the filter (Eq. 1).
+        depth: The number of hops of the filter.
+    """
+
+    on_demand = (SubspaceStep(), ViewSums())
+    provides = (PROJECTION, CENTRING)
+    after = (SCALING,)
+
+    def __init__(
+        self,
+        rank: int = 128,
+        steps: int = 4,
+        alpha: float = 10.0,
+        depth: int = 4,
+    ) -> None:
+        require(rank > 0 and alpha > 0, "SpectralStart needs a positive rank and alpha.")
+        self.rank, self.steps = rank, steps
+        self.filter = torch.tensor([alpha, depth])
+
+    def on_prepare(self, server: Server) -> None:
+        width = server.state.space.up_to_mixing().width(server.schema.width)
+        per_site = server.settings.center_per_site
+        common = {"filter": self.filter, "per_site": torch.tensor(per_site)}
+        basis = torch.eye(width) if width <= self.rank else self._subspace(server, width, common)
+        totals = server.exchange(ViewSums(), basis=basis, **common)
+        means = totals["sums"] / totals["nodes"]
+        axes = principal_axes(totals["outer"], means[1], totals["nodes"])
+        rotated = Projection(basis @ axes.float(), self.filter, (means @ axes).float(), per_site)
+        server.state.space = server.state.space.with_stage(rotated)
+
+    def _subspace(self, server: Server, width: int, common: Tensors) -> Tensor:
+        basis = torch.linalg.qr(
+            torch.randn(width, self.rank, generator=server.generator("basis"))
+        ).Q
+        for _ in range(self.steps):
+            totals = server.exchange(SubspaceStep(), basis=basis.contiguous(), **common)
+            sums = totals["feature_sums"]
+            centred = totals["product"] - sums.outer(sums @ basis.double()) / totals["nodes"]
+            basis = torch.linalg.qr(centred).Q.float()
+        return basis.contiguous()

@@ -1,0 +1,248 @@
+"""The server: set-up, rounds and the finish, over any runtime."""
+
+import logging
+import math
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy, deepcopy
+from dataclasses import replace
+
+import torch
+
+from fedgraph.data.schema import Schema
+from fedgraph.errors import RunStopped, require
+from fedgraph.nn.embedding import require_anchors
+from fedgraph.protocol.messages import Broadcast, Tensors, Totals, count_bytes, tensor_to_json
+from fedgraph.protocol.runtime import Runtime, fault
+from fedgraph.protocol.statistic import Statistic, check_names
+from fedgraph.seeding import make_generator
+from fedgraph.server.builtin import Columns, LossTotals, is_open
+from fedgraph.server.callback import ServerCallback
+from fedgraph.server.state import ServerState, Settings
+from fedgraph.space import FeatureSpace
+
+log = logging.getLogger("fedgraph")
+
+Requests = Mapping[Statistic, Tensors]
+
+
+class Server:
+    """Runs the callbacks, and is all that they see: `state`, `settings` and `exchange`.
+
+    Args:
+        callbacks: The method's server steps, in order.
+        settings: The choices that hold for any method.
+        loss_names: The names under which sites report their losses.
+    """
+
+    runtime: Runtime
+
+    def __init__(
+        self, callbacks: Sequence[ServerCallback], settings: Settings, loss_names: list[str]
+    ) -> None:
+        self.callbacks, self.settings = callbacks, settings
+        self.state = ServerState()
+        self._losses = LossTotals(loss_names)
+        self._each_round = [self._losses, *(s for step in self.callbacks for s in step.each_round)]
+        self._space_held: dict[str, FeatureSpace] = {}
+        check_names(self.statistics)
+        single = [s.name for s in self.statistics if not (s.additive or is_open([s.name]))]
+        require(
+            not (settings.secure_aggregation and single),
+            f"This method needs each site's own upload ({', '.join(single)}), so it cannot run "
+            "with --model.secure_aggregation.",
+        )
+
+    @property
+    def statistics(self) -> list[Statistic]:
+        """Everything that this server may ask of a site."""
+        on_demand = [statistic for step in self.callbacks for statistic in step.on_demand]
+        return [Columns(), *self._each_round, *on_demand]
+
+    @property
+    def anchors(self) -> torch.Tensor:
+        return require_anchors(self.state.anchors)
+
+    @property
+    def sites(self) -> list[str]:
+        """The sites that upload."""
+        return [name for name in self.runtime.site_names() if name not in self.state.too_small]
+
+    @property
+    def schema(self) -> Schema:
+        """The agreed feature columns."""
+        return Schema.from_json(self.state.schema)
+
+    @property
+    def model_sizes(self) -> tuple[int, int]:
+        """The numbers of features and of clusters that the model is built for."""
+        return self.state.space.width(self.schema.width), self.state.space.count
+
+    def connect(self, runtime: Runtime) -> None:
+        self.runtime, self._space_held = runtime, {}
+
+    def set_up(self, starting_model: Callable[[int, int], tuple[Tensors, int]]) -> None:
+        """Agree on columns, settle the feature space, and start the weights and the anchors.
+
+        Args:
+            starting_model: Gives the first weights and the embedding width, for the numbers of
+                features and of clusters.
+        """
+        columns = self.exchange(Columns(), hash_width=torch.tensor(self.settings.hash_width))
+        self.state.schema = tensor_to_json(columns["schema"])
+        self._start(starting_model)
+        self._record({})
+
+    def probe(self, callbacks: Sequence[ServerCallback]) -> ServerState:
+        """Set other callbacks up on scratch state, and return it. Only warnings and costs remain.
+
+        There is no model yet, so their feature space must end in a stage with a fixed encoder.
+        """
+        nested = copy(self)
+        nested.callbacks = callbacks
+        nested.state = replace(self.state, space=FeatureSpace(), shared={}, memory={})
+        nested._start(lambda width, _: ({}, nested.state.space.encoder().width))  # type: ignore[union-attr]
+        self.state.bytes_up, self.state.bytes_down = nested.state.bytes_up, nested.state.bytes_down
+        return nested.state
+
+    def run_round(self) -> None:
+        """One round: broadcast, local training, gather, then the server callbacks."""
+        self.state.round += 1
+        for callback in self.callbacks:
+            callback.on_round_start(self)
+        sites, late_sites = self._draw_participants()
+        requests: Requests = {statistic: {} for statistic in self._each_round}
+        replies = self._gather(sites, requests, train=True)
+        totals = _combine(self._arrivals(replies, late_sites), requests)
+        for callback in self.callbacks:
+            callback.on_round_end(self, totals)
+        losses = totals[self._losses.name]
+        means = zip(self._losses.names, (losses["sums"] / losses["nodes"]).tolist(), strict=True)
+        self._record({f"loss/{name}": mean for name, mean in means})
+
+    def finish(self) -> ServerState:
+        """The final model, delivered to the sites. `state` stays as the last round left it."""
+        resumable, self.state = self.state, deepcopy(self.state)
+        self.state.space = resumable.space  # The same object, so that it is not sent again.
+        try:
+            for callback in self.callbacks:
+                callback.on_finish(self)
+            self._gather(self.runtime.site_names(), {}, deliver=True)
+            return self.state
+        finally:
+            self.state = resumable
+
+    def exchange(self, statistic: Statistic, **request: torch.Tensor) -> Tensors:
+        """Ask every site for a statistic now, and return the combined replies."""
+        requests = {statistic: request}
+        return _combine(self._gather(self.sites, requests), requests)[statistic.name]
+
+    def generator(self, purpose: str) -> torch.Generator:
+        """A source of draws for this run, round and purpose."""
+        return make_generator(self.settings.seed, self.state.round, purpose)
+
+    def broadcast(self, site: str, state: ServerState | None = None) -> Broadcast:
+        """The model as one site receives it."""
+        state = state or self.state
+        return Broadcast(
+            round=state.round,
+            seed=self.settings.seed,
+            schema=state.schema,
+            space=state.space,
+            weights=state.site_weights.get(site, state.weights),
+            width=state.width,
+            anchors=state.anchors,
+            shared=state.shared,
+        )
+
+    def _start(self, starting_model: Callable[[int, int], tuple[Tensors, int]]) -> None:
+        for callback in self.callbacks:
+            callback.on_prepare(self)
+            if not isinstance(self.state.space, FeatureSpace):  # Release 0.1 took a dictionary.
+                self.state.space = FeatureSpace() | self.state.space
+        self.state.weights, self.state.width = starting_model(*self.model_sizes)
+        for callback in self.callbacks:
+            callback.on_setup(self)
+
+    def _gather(
+        self, sites: list[str], requests: Requests, train: bool = False, deliver: bool = False
+    ) -> dict[str, Totals]:
+        """The usable replies, in the order of site names. Below the quorum, the run stops."""
+        named = {statistic.name: request for statistic, request in requests.items()}
+        broadcasts = {}
+        for site in sites:
+            space = None if self._space_held.get(site) is self.state.space else self.state.space
+            changes = {"space": space, "train": train, "deliver": deliver, "requests": named}
+            broadcasts[site] = replace(self.broadcast(site), **changes)  # type: ignore[arg-type]
+        expected = {
+            s.name: s.shapes(self.broadcast(""), request) for s, request in requests.items()
+        }
+        updates = {update.site: update for update in self.runtime.exchange(broadcasts, expected)}
+        self.state.bytes_down += sum(map(count_bytes, broadcasts.values()))
+        self.state.bytes_up += sum(map(count_bytes, updates.values()))
+
+        replies, faults = {}, []
+        for site in sorted(sites):
+            update = updates.get(site)
+            if update and requests and not update.values and not update.error:
+                self._note_too_small(site)
+            elif problem := fault(update, expected):
+                faults.append(self._leave_out(site, problem))
+            elif update:
+                replies[site], self._space_held[site] = update.values, self.state.space
+        require(
+            replies or faults,
+            f"No site has the {self.settings.min_group_size} nodes that an upload must cover "
+            "(--model.min_group_size). Use fewer clients, or lower that setting.",
+        )
+        asked = len(replies) + len(faults)
+        if len(replies) < self.settings.quorum * asked:
+            raise RunStopped(
+                f"Only {len(replies)} of {asked} sites gave a usable answer, below the quorum of "
+                f"{self.settings.quorum:.0%} (--model.quorum). {' '.join(faults[:3])}"
+            )
+        return replies
+
+    def _draw_participants(self) -> tuple[list[str], list[str]]:
+        """The sites that train this round, and those of them whose reply will be late."""
+        generator = self.generator("participants")
+        free = [site for site in self.sites if site not in self.state.late] or self.sites
+        count = math.ceil(round(self.settings.participation * len(self.sites), 6))
+        chosen = [free[index] for index in torch.randperm(len(free), generator=generator)[:count]]
+        delayed = torch.rand(len(chosen), generator=generator) < self.settings.late_share
+        return chosen, [site for site, late in zip(chosen, delayed, strict=True) if late]
+
+    def _arrivals(self, replies: dict[str, Totals], late_sites: list[str]) -> dict[str, Totals]:
+        """Hold back the late replies, and add last round's. A round waits for one fresh reply."""
+        late = [site for site in late_sites if site in replies][: len(replies) - 1]
+        usable = [statistic.name for statistic in self._each_round if statistic.usable_late]
+        arrived = self.state.late | {site: replies[site] for site in replies if site not in late}
+        self.state.late = {site: {name: replies[site][name] for name in usable} for site in late}
+        return dict(sorted(arrived.items()))
+
+    def _note_too_small(self, site: str) -> None:
+        self.state.too_small.append(site)
+        self.state.warnings[f"too small: {site}"] = (
+            f"Site '{site}' has fewer nodes than its min_group_size, so it uploaded nothing. "
+            "Its nodes still get clusters."
+        )
+
+    def _leave_out(self, site: str, problem: str) -> str:
+        self._space_held.pop(site, None)
+        when = f"round {self.state.round}" if self.state.round else "set-up"
+        message = f"Site '{site}' was left out of {when}: {problem}."
+        log.warning(message)
+        self.state.warnings[f"left out: {site}"] = message
+        return message
+
+    def _record(self, losses: dict[str, float]) -> None:
+        sent = {"bytes/up": self.state.bytes_up, "bytes/down": self.state.bytes_down}
+        count = 0 if self.state.anchors is None else len(self.anchors)
+        self.state.history.append({"anchors": count} | sent | losses)
+
+
+def _combine(replies: dict[str, Totals], requests: Requests) -> Totals:
+    totals = {}
+    for statistic in requests:
+        name = statistic.name
+        totals[name] = statistic.combine({s: r[name] for s, r in replies.items() if name in r})
+    return totals

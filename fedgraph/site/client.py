@@ -1,0 +1,216 @@
+"""A site's model: an encoder, its losses and the local steps."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
+from functools import partial
+from inspect import signature
+from typing import Any, TypeVar
+
+import torch
+from lightning import LightningModule
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from fedgraph.data.graph import Graph
+from fedgraph.data.site_data import fingerprint
+from fedgraph.errors import FedGraphError, require
+from fedgraph.losses.base import Batch, Loss
+from fedgraph.nn.embedding import Embedding
+from fedgraph.nn.encoders import Encoder
+from fedgraph.protocol.messages import Broadcast, Tensors
+
+OptimizerFactory = Callable[[Iterable], Optimizer]
+L = TypeVar("L", bound=Loss)
+
+# Each try halves the scale of the gradient, which starts at 2^16.
+MAX_FLOAT16_TRIES = 32
+
+
+def loss_names(losses: Iterable[Loss]) -> list[str]:
+    """The name of each loss in the logs: that of its class and, for a second one, a number."""
+    names, seen = [], Counter[str]()
+    for name in (type(loss).__name__ for loss in losses):
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name}_{seen[name]}")
+    return names
+
+
+class Client(LightningModule):
+    """One site's trainable model. A subclass may override `training_step` or the optimiser.
+
+    No Trainer drives a client: a Trainer's hooks act on rounds, and `fit_round` runs the steps
+    within one. So a client owns its optimiser, autocast and gradient scaler.
+
+    Args:
+        encoder: The encoder; the client builds its own copy.
+        losses: The terms of the objective; the client builds its own copies.
+        optimizer: Makes the optimiser from the parameters.
+        in_channels: The number of features.
+        num_clusters: The number of clusters, or 0 if it is still open.
+        local_steps: Optimiser steps in a round.
+        batch_size: Nodes in a step, or None for all.
+        half_dtype: The type to autocast local steps to, or None for full precision.
+        device: Where to compute.
+        clip: Limits the gradients of the given parameters before each step.
+    """
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        losses: Sequence[Loss],
+        optimizer: OptimizerFactory,
+        in_channels: int,
+        num_clusters: int,
+        local_steps: int,
+        batch_size: int | None,
+        half_dtype: torch.dtype | None = None,
+        device: torch.device | str = "cpu",
+        clip: Callable[[Iterable[Tensor]], object] | None = None,
+    ) -> None:
+        super().__init__()
+        self.local_steps, self.batch_size = local_steps, batch_size
+        self.half_dtype, self.clip, self.make_optimizer = half_dtype, clip, optimizer
+        self.encoder = deepcopy(encoder)
+        self.encoder.build(in_channels)
+        self.terms = [deepcopy(loss) for loss in losses]
+        for loss in self.terms:
+            loss.num_clusters = num_clusters
+            loss.build(self.encoder, in_channels)
+        self.losses = nn.ModuleList(self.terms)
+        self.to(device).eval()
+        self.optimizer = self.configure_optimizers()
+        require(
+            isinstance(self.optimizer, Optimizer | None),
+            f"{type(self).__name__}.configure_optimizers must return one optimiser. For a "
+            "schedule, set its rate from batch.round in training_step.",
+        )
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=half_dtype == torch.float16)
+        self._loss_names = loss_names(self.terms)
+        self._loss_means: Tensors = {}
+
+    def forward(self, graph: Graph) -> Tensor:
+        return self.encoder(graph)
+
+    def training_step(self, batch: Batch, batch_idx: int = 0) -> Tensor:
+        """The objective of one local step: the weighted sum of the losses (Eq. 10)."""
+        values = [loss(batch) for loss in self.terms]
+        for name, value in zip(self._loss_names, values, strict=True):
+            self._loss_means[name] += value.detach() / self.local_steps
+        weighted = [loss.weight * value for loss, value in zip(self.terms, values, strict=True)]
+        return torch.stack(weighted).sum()
+
+    def configure_optimizers(self) -> Optimizer | None:
+        """The site's optimiser, or None if there is nothing to train."""
+        trainable = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        return self.make_optimizer(trainable) if trainable and self.terms else None
+
+    def weights(self) -> Tensors:
+        """A copy of the trainable parameters, on the CPU."""
+        parameters = self.named_parameters()
+        return {name: p.detach().to("cpu", copy=True) for name, p in parameters if p.requires_grad}
+
+    def frozen_fingerprint(self) -> str:
+        """A digest of the parameters that do not train, or "" if all do."""
+        frozen = [p.cpu().numpy() for p in self.parameters() if not p.requires_grad]
+        return fingerprint(*frozen) if frozen else ""
+
+    def fitting(self, weights: Tensors) -> Tensors:
+        """The given parameters on the client's device, or an error if they are not its own."""
+        own = dict(self.named_parameters())
+        for name, value in weights.items():
+            require(
+                name in own and own[name].shape == value.shape,
+                f"The saved or broadcast '{name}' does not fit this config's model. A checkpoint "
+                "needs the encoder and losses that it was made with.",
+            )
+        return {name: value.to(own[name].device) for name, value in weights.items()}
+
+    @torch.no_grad()
+    def load_weights(self, weights: Tensors) -> None:
+        """Overwrite the named parameters. The others stay the site's own."""
+        for name, value in self.fitting(weights).items():
+            self.get_parameter(name).copy_(value)
+
+    def term(self, kind: type[L]) -> L:
+        """The client's loss of the given class, for a statistic that uploads its memory."""
+        for loss in self.terms:
+            if isinstance(loss, kind):
+                return loss
+        raise FedGraphError(f"A server callback needs {kind.__name__} in model.losses.")
+
+    def fit_round(
+        self, graph: Graph, received: Embedding, broadcast: Broadcast, generator: torch.Generator
+    ) -> Tensors:
+        """Run the local steps, and return the mean of each loss, by name."""
+        if self.optimizer is None or not self.local_steps:
+            return {}
+        for loss in self.terms:
+            loss.memory = {key: value.to(graph.device) for key, value in loss.memory.items()}
+        batch_of = partial(
+            Batch,
+            graph,
+            encoder=self.encoder,
+            received=received,
+            shared={key: value.to(graph.device) for key, value in broadcast.shared.items()},
+            generator=generator,
+            round=broadcast.round,
+            parameters={name: self.get_parameter(name) for name in broadcast.weights},
+            step_length=self.local_steps * self.optimizer.param_groups[0]["lr"],
+        )
+        everyone = torch.arange(graph.num_nodes, device=graph.device)
+        with torch.no_grad():
+            for loss in self.terms:
+                loss.on_round_start(batch_of(everyone))
+        self.train()
+        self._loss_means = defaultdict(lambda: torch.zeros((), device=graph.device))
+        num_arguments = len(signature(self.training_step).parameters)  # The index is optional.
+        half = self.half_dtype
+        for index in range(self.local_steps):
+            nodes = everyone
+            if self.batch_size and self.batch_size < graph.num_nodes:
+                nodes = torch.randint(graph.num_nodes, (self.batch_size,), generator=generator)
+            arguments: tuple[Any, ...] = (batch_of(nodes.to(graph.device)), index)
+            with torch.autocast(graph.device.type, half, enabled=half is not None):
+                objective = self.training_step(*arguments[:num_arguments])
+            if objective.requires_grad:
+                self._descend(objective, self.optimizer)
+        self.eval()
+        with torch.no_grad():
+            for loss in self.terms:
+                loss.on_round_end(batch_of(everyone))
+        means, self._loss_means = dict(self._loss_means), {}
+        return means
+
+    def export_state(self, shared_names: Iterable[str]) -> dict[str, Any]:
+        """What the site needs to resume, other than the parameters that the server holds."""
+        shared = set(shared_names)
+        return {
+            "module": {k: v for k, v in self.state_dict().items() if k not in shared},
+            "optimizer": self.optimizer.state_dict() if self.optimizer else None,
+            "scaler": self.scaler.state_dict(),
+        }
+
+    def import_state(self, state: dict[str, Any]) -> None:
+        self.load_state_dict(state["module"], strict=False)
+        if self.optimizer and state["optimizer"]:
+            # The moments carry over, but the learning rate is that of today's config.
+            groups = self.optimizer.state_dict()["param_groups"]
+            self.optimizer.load_state_dict(deepcopy(state["optimizer"]) | {"param_groups": groups})
+        if state["scaler"]:
+            self.scaler.load_state_dict(state["scaler"])
+
+    def _descend(self, objective: Tensor, optimizer: Optimizer) -> None:
+        """One optimiser step. If a float16 gradient overflows, it is taken again, scaled down."""
+        for _ in range(MAX_FLOAT16_TRIES):
+            scale = self.scaler.get_scale()
+            optimizer.zero_grad()
+            self.scaler.scale(objective).backward(retain_graph=self.scaler.is_enabled())
+            if self.clip:
+                self.scaler.unscale_(optimizer)
+                self.clip(self.parameters())
+            self.scaler.step(optimizer)
+            self.scaler.update()
+            if self.scaler.get_scale() >= scale or not objective.isfinite():
+                return
+        raise FedGraphError("A gradient overflows at any scale. Use another --trainer.precision.")

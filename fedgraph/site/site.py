@@ -1,0 +1,244 @@
+"""One site: it holds a graph and a client, and answers the server's broadcasts."""
+
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.func import functional_call
+
+from fedgraph.data.graph import Graph
+from fedgraph.data.site_data import SiteData
+from fedgraph.errors import require
+from fedgraph.nn.embedding import Embedding
+from fedgraph.nn.encoders import Encoder
+from fedgraph.nn.kmeans import group_sums
+from fedgraph.protocol.messages import Broadcast, Tensors, Totals, Update
+from fedgraph.protocol.statistic import Statistic
+from fedgraph.seeding import make_generator, seeded
+from fedgraph.site.client import Client
+from fedgraph.site.prepared import PreparedGraph
+from fedgraph.space import FeatureSpace
+
+
+@dataclass(frozen=True, eq=False)
+class _Embedded:
+    """The latest result of `Site.embed`, with all that it depends on."""
+
+    prepared: PreparedGraph
+    model: Broadcast
+    client_version: int
+    nodes: Embedding
+
+
+class Site:
+    """The site's side of every exchange, the same in a simulation and in a deployment.
+
+    A statistic reads `graph`, `received`, `trained`, `client`, `broadcast` and `generator`, and
+    passes anything that it sums by cluster through `group_sums` or `large_enough`.
+
+    Args:
+        data: The site's data. Its labels are dropped.
+        make_client: Builds the client, given the numbers of features and of clusters.
+        statistics: All that the site is willing to compute.
+        min_group_size: The fewest nodes that any upload may cover.
+        device: Where to compute.
+        upload_log: A file to which to append a line for every uploaded tensor.
+    """
+
+    def __init__(
+        self,
+        data: SiteData,
+        make_client: Callable[[int, int], Client],
+        statistics: Iterable[Statistic],
+        min_group_size: int,
+        device: torch.device | str = "cpu",
+        upload_log: Path | None = None,
+    ) -> None:
+        self.name, self.num_nodes, self.data = data.name, data.num_nodes, data.without_labels()
+        self.min_group_size, self.upload_log = min_group_size, upload_log
+        self.device = torch.device(device)
+        self.losses: Tensors = {}
+        self.generator = torch.Generator()
+        self._make_client = make_client
+        self._statistics = {statistic.name: statistic for statistic in statistics}
+        self._client_version = 0
+        self._embedded: _Embedded | None = None
+        self.prepared = self._last_prepared = PreparedGraph(self.data, self.device)
+        self.restore(None)
+        self.receive(Broadcast())
+
+    def answer(self, broadcast: Broadcast) -> Update:
+        """Train if asked to, and compute the requested statistics."""
+        self.receive(broadcast)
+        if self.num_nodes < self.min_group_size:
+            return Update(self.name)
+        unknown = sorted(broadcast.requests.keys() - self._statistics.keys())
+        require(not unknown, f"Site '{self.name}' knows no statistic named {', '.join(unknown)}.")
+        keys = (broadcast.seed, broadcast.round, self.name)
+        self.generator = make_generator(*keys, broadcast.train)
+        if broadcast.train:
+            arguments = (self.graph, self.received, broadcast, self.generator)
+            with seeded(self.device, *keys), torch.enable_grad():
+                self.losses = self.client.fit_round(*arguments)
+            self._client_version += 1
+        values = {}
+        with torch.no_grad():
+            for name, request in broadcast.requests.items():
+                placed = {key: value.to(self.device) for key, value in request.items()}
+                reply = self._statistics[name].compute(self, placed)
+                values[name] = {key: value.detach().cpu() for key, value in reply.items()}
+        self._log_upload(values)
+        return Update(self.name, values)
+
+    def receive(self, broadcast: Broadcast) -> None:
+        """Take on the broadcast's feature space, weights and anchors."""
+        self.broadcast = broadcast
+        self.prepared = self.prepare(broadcast)
+        if broadcast.weights:
+            self.client.load_weights(broadcast.weights)
+        self._received = cache(partial(self.embed, broadcast))
+        self._trained = cache(lambda: self._assign(self._encode(self.prepared, {}), broadcast))
+
+    def prepare(self, model: Broadcast) -> PreparedGraph:
+        """The site's graph in a model's feature space."""
+        space = self.prepared.space if model.space is None else model.space
+        self._last_prepared = self._last_prepared.under(model.schema, space)
+        return self._last_prepared
+
+    def embed(self, model: Broadcast) -> Embedding:
+        """All nodes under a model. It changes nothing that the site trains or answers with."""
+        prepared, last = self.prepare(model), self._embedded
+        if (
+            last is None
+            or (last.prepared, last.client_version) != (prepared, self._client_version)
+            or not _same(last.model.weights, model.weights)
+        ):
+            nodes = self._assign(self._encode(prepared, model.weights), model)
+        elif last.model.anchors is not model.anchors:
+            nodes = self._assign(last.nodes.h, model)
+        else:
+            return last.nodes
+        self._embedded = _Embedded(prepared, model, self._client_version, nodes)
+        return nodes
+
+    def snapshot(self, shared_names: Iterable[str]) -> dict[str, Any] | None:
+        """The part of the client's state that the server does not hold, as plain data."""
+        return self._client.export_state(shared_names) if self._client else self._snapshot
+
+    def restore(
+        self, snapshot: dict[str, Any] | None, prepared: PreparedGraph | None = None
+    ) -> None:
+        """Go on from a `snapshot` and, if it was kept, from the graph that was prepared then."""
+        self._snapshot = snapshot
+        self._client: Client | None = None
+        self._client_version += 1
+        if prepared:
+            self.prepared = self._last_prepared = prepared
+
+    export_state, import_state = snapshot, restore  # Their names in release 0.1.
+
+    @property
+    def space(self) -> FeatureSpace:
+        return self.prepared.space
+
+    @property
+    def raw(self) -> Graph:
+        return self.prepared.raw
+
+    @property
+    def scaled(self) -> Graph:
+        return self.prepared.scaled
+
+    @property
+    def graph(self) -> Graph:
+        return self.prepared.graph
+
+    @property
+    def fingerprint(self) -> str:
+        return self.prepared.fingerprint
+
+    @property
+    def client(self) -> Client:
+        if self._client is None:
+            prepared = self._last_prepared
+            self._client = self._make_client(prepared.graph.x.shape[1], prepared.space.count)
+            if self._snapshot:
+                self._client.import_state(self._snapshot)
+        return self._client
+
+    @property
+    def encoder(self) -> Encoder:
+        """The client's encoder or, before there is a model, the feature space's fixed one."""
+        fixed = self.space.encoder()
+        return self.client.encoder if fixed is None else fixed.to(self.device)
+
+    @property
+    def received(self) -> Embedding:
+        """All nodes under the broadcast weights."""
+        return self._received()
+
+    @property
+    def trained(self) -> Embedding:
+        """All nodes under the site's own weights, after this round's local steps."""
+        return self._trained()
+
+    def large_enough(self, groups: Tensor, num_groups: int) -> Tensor:
+        """A mask of the groups that have enough nodes to be uploaded."""
+        return groups.bincount(minlength=num_groups) >= self.min_group_size
+
+    def group_sums(self, values: Tensor, groups: Tensor, num_groups: int) -> tuple[Tensor, Tensor]:
+        """Each group's sum of rows and its size. Both are zero for a group that is too small."""
+        allowed = self.large_enough(groups, num_groups)
+        sums = group_sums(values, groups, num_groups) * allowed.unsqueeze(1)
+        return sums, groups.bincount(minlength=num_groups) * allowed
+
+    def sample_nodes(self, count: int) -> Tensor:
+        """All nodes or, of a larger site, a random `count` of them."""
+        nodes = torch.arange(self.num_nodes)
+        if count < len(nodes):
+            nodes = torch.randperm(len(nodes), generator=self.generator)[:count]
+        return nodes.to(self.device)
+
+    def sample_edges(self, count: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Each edge once or, of more, about `count` of them, weighted to stand for all."""
+        stored = self.raw.adjacency.values().numel()
+        entries = None
+        if stored > 2 * count:
+            entries = torch.randint(stored, (2 * count,), generator=self.generator).unique()
+        sources, targets, weights = self.raw.edges(
+            None if entries is None else entries.to(self.device)
+        )
+        once = sources < targets
+        return sources[once], targets[once], weights[once] * (stored / max(len(weights), 1))
+
+    @torch.no_grad()
+    def _encode(self, prepared: PreparedGraph, weights: Tensors) -> Tensor:
+        if (fixed := prepared.space.encoder()) is not None:
+            return fixed.to(self.device)(prepared.graph)
+        return functional_call(self.client, self.client.fitting(weights), (prepared.graph,))
+
+    def _assign(self, h: Tensor, model: Broadcast) -> Embedding:
+        return Embedding(h, None if model.anchors is None else model.anchors.to(self.device))
+
+    def _log_upload(self, values: Totals) -> None:
+        if self.upload_log is None:
+            return
+        self.upload_log.parent.mkdir(parents=True, exist_ok=True)
+        with self.upload_log.open("a", encoding="utf-8") as log:
+            for name, reply in values.items():
+                for key, value in reply.items():
+                    entry = {"round": self.broadcast.round, "name": f"{name}.{key}"}
+                    size = {"shape": list(value.shape), "bytes": value.nbytes}
+                    purpose = {"purpose": self._statistics[name].purpose}
+                    print(json.dumps(entry | size | purpose), file=log)
+
+
+def _same(first: Tensors, second: Tensors) -> bool:
+    return first.keys() == second.keys() and all(
+        first[key] is second[key] or torch.equal(first[key], second[key]) for key in first
+    )
