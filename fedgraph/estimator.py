@@ -10,9 +10,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from fedgraph.data.arrays import from_pyg
-from fedgraph.data.from_networkx import from_networkx
 from fedgraph.data.module import FederatedGraphs
+from fedgraph.data.readers.arrays import from_pyg
+from fedgraph.data.readers.from_networkx import from_networkx
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import require
 from fedgraph.losses import Loss
@@ -162,7 +162,9 @@ def _load(data: FederatedGraphs, graphs: Any) -> None:
         data.load()
         return
     require(
-        isinstance(graphs, list | tuple | Mapping) and graphs and not hasattr(graphs, "edge_index"),
+        isinstance(graphs, list | tuple | Mapping)
+        and graphs
+        and not hasattr(graphs, "edge_stores"),
         "Give a list with one graph for each site, a dictionary of graphs by site name, or a "
         "folder; a single graph is [graph].",
     )
@@ -178,7 +180,7 @@ def _read(graph: Any, name: str, data: FederatedGraphs) -> SiteData:
     if isinstance(graph, nx.Graph):
         return from_networkx(graph, name, f"Site '{name}'", data.layout)
     kind = type(graph).__name__
-    require(hasattr(graph, "edge_index"), f"A {kind} is no PyG Data or NetworkX graph.")
+    require(hasattr(graph, "edge_stores"), f"A {kind} is no PyG Data or NetworkX graph.")
     return from_pyg(graph, name)
 
 

@@ -27,8 +27,8 @@ FEDGRAPH = [sys.executable, "-m", "fedgraph"]
 QUICK = ("--trainer.max_epochs", 2, "--model.max_clusters", 8)
 
 
-def shared(relative):
-    path = ROOT.parent / "shared" / "data" / relative
+def shared(relative, folder="data"):
+    path = ROOT.parent / "shared" / folder / relative
     if not path.exists():
         pytest.skip(f"the public data file {relative} is not beside the checkout")
     return path

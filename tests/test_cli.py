@@ -9,8 +9,8 @@ import torch
 import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from fedgraph.data.npz import write_npz
 from fedgraph.data.planted import planted_graph
+from fedgraph.data.readers.npz import write_npz
 from tests.helpers import (
     FEDGRAPH,
     QUICK,

@@ -11,7 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 from torch_geometric.data import Data
 
 from fedgraph import FederatedClustering, FedGraphError
-from fedgraph.data.npz import write_npz
+from fedgraph.data.readers.npz import write_npz
 from fedgraph.losses import Loss, NodeLoss
 from tests.helpers import QUICK, clusters_of, command, fit, planted_sites, rows_of, toy_sites
 

@@ -58,8 +58,8 @@ def write_planted(path: str, sparse_columns: int = 0, **settings: float) -> None
 
 
 def _write_planted(path: Path, sparse_columns: int, settings: dict) -> None:
-    from fedgraph.data.npz import write_npz
     from fedgraph.data.planted import planted_graph
+    from fedgraph.data.readers.npz import write_npz
 
     graph = planted_graph(**settings)
     if sparse_columns:  # Ten words from the community's own 200, and forty from anywhere.

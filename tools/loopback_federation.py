@@ -37,7 +37,7 @@ from cryptography.hazmat.primitives.serialization import (
 
 from fedgraph import FedGraphError
 from fedgraph.data.layout import Layout
-from fedgraph.data.sources import find_sites
+from fedgraph.data.readers.discovery import find_sites
 from fedgraph.run import config as configs
 from fedgraph.run.build import build, resolve
 

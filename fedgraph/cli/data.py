@@ -2,16 +2,21 @@
 
 from pathlib import Path
 
+import yaml
 from jsonargparse import Namespace
 
 from fedgraph.cli import Call
-from fedgraph.data.features import build_graph, column_uses, fill_warnings
+from fedgraph.data.account import input_lines
+from fedgraph.data.columns import DECLARABLE
+from fedgraph.data.columns.kind import Hashed
+from fedgraph.data.features import build_graph, pooled_schema
 from fedgraph.data.graph import Graph
+from fedgraph.data.inventory import inventory
 from fedgraph.data.module import FederatedGraphs
-from fedgraph.data.schema import agree, describe
+from fedgraph.data.schema import EMPTY, Schema
+from fedgraph.data.site_data import SiteData
 from fedgraph.data.write import write_site
 from fedgraph.errors import require
-from fedgraph.reporting.console import column_lines
 from fedgraph.run.build import Parser
 from fedgraph.run.config import Config, merge
 
@@ -21,31 +26,69 @@ BYTES_PER_EDGE = 24
 BYTES_PER_STORED_VALUE = 6
 BYTES_PER_PROJECTED_VALUE = 8
 BYTES_PER_NODE = 300
+BYTES_PER_CELL = 150
 
 
 def check(call: Call) -> None:
-    """Print each site's size, the use of each column and the memory to expect."""
-    data = _load(Parser.for_command(call.about), call)[0]
-    schema = agree({site.name: describe(site, data.hash_width) for site in data.sites})
+    """Print each site's size, the use of each file and column, and the memory to expect."""
+    parser = Parser.for_command(call.about)
+    parser.add_argument(
+        "--write_config",
+        type=str | None,
+        help="A new YAML file for these settings and each column's kind, to edit and hand out.",
+    )
+    data, options = _load(parser, call)
+    schema = pooled_schema(data.sites, data.hash_width)
     width = max(len("site"), *(len(site.name) for site in data.sites))
-    print(f"{'site':{width}} {'nodes':>11} {'edges':>12} {'isolated':>9} {'columns':>8}")
-    memory = BASE_BYTES
-    uses: dict[str, str] = {}
+    lines = [f"{'site':{width}} {'nodes':>11} {'edges':>12} {'isolated':>9} {'columns':>8}"]
+    memory = BASE_BYTES + cell_bytes(data.sites)
     for site in data.sites:
         graph = build_graph(site, schema)
         memory += expected_bytes(graph)
-        uses |= column_uses(site, schema)
-        columns = schema.matrix_width + len(schema.columns) + len(site.vocabulary)
+        used = len(schema.of_kind(Hashed)) + schema.measured_width + schema.matrix_width
         isolated = int((graph.degree == 0).sum())
-        print(
-            f"{site.name:{width}} {site.num_nodes:11,} {site.num_edges:12,}",
-            f"{isolated:9,} {columns:8,}",
+        lines.append(
+            f"{site.name:{width}} {site.num_nodes:11,} {site.num_edges:12,} "
+            f"{isolated:9,} {used + len(site.vocabulary):8,}"
         )
-    print("\nColumns", *(f"  {line}" for line in column_lines(uses)), sep="\n")
-    print(f"\nThe data is valid. Expect fit to use about {memory / 1e9:.1f} GB of memory.")
-    for site in data.sites:
-        for warning in fill_warnings(site):
-            print(f"Warning: {warning}")
+    found = inventory(data.sites, schema, data.account)
+    print(*lines, "", *input_lines(found), "", sep="\n")
+    for warning in found["warnings"]:
+        print(f"Warning: {warning}")
+    verdict = (
+        "The data can be used, but read the warnings" if found["warnings"] else "The data is valid"
+    )
+    print(f"{verdict}. Expect fit to use about {memory / 1e9:.1f} GB of memory.")
+    if options.write_config:
+        write_config(Path(options.write_config), parser, options, data, schema)
+
+
+def write_config(
+    path: Path, parser: Parser, options: Namespace, data: FederatedGraphs, schema: Schema
+) -> None:
+    """Write the data settings that differ from their defaults, with the kind of every column."""
+    require(not path.exists(), f"{path} exists. Choose a new file, so that nothing is overwritten.")
+    defaults = parser.plain(parser.parse_args([]))["data"]
+    own = {
+        key: value for key, value in parser.plain(options)["data"].items() if value != defaults[key]
+    }
+    everywhere = [name for name in schema.columns if all(name in s.columns for s in data.sites)]
+    kinds = {name: schema.columns[name] for name in everywhere if schema.columns[name] != EMPTY}
+    own["column_kinds"] = kinds | data.layout.kinds
+    for key in ("source", "categorical_columns"):
+        own.pop(key, None)
+    heading = (
+        f"# How to read every site's files. The kinds of column are:\n# {', '.join(DECLARABLE)}.\n"
+    )
+    text = yaml.safe_dump({"data": own}, sort_keys=False, allow_unicode=True)
+    path.write_text(heading + text, encoding="utf-8")
+    print(f"Wrote {path}. Use it with --config {path} --data.source ...")
+
+
+def cell_bytes(sites: list[SiteData]) -> int:
+    """The memory of the tables' cells. Sites that were split from one table share its values."""
+    values = {id(own.values): own.values for site in sites for own in site.columns.values()}
+    return sum(BYTES_PER_CELL * len(own) + sum(map(len, own)) for own in values.values())
 
 
 def expected_bytes(graph: Graph) -> int:

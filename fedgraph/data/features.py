@@ -4,17 +4,28 @@ Categories, words and long-form features are hashed, so sites share a space with
 exchanging a vocabulary.
 """
 
-import re
+from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
 
+from fedgraph.data.columns.column import Column
+from fedgraph.data.columns.kind import Hashed, Measured
 from fedgraph.data.graph import Graph, Matrix, to_tensor
-from fedgraph.data.schema import CATEGORICAL, EMPTY, NUMERIC, TEXT, Schema, check_fits
+from fedgraph.data.schema import Schema, agree, check_fits, describe
 from fedgraph.data.site_data import SiteData
-from fedgraph.data.tables import column_key
+from fedgraph.errors import require
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Which rows have which tokens: a column of `rows` for each name in `vocabulary`."""
+
+    rows: sp.csr_array
+    vocabulary: list[str]
 
 
 def build_graph(site: SiteData, schema: Schema) -> Graph:
@@ -32,13 +43,14 @@ def build_features(site: SiteData, schema: Schema) -> Matrix:
     """The feature matrix, shape (n, schema.width). It is sparse if any part of it is."""
     check_fits(site, schema)
     blocks: list[Matrix] = [] if site.matrix is None else [site.matrix]
-    if numeric := schema.named(NUMERIC):
-        blocks.append(np.column_stack([_filled(site.numbers[name]) for name in numeric]))
+    if schema.measured_width:
+        blocks.append(_filled(site, schema))
     if schema.hashed:
-        hashed = _hash(_row_tokens(site, schema), schema.hash_width)
-        if site.entries is not None:
-            hashed += site.entries @ _hash(([name] for name in site.vocabulary), schema.hash_width)
-        blocks.append(hashed)
+        parts = [
+            own.rows @ _slots(own.vocabulary, schema.hash_width)
+            for own in site_tokens(site, schema)
+        ]
+        blocks.append(sp.csr_array(sum(parts[1:], parts[0])))
     if len(blocks) == 1:
         return blocks[0]
     if all(isinstance(block, np.ndarray) for block in blocks):
@@ -46,65 +58,81 @@ def build_features(site: SiteData, schema: Schema) -> Matrix:
     return sp.hstack([sp.csr_array(block) for block in blocks], format="csr")
 
 
+def measures(site: SiteData, schema: Schema) -> np.ndarray:
+    """The measured features in the user's units, with NaN for an empty cell."""
+    blocks = [np.zeros((site.num_nodes, 0), np.float32)]
+    for name, kind in schema.of_kind(Measured).items():
+        blocks.append(_numbers(site.columns[name], kind))
+    return np.hstack(blocks)
+
+
+def site_tokens(site: SiteData, schema: Schema) -> list[Tokens]:
+    """The tokens of each hashed column, and then the long-form features."""
+    found = [_tokens(site.columns[name], kind) for name, kind in schema.of_kind(Hashed).items()]
+    return found + ([] if site.entries is None else [Tokens(site.entries, list(site.vocabulary))])
+
+
 def feature_names(
     schema: Schema, columns: Iterable[int], sites: Iterable[SiteData]
 ) -> dict[int, str]:
     """Names for feature columns. A hashed column takes its commonest token at the given sites."""
-    numeric = schema.named(NUMERIC)
-    first_hashed = schema.matrix_width + len(numeric)
-    counts: Counter[str] = Counter()
-    for site in sites if schema.hashed else ():
-        counts.update(token for tokens in _row_tokens(site, schema) for token in tokens)
-        if site.entries is not None:
-            uses = np.bincount(site.entries.indices, minlength=len(site.vocabulary))
-            counts.update(dict(zip(site.vocabulary, uses.tolist(), strict=True)))
-    tokens = sorted(counts, key=lambda token: (counts[token], token))
-    slots = _hash(([token] for token in tokens), schema.hash_width).indices if tokens else []
-    known = {first_hashed + int(slot): token for slot, token in zip(slots, tokens, strict=True)}
-    known |= dict(enumerate(numeric, schema.matrix_width))
-    known |= {column: f"feature {column}" for column in columns if column < schema.matrix_width}
-    return {column: known[column] for column in columns if column in known}
+    wanted, first_hashed = set(columns), schema.matrix_width + schema.measured_width
+    counts: Counter[tuple[int, str]] = Counter()
+    for own in (tokens for site in sites for tokens in site_tokens(site, schema)):
+        uses = np.bincount(own.rows.indices, minlength=len(own.vocabulary))
+        slots = first_hashed + _slots(own.vocabulary, schema.hash_width).indices
+        for index in np.flatnonzero(np.isin(slots, list(wanted)) & (uses > 0)):
+            counts[int(slots[index]), own.vocabulary[index]] += int(uses[index])
+    known = dict(sorted(counts, key=lambda pair: (counts[pair], pair)))
+    known |= dict(enumerate(schema.unhashed_names(), schema.matrix_width))
+    known |= {column: f"feature {column}" for column in wanted if column < schema.matrix_width}
+    return {column: known[column] for column in wanted if column in known}
 
 
-def column_uses(site: SiteData, schema: Schema) -> dict[str, str]:
-    """How each of a site's columns is used, in words."""
-    uses = dict.fromkeys([*site.numbers, *site.texts], "left out: not in the model")
-    uses |= {name: "left out: empty" if k == EMPTY else k for name, k in schema.columns.items()}
-    if schema.matrix_width:
-        uses[f"{schema.matrix_width} matrix columns"] = "aligned by position"
-    if schema.long_form:
-        uses["long-form features"] = "aligned by name"
-    return site.notes | uses
+def pooled_schema(sites: list[SiteData], hash_width: int) -> Schema:
+    """The schema that a federation's first exchanges give, for one process that holds all sites."""
+    schema = agree({site.name: describe(site, hash_width) for site in sites})
+    values = np.vstack([measures(site, schema) for site in sites])
+    counts = (~np.isnan(values)).sum(0).clip(min=1)
+    return replace(schema, means=(np.nansum(values, 0, np.float64) / counts).tolist())
 
 
-def fill_warnings(site: SiteData) -> list[str]:
-    """A warning that counts the site's empty feature cells, if it has any."""
-    gaps = {name: int(np.isnan(values).sum()) for name, values in site.numbers.items()}
-    gaps |= {name: int((cells == "").sum()) for name, cells in site.texts.items() if cells.any()}
-    listed = ", ".join(f"{count} in '{name}'" for name, count in sorted(gaps.items()) if count)
-    rule = "An empty number takes the site's median; an empty category or text adds no feature."
-    return [f"Site '{site.name}' has empty feature cells: {listed}. {rule}"] if listed else []
+def _numbers(column: Column, kind: Measured) -> np.ndarray:
+    return column.remember(kind, lambda: kind.numbers(column))[column.codes]
 
 
-def _filled(values: np.ndarray) -> np.ndarray:
+def _filled(site: SiteData, schema: Schema) -> np.ndarray:
+    values = measures(site, schema)
     gaps = np.isnan(values)
-    median = 0.0 if gaps.all() else np.median(values[~gaps])
-    return np.where(gaps, median, values).astype(np.float32)
+    for position in np.flatnonzero(gaps.any(0)):
+        known = values[~gaps[:, position], position]
+        require(
+            len(known) or schema.means,
+            f"Site '{site.name}' has no value in column '{schema.unhashed_names()[position]}', "
+            "and the checkpoint has none to stand in.",
+        )
+        typical = np.median(known) if len(known) else (schema.means or [])[position]
+        values[gaps[:, position], position] = typical
+    return values.astype(np.float32, copy=False)
 
 
-def _row_tokens(site: SiteData, schema: Schema) -> Iterator[list[str]]:
-    categories, texts = schema.named(CATEGORICAL), schema.named(TEXT)
-    for row in range(site.num_nodes):
-        cells = ((name, column_key(site.texts[name][row])) for name in categories)
-        tokens = [f"{name} = {cell}" for name, cell in cells if cell]
-        for name in texts:
-            words = dict.fromkeys(re.findall(r"\w+", column_key(site.texts[name][row])))
-            tokens += [f"{name}: {word}" for word in words]
-        yield tokens
+def _tokens(column: Column, kind: Hashed) -> Tokens:
+    def of_each_value() -> Tokens:
+        positions: dict[str, int] = {}
+        indices, offsets = array("i"), array("i", [0])
+        for tokens in kind.tokens(column):
+            indices.extend([positions.setdefault(token, len(positions)) for token in tokens])
+            offsets.append(len(indices))
+        cells = (np.ones(len(indices), np.float32), np.asarray(indices), np.asarray(offsets))
+        return Tokens(sp.csr_array(cells, (len(column.values), len(positions))), list(positions))
+
+    whole = column.remember(kind, of_each_value)
+    return Tokens(whole.rows[column.codes], whole.vocabulary)
 
 
-def _hash(rows: Iterable[list[str]], width: int) -> sp.csr_array:
+def _slots(vocabulary: list[str], width: int) -> sp.csr_array:
+    """A row for each token, with a 1 in the column that it hashes to."""
     from sklearn.feature_extraction import FeatureHasher
 
     hasher = FeatureHasher(width, input_type="string", alternate_sign=False, dtype=np.float32)
-    return sp.csr_array(hasher.transform(rows))
+    return sp.csr_array(hasher.transform([token] for token in [*vocabulary, ""]))[:-1]

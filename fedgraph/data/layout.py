@@ -1,22 +1,69 @@
-"""Which files make up a graph, and which of their columns play which part."""
+"""The user's choices about files and columns, and the names that need no choice."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
-from fedgraph.errors import require
+from fedgraph.data.columns import DECLARABLE
+from fedgraph.data.names import column_key, nearest, untyped
+from fedgraph.errors import FedGraphError, require
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".parquet")
+
+def _or_gzipped(*suffixes: str) -> tuple[str, ...]:
+    return (*suffixes, *(f"{suffix}.gz" for suffix in suffixes))
+
+
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+TEXT_SUFFIXES = _or_gzipped(".csv", ".tsv", ".txt", ".edgelist")
+TABLE_SUFFIXES = (*TEXT_SUFFIXES, ".parquet", *WORKBOOK_SUFFIXES)
 MATRIX_SUFFIXES = (".npy", ".npz")
-GRAPH_SUFFIXES = (".npz", ".graphml")
+JSON_SUFFIXES = _or_gzipped(".json")
+GRAPH_SUFFIXES = (
+    ".npz",
+    *_or_gzipped(".graphml", ".gexf", ".gml"),
+    *JSON_SUFFIXES,
+    *WORKBOOK_SUFFIXES,
+)
+ROLES = ("nodes", "edges", "features")
 
-# The usual names, as `tables.role_key` spells them, in order of preference.
+# The usual names, as `names.role_key` spells them, in order of preference.
 ID_NAMES = ("id", "node", "nodeid", "vertex", "vertexid", "name")
-SOURCE_NAMES = ("source", "from", "src", "sourceid", "fromid", "startid", "id1", "node1", "u")
-TARGET_NAMES = ("target", "to", "dst", "targetid", "toid", "endid", "id2", "node2", "v")
+SOURCE_NAMES = (
+    "source",
+    "from",
+    "src",
+    "sourceid",
+    "fromid",
+    "fromnodeid",
+    "startid",
+    "id1",
+    "node1",
+    "vertex1",
+    "u",
+)
+TARGET_NAMES = (
+    "target",
+    "to",
+    "dst",
+    "targetid",
+    "toid",
+    "tonodeid",
+    "endid",
+    "id2",
+    "node2",
+    "vertex2",
+    "v",
+)
 WEIGHT_NAMES = ("weight", "weights", "edgeweight")
 LABEL_NAMES = ("label", "labels", "class", "target", "groundtruth")
 FEATURE_NAMES = ("feature", "featureid", "featurename")
 VALUE_NAMES = ("value", "count", "weight")
+
+
+def suffix_of(path: Path) -> str:
+    """A file's type in lower case, with any `.gz`."""
+    return "".join(path.suffixes[-2 if path.suffix.lower() == ".gz" else -1 :]).lower()
 
 
 @dataclass(frozen=True)
@@ -34,20 +81,80 @@ class Layout:
     label_column: str | None = None
     exclude_columns: tuple[str, ...] = ()
     categorical_columns: tuple[str, ...] = ()
+    column_kinds: Mapping[str, str] = field(default_factory=dict)
+    site_column: str | None = None
+    separator: str | None = None
+    encoding: str | None = None
+    quotes: bool = True
+    drop_unknown_nodes: bool = False
+    text_model: str | None = None
+    legacy_reading: bool = False
+
+    def __post_init__(self) -> None:
+        for column, kind in self.column_kinds.items():
+            require(
+                kind in DECLARABLE,
+                f"--data.column_kinds: '{kind}', for '{column}', is no kind. The kinds are: "
+                f"{', '.join(DECLARABLE)}.",
+            )
+        require(
+            self.separator is None or (len(self.separator) == 1 and self.separator not in '"\r\n'),
+            f"--data.separator must be one character, tab or space, not '{self.separator}'.",
+        )
+        try:
+            b" ".decode(self.encoding or "utf-8", "ignore")
+        except LookupError as error:
+            raise FedGraphError(
+                f"--data.encoding: there is no encoding '{self.encoding}'."
+            ) from error
+
+    @cached_property
+    def excluded(self) -> set[str]:
+        return set(map(self._key, self.exclude_columns))
+
+    @cached_property
+    def kinds(self) -> dict[str, str]:
+        """The kind that the user gave each column."""
+        kinds = dict.fromkeys(self.categorical_columns, "categorical") | dict(self.column_kinds)
+        return {self._key(name): kind for name, kind in kinds.items()}
+
+    def unknown_names(self, found: Iterable[str]) -> list[str]:
+        """A sentence for each listed column that is none of those found."""
+        known = sorted(found)
+        return [
+            f"--data.{flag} names '{name}', but there is no such column. {nearest(name, known)}"
+            for flag in ("exclude_columns", "categorical_columns", "column_kinds")
+            for name in getattr(self, flag)
+            if self._key(name) not in known and not self.legacy_reading
+        ]
+
+    def idle_flags(self, found: set[str]) -> list[str]:
+        """A sentence for each flag about tables that was given for data without any columns."""
+        flags = [f"{role}_file" for role in ROLES] + ["separator", "encoding", "text_model"]
+        flags += [
+            f"{part}_column" for part in ("id", "source", "target", "weight", "label", "site")
+        ]
+        given = [] if found or self.legacy_reading else [f for f in flags if getattr(self, f)]
+        return [f"--data.{flag} names nothing: this data has no tables." for flag in given]
 
     def file(self, folder: Path, role: str) -> Path | None:
         """The folder's `nodes`, `edges` or `features` file, if it has one."""
         if given := getattr(self, f"{role}_file"):
             return next((path for path in (folder / given, Path(given)) if path.is_file()), None)
-        suffixes = TABLE_SUFFIXES + (MATRIX_SUFFIXES if role == "features" else ())
+        suffixes = TABLE_SUFFIXES + (MATRIX_SUFFIXES + JSON_SUFFIXES if role == "features" else ())
+        if self.legacy_reading:
+            suffixes = tuple(set(suffixes) - {*JSON_SUFFIXES, *WORKBOOK_SUFFIXES})
         names = {role + suffix for suffix in suffixes}
         found = sorted(path for path in folder.iterdir() if path.name.lower() in names)
         require(
             len(found) < 2,
-            f"{folder} has {' and '.join(path.name for path in found)}; "
-            f"choose one with --data.{role}_file.",
+            f"{folder} has {' and '.join(path.name for path in found)}; choose one, as in "
+            f"--data.{role}_file {found and found[0].name}",
         )
         return found[0] if found else None
 
     def holds_graph(self, folder: Path) -> bool:
         return bool(self.file(folder, "nodes") or self.file(folder, "edges"))
+
+    def _key(self, name: str) -> str:
+        return column_key(name) if self.legacy_reading else untyped(column_key(name))

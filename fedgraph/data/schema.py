@@ -1,46 +1,86 @@
-"""The feature columns that sites agree on, by name and kind. No value is part of it."""
+"""The feature columns that sites agree on, by name and kind."""
 
 import json
+import shlex
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Self
+from functools import cached_property
+from typing import Any, Self, TypeVar
 
+from fedgraph.data.columns import KINDS, agree_on, infer
+from fedgraph.data.columns.kind import Hashed, Kind, Measured
+from fedgraph.data.columns.left_out import Empty, LeftOut
+from fedgraph.data.columns.released import ReleasedCategory, ReleasedText
+from fedgraph.data.names import nearest
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import FedGraphError, require
 
-NUMERIC, CATEGORICAL, TEXT, EMPTY = "numeric", "categorical", "text", "empty"
+K = TypeVar("K", bound=Kind)
 
-# A column whose cells average more words than this, and mostly differ, is free text.
-CATEGORY_WORDS = 2
+NUMERIC, CATEGORICAL, TEXT, EMPTY = "numeric", "categorical", "text", "empty"
+RELEASED_KINDS = KINDS | {CATEGORICAL: ReleasedCategory, TEXT: ReleasedText}
 
 
 @dataclass(frozen=True)
 class Schema:
-    """The layout of the feature matrix: positional columns, numeric ones, then hashed ones.
+    """The layout of the feature matrix: positional columns, measured ones, then hashed ones.
 
     Attributes:
         matrix_width: The number of features that align by position.
-        columns: The kind of each named column, in the order of their names.
+        columns: The name of each column's kind, in the order of the columns' names.
         long_form: Whether there are `node, feature, value` rows.
         hash_width: The number of columns that categories, words and long-form features share.
+        details: The fields of each column's kind. Release 0.1 had none, and read text otherwise.
+        means: The federation's mean of each measured feature, for a site that has no value of it.
     """
 
     matrix_width: int = 0
     columns: dict[str, str] = field(default_factory=dict)
     long_form: bool = False
     hash_width: int = 0
+    details: dict[str, dict[str, Any]] | None = None
+    means: list[float] | None = None
+
+    @classmethod
+    def of(
+        cls, matrix_width: int, kinds: Mapping[str, Kind], long_form: bool, hash_width: int
+    ) -> Self:
+        columns = {name: kinds[name].name for name in sorted(kinds)}
+        details = {name: asdict(kinds[name]) for name in columns}
+        return cls(matrix_width, columns, long_form, hash_width, details)
+
+    @cached_property
+    def kinds(self) -> dict[str, Kind]:
+        if self.details is None:
+            return {name: RELEASED_KINDS[kind]() for name, kind in self.columns.items()}
+        return {name: KINDS[kind](**self.details[name]) for name, kind in self.columns.items()}
+
+    def of_kind(self, kind: type[K]) -> dict[str, K]:
+        return {name: own for name, own in self.kinds.items() if isinstance(own, kind)}
 
     def named(self, *kinds: str) -> list[str]:
-        """The columns of the given kinds."""
+        """The columns whose kinds have the given names."""
         return [name for name, kind in self.columns.items() if kind in kinds]
 
     @property
     def hashed(self) -> bool:
-        return self.long_form or bool(self.named(CATEGORICAL, TEXT))
+        return self.long_form or bool(self.of_kind(Hashed))
+
+    @property
+    def measured_width(self) -> int:
+        return sum(kind.width for kind in self.of_kind(Measured).values())
 
     @property
     def width(self) -> int:
-        return self.matrix_width + len(self.named(NUMERIC)) + self.hash_width * self.hashed
+        return self.matrix_width + self.measured_width + self.hash_width * self.hashed
+
+    def unhashed_names(self) -> list[str]:
+        """The name of each measured feature: its column's and, in a vector, its position."""
+        return [
+            name if kind.width == 1 else f"{name}[{item}]"
+            for name, kind in self.of_kind(Measured).items()
+            for item in range(kind.width)
+        ]
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
@@ -52,67 +92,56 @@ class Schema:
 
 def describe(site: SiteData, hash_width: int) -> Schema:
     """A site's columns, as far as it can tell their kinds alone."""
-    kinds = dict.fromkeys(site.numbers, NUMERIC)
-    for name, cells in site.texts.items():
-        filled = [cell for cell in cells if cell]
-        wordy = sum(len(cell.split()) for cell in filled) > CATEGORY_WORDS * len(filled)
-        varied = 2 * len(set(filled)) > len(filled)
-        kinds[name] = EMPTY if not filled else TEXT if wordy and varied else CATEGORICAL
-    width = 0 if site.matrix is None else site.matrix.shape[1]
-    return Schema(width, dict(sorted(kinds.items())), site.entries is not None, hash_width)
+    kinds = {name: infer(column) for name, column in site.columns.items()}
+    return Schema.of(site.matrix_width, kinds, site.entries is not None, hash_width)
 
 
 def agree(schemas: Mapping[str, Schema]) -> Schema:
     """One schema for all sites, or a refusal that names the site and column that differ."""
     first_name, first = next(iter(schemas.items()))
-    kinds = {}
-    for column in sorted({column for schema in schemas.values() for column in schema.columns}):
-        holders = {schema.columns.get(column): name for name, schema in schemas.items()}
-        if None in holders:
-            raise FedGraphError(
-                f"Site '{holders[None]}' has no column '{column}', which other sites have. "
-                "Add it there, or leave it out with --data.exclude_columns."
-            )
-        other = holders.get(TEXT) or holders.get(CATEGORICAL)
-        if NUMERIC in holders and other:
-            raise FedGraphError(
-                f"Column '{column}' holds numbers at site '{holders[NUMERIC]}' and text at site "
-                f"'{other}'. Correct it, or name it in --data.categorical_columns."
-            )
-        kinds[column] = next(k for k in (NUMERIC, TEXT, CATEGORICAL, EMPTY) if k in holders)
     for name, schema in schemas.items():
         require(
             _layout(schema) == _layout(first),
             f"Site '{name}' has {_layout(schema)}, but site '{first_name}' has {_layout(first)}.",
         )
-    agreed = Schema(first.matrix_width, kinds, first.long_form, first.hash_width)
+    kinds = {}
+    for column in sorted({column for schema in schemas.values() for column in schema.columns}):
+        found = {site: own.kinds[column] for site, own in schemas.items() if column in own.kinds}
+        kinds[column] = agree_on(column, found)
+        lacking = [site for site in schemas if site not in found]
+        if lacking and not isinstance(kinds[column], LeftOut | Empty):
+            raise FedGraphError(
+                f"Site '{lacking[0]}' has no column '{column}', which other sites have. Add it "
+                f"there, or leave it out with --data.exclude_columns {_as_list(column)}"
+            )
+    agreed = Schema.of(first.matrix_width, kinds, first.long_form, first.hash_width)
+    unused = "".join(f" '{name}' is left out: {own.explain()}." for name, own in kinds.items())
     require(
         agreed.width,
         f"Site '{first_name}' has no features. Edges alone cannot align communities across "
-        "sites: add feature columns to the node table, or a features file.",
+        f"sites: add feature columns to the node table, or a features file.{unused}",
     )
     return agreed
 
 
 def check_fits(site: SiteData, schema: Schema) -> None:
     """Refuse a site whose features are not those of the schema."""
-    width = 0 if site.matrix is None else site.matrix.shape[1]
-    own = Schema(width, {}, site.entries is not None, schema.hash_width)
+    own = Schema(site.matrix_width, {}, site.entries is not None, schema.hash_width)
     require(
         _layout(own) == _layout(schema),
         f"Site '{site.name}' has {_layout(own)}, but the model needs {_layout(schema)}.",
     )
-    for column in schema.named(NUMERIC, CATEGORICAL, TEXT):
-        require(
-            column in site.numbers or column in site.texts,
-            f"Site '{site.name}' has no column '{column}', which the model needs.",
-        )
-        kind = schema.columns[column]
-        require(
-            column in (site.numbers if kind == NUMERIC else site.texts),
-            f"Site '{site.name}': column '{column}' must be {kind}, as it is in the model; "
-            f"here it holds {'no' if kind == NUMERIC else 'only'} numbers.",
-        )
+    for name in schema.of_kind(Measured) | schema.of_kind(Hashed):
+        if name not in site.columns:
+            spare = nearest(name, site.columns.keys() - schema.columns.keys())
+            advice = f" {spare}" if spare.endswith("?") else ""
+            raise FedGraphError(
+                f"Site '{site.name}' has no column '{name}', which the model needs.{advice}"
+            )
+
+
+def _as_list(column: str) -> str:
+    return shlex.quote(json.dumps([column], ensure_ascii=False))
 
 
 def _layout(schema: Schema) -> str:

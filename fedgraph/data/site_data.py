@@ -8,26 +8,30 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
+from fedgraph.data.account import Account
+from fedgraph.data.columns.column import Column
 from fedgraph.data.graph import Matrix
 
 
 @dataclass(frozen=True, eq=False)
 class SiteData:
-    """A site's data. Features can come in any mix of four forms.
+    """A site's data. Features can come in any mix of a matrix, columns and long form.
 
     Attributes:
         name: The site's name.
         ids: The user's own id of each node.
         adjacency: Symmetric edge weights with an empty diagonal.
         matrix: Features whose columns align across sites by position.
-        numbers: Numeric columns by name; NaN marks an empty cell.
-        texts: Columns of categories or free text by name; "" marks an empty cell.
+        numbers: Arrays of numbers to add to `columns`; NaN marks an empty cell.
+        texts: Arrays of text to add to `columns`; "" marks an empty cell.
         entries: Long-form features: one column for each name in `vocabulary`.
         vocabulary: The names of the long-form features.
         labels: Each node's position in `classes`, or -1 where it has no label.
         classes: The label values.
-        notes: How the columns that are not features were used, by name.
+        account: What the reader found, and how it used it.
         corrupt: A change to the built features and the edges, for robustness studies.
+        columns: The columns that may become features, by name.
+        homes: Each node's site, if the graph is still to be split by a column.
     """
 
     name: str
@@ -40,8 +44,23 @@ class SiteData:
     vocabulary: tuple[str, ...] = ()
     labels: np.ndarray | None = None
     classes: tuple[str, ...] = ()
-    notes: dict[str, str] = field(default_factory=dict)
+    account: Account = field(default_factory=Account)
     corrupt: Callable[[Matrix, sp.csr_array], tuple[Matrix, sp.csr_array]] | None = None
+    columns: dict[str, Column] = field(default_factory=dict)
+    homes: Column | None = None
+
+    def __post_init__(self) -> None:
+        given = {
+            name: map(str, cells.tolist()) for name, cells in (self.numbers | self.texts).items()
+        }
+        added = {
+            name: Column.of(name, cells, f"Site '{self.name}'") for name, cells in given.items()
+        }
+        vars(self).update(columns=self.columns | added, numbers={}, texts={})
+
+    @property
+    def matrix_width(self) -> int:
+        return 0 if self.matrix is None else self.matrix.shape[1]
 
     @property
     def num_nodes(self) -> int:
@@ -59,8 +78,8 @@ class SiteData:
             ids=self.ids[nodes],
             adjacency=self.adjacency[nodes][:, nodes],
             matrix=None if self.matrix is None else self.matrix[nodes],
-            numbers={column: values[nodes] for column, values in self.numbers.items()},
-            texts={column: values[nodes] for column, values in self.texts.items()},
+            columns={key: column.take(nodes) for key, column in self.columns.items()},
+            homes=self.homes and self.homes.take(nodes),
             entries=None if self.entries is None else self.entries[nodes],
             labels=None if self.labels is None else self.labels[nodes],
         )

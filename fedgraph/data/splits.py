@@ -1,5 +1,6 @@
 """Seeded ways to deal one graph's nodes out to simulated sites."""
 
+import re
 from collections import deque
 from collections.abc import Callable
 from typing import Literal
@@ -8,11 +9,14 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
+from fedgraph.data.columns.column import Column
+from fedgraph.data.names import value_key
 from fedgraph.errors import require
 
 SplitName = Literal["louvain", "metis", "metis_overlapping", "random"]
 Parts = list[np.ndarray]
 
+NO_SITE = "(no site)"
 SIZE_SLACK = 20
 CLIENTS_PER_PART = 5
 
@@ -141,3 +145,14 @@ _METHODS: dict[str, Callable[[sp.csr_array, int, int], Parts]] = {
     "metis_overlapping": _metis_overlapping,
     "random": _random,
 }
+
+
+def split_by_column(homes: Column) -> dict[str, np.ndarray]:
+    """The node numbers of each site that a column names, under its commonest spelling."""
+    keys = [value_key(text) for text in homes.texts]
+    spelling = {keys[code]: homes.texts[code] for code in np.argsort(homes.counts, kind="stable")}
+    # A site's name also names its files.
+    names = [re.sub(r"[/\\\0]|^\.", "_", spelling[key]) or NO_SITE for key in keys]
+    sites, positions = np.unique(names, return_inverse=True)
+    parts = zip(sites.tolist(), _groups(positions[homes.codes], len(sites)), strict=True)
+    return {site: nodes for site, nodes in parts if len(nodes)}

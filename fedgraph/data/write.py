@@ -13,11 +13,13 @@ from fedgraph.data.site_data import SiteData
 def write_site(folder: Path, site: SiteData) -> None:
     """Write `nodes.csv`, `edges.csv` and, if the site has them, its features."""
     folder.mkdir(parents=True)
-    columns: dict[str, Iterable[object]] = {**site.texts}
-    for name, values in site.numbers.items():
-        columns[name] = ("" if np.isnan(value) else repr(value) for value in values.tolist())
+    columns: dict[str, Iterable[object]] = {
+        name: own.cells() for name, own in site.columns.items() if own.declared or not own.aside
+    }
     if site.labels is not None:
-        columns["label"] = np.array([*site.classes, ""], object)[site.labels]
+        columns["class" if "label" in columns else "label"] = np.array([*site.classes, ""], object)[
+            site.labels
+        ]
     _write_table(folder / "nodes.csv", {"node" if "id" in columns else "id": site.ids} | columns)
 
     edges = sp.triu(site.adjacency, format="coo")

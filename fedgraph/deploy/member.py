@@ -10,11 +10,13 @@ import scipy.sparse as sp
 import torch
 from flwr.app import Context, RecordDict
 
-from fedgraph.data.features import fill_warnings
+from fedgraph.data.account import Account, input_lines
 from fedgraph.data.graph import Graph
+from fedgraph.data.inventory import inventory
 from fedgraph.data.layout import Layout
+from fedgraph.data.readers.sources import file_stamps, read_graph
+from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
-from fedgraph.data.sources import file_stamps, read_graph
 from fedgraph.deploy import digits, wire
 from fedgraph.deploy.job import any_scale, job_config, job_key
 from fedgraph.deploy.secure import write_digits
@@ -26,7 +28,7 @@ from fedgraph.reporting.outcome import Assignment
 from fedgraph.run.build import build
 from fedgraph.run.config import read_config
 from fedgraph.run.method import Method, StepFlags
-from fedgraph.server.builtin import is_open
+from fedgraph.server.builtin import Columns, is_open
 from fedgraph.site import Site
 from fedgraph.site.prepared import PreparedGraph
 from fedgraph.space import FeatureSpace
@@ -49,7 +51,7 @@ def answer(path: Path, content: RecordDict, context: Context, masked: bool) -> R
     source, output = (Path(str(own[key])).expanduser() for key in ("data", "output"))
     require(not output.resolve().is_relative_to(source.resolve()), "Put `output` outside `data`.")
     store = Store(output / "state")
-    if not broadcast.schema:  # The first message of a new run.
+    if Columns().name in broadcast.requests:  # The first message of a new run.
         store.clear()
 
     data_key = repr((file_stamps(source), data.layout, broadcast.schema))
@@ -63,6 +65,10 @@ def answer(path: Path, content: RecordDict, context: Context, masked: bool) -> R
     site.min_group_size = max(site.min_group_size, own_minimum)
     update = _answer_with_memory(site, raw, broadcast, store, job_key(config), data_key)
     if broadcast.schema and not raw:
+        found = inventory([site_data], Schema.from_json(broadcast.schema), Account())
+        log.info("\n".join(["How this site's files were read:", *input_lines(found)]))
+        for warning in found["warnings"]:
+            log.warning(warning)
         store.put("raw", data_key, {"ids": site_data.ids.tolist(), "graph": _plain(site.raw)})
 
     if broadcast.deliver:
@@ -81,9 +87,11 @@ def _read(
     if kept := store.get("raw", key):
         ids = np.array(kept["ids"], object)
         return SiteData(name, ids, sp.csr_array((len(ids), len(ids)))), Graph(**kept["graph"])
-    site_data = replace(read_graph(source, layout), name=name)
-    for warning in fill_warnings(site_data):
-        log.warning(warning)
+    site_data = read_graph(source, layout, name)
+    # A listed column may be at other sites only. One that is nearly here is a slip of the pen.
+    for problem in layout.unknown_names(site_data.account.column_names):
+        require(not problem.endswith("?"), problem)
+        log.warning(problem)
     return site_data, None
 
 

@@ -9,7 +9,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from fedgraph.data.sources import file_stamps
+from fedgraph.data.readers.sources import file_stamps
 from fedgraph.errors import FedGraphError, require
 from fedgraph.run.build import resolve
 from fedgraph.run.config import Config, merge, read_config

@@ -10,9 +10,9 @@ import torch
 from lightning import Callback
 from torch import Tensor
 
-from fedgraph.data.features import build_features, build_graph
+from fedgraph.data.features import build_features, build_graph, pooled_schema
 from fedgraph.data.module import FederatedGraphs
-from fedgraph.data.schema import Schema, agree, describe
+from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import FedGraphError
 from fedgraph.reporting.outcome import collect
@@ -37,7 +37,7 @@ def carry_out(method: str, config: Config) -> dict[str, Any]:
     """The measured columns of a row of `results.csv`."""
     data = build(config)[1]
     sites = data.load()
-    schema = agree({site.name: describe(site, data.hash_width) for site in sites})
+    schema = pooled_schema(sites, data.hash_width)
     make_trainer(**trainer_flags(config))  # A bad flag must not pass for a site's own failure.
     started = time.perf_counter()
     if method in ("one-cluster", "client-id"):
@@ -113,7 +113,12 @@ def _centralized(config: Config, data: FederatedGraphs, schema: Schema) -> Resul
         whole = SiteData("all", np.arange(x.shape[0]), adjacency, x, corrupt=sites[0].corrupt)
         rows = np.split(whole.ids, np.cumsum([site.num_nodes for site in sites])[:-1])
     else:
-        (whole,) = build(merge(config, {"data": {"num_clients": 1}}))[1].load()
+        unused = [*data.layout.exclude_columns, *filter(None, [data.layout.site_column])]
+        (whole,) = build(
+            merge(
+                config, {"data": {"num_clients": 1, "site_column": None, "exclude_columns": unused}}
+            )
+        )[1].load()
         position = {node: row for row, node in enumerate(whole.ids.tolist())}
         rows = [np.array([position[node] for node in site.ids.tolist()]) for site in sites]
     result = _federated(config, [whole])

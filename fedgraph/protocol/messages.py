@@ -87,7 +87,7 @@ def json_to_tensor(value: object) -> Tensor:
 
 def tensor_to_json(tensor: Tensor) -> Any:
     """The inverse of `json_to_tensor`."""
-    return json.loads(tensor.numpy().tobytes())
+    return json.loads(tensor.cpu().numpy().tobytes())
 
 
 def pack(value: object) -> bytes:

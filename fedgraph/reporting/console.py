@@ -1,6 +1,5 @@
 """What a run prints: a bar over the rounds, and a short closing table."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,9 +7,8 @@ from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from tqdm import tqdm
 
+from fedgraph.data.account import input_lines
 from fedgraph.metrics.scores import LABEL_SCORES
-
-NAMES_SHOWN = 12
 
 
 class RoundProgress(ProgressBar):
@@ -60,21 +58,9 @@ def score_rows(summary: Mapping[str, Any]) -> list[tuple[str, list[float]]]:
     ]
 
 
-def column_lines(uses: Mapping[str, str]) -> list[str]:
-    """How the columns were used, one line for each use."""
-    grouped = defaultdict(list)
-    for name, use in uses.items():
-        grouped[use].append(name)
-    return [
-        f"{use}: {', '.join(names[:NAMES_SHOWN])}"
-        + f" and {len(names) - NAMES_SHOWN} more" * (len(names) > NAMES_SHOWN)
-        for use, names in grouped.items()
-    ]
-
-
 def closing_table(summary: Mapping[str, Any]) -> str:
     nodes, scores = sum(summary["cluster_sizes"]), summary["scores"]
-    lines = ["Columns", *(f"  {line}" for line in column_lines(summary["columns"])), ""]
+    lines = [*input_lines(summary), ""]
     lines.append(f"{summary['num_clusters']} clusters over {nodes:,} nodes")
     if rows := score_rows(summary):
         lines.append(" " * 32 + "".join(f"{name.upper():>7}" for name in LABEL_SCORES))

@@ -7,7 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedgraph.data.features import column_uses, feature_names, fill_warnings
+from fedgraph.data.account import tabulate
+from fedgraph.data.features import feature_names
+from fedgraph.data.inventory import inventory, schema_uses
 from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
 from fedgraph.nn.embedding import Embedding
@@ -66,6 +68,8 @@ def collect(federation: Federation, with_embeddings: bool = False) -> Outcome:
         "site_sizes": totals.site_sizes,
         "features": _named_features(federation, totals.features, schema),
         "columns": schema.columns,
+        "input": tabulate((("", entry) for entry in schema_uses(schema)), 1),
+        "notes": [],
         "count_source": _count_source(federation),
         "evidence": evidence and vars(evidence),
         "parameters": sum(value.numel() for value in state.weights.values()),
@@ -91,11 +95,12 @@ def collect(federation: Federation, with_embeddings: bool = False) -> Outcome:
     sizes = {a.site: a.clusters.bincount(minlength=count).tolist() for a in assignments}
     summary["site_sizes"], summary["cluster_sizes"] = sizes, np.sum([*sizes.values()], 0).tolist()
     summary["scores"], summary["floors"] = score_federation(federation), score_floors(federation)
-    summary["warnings"] += sorted(
-        federation.gather(lambda: [w for s in data for w in fill_warnings(s)])
-    )
-    uses = federation.gather(lambda: [use for s in data for use in column_uses(s, schema).items()])
-    summary["columns"] = dict(uses)
+    found = inventory(data, schema, federation.data.account, federation.gather)
+    summary["warnings"] += found.pop("warnings")
+    summary |= found
+    summary["columns"] = {
+        row["name"]: row["use"] for row in found["input"] if row["part"] == "column"
+    }
     return Outcome(summary, assignments, sample)
 
 

@@ -5,8 +5,9 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader
 from torch import Tensor
 
+from fedgraph.data.account import grouped
 from fedgraph.reporting import figures
-from fedgraph.reporting.console import column_lines, score_rows
+from fedgraph.reporting.console import score_rows
 from fedgraph.reporting.outcome import Outcome
 
 
@@ -19,7 +20,7 @@ def write_report(folder: Path, outcome: Outcome, anchors: Tensor) -> None:
         from_totals=not outcome.assignments,
         palette=figures.PALETTE,
         score_rows=score_rows(summary),
-        column_lines=column_lines(summary["columns"]),
+        input_rows=grouped(summary["input"], most=200),
         evidence_figure=evidence
         and len(evidence["counts"]) > 1
         and figures.evidence_figure(evidence),

@@ -7,7 +7,9 @@ from typing import Any, Self
 
 import torch
 
-from fedgraph.data.schema import CATEGORICAL, TEXT, Schema
+from fedgraph.data.layout import LABEL_NAMES
+from fedgraph.data.names import role_key
+from fedgraph.data.schema import CATEGORICAL, Schema
 from fedgraph.errors import FedGraphError, require
 from fedgraph.run.config import Config
 from fedgraph.run.method import Method
@@ -128,14 +130,18 @@ def own_part(checkpoint: Any, path: Path | None = None) -> dict[str, Any]:
 
 def for_prediction(saved: Mapping[str, Any]) -> Config:
     """A checkpoint's config for new data: whole, undamaged, and in the model's columns."""
-    config = saved["config"]
-    data, schema = config.get("data", {}), Schema.from_json(saved["server"]["schema"])
-    unused = [*(data.get("exclude_columns") or []), *filter(None, [data.get("label_column")])]
+    config, schema = saved["config"], Schema.from_json(saved["server"]["schema"])
+    data = {key: value for key, value in config.get("data", {}).items() if key != "perturb"}
+    # The model says which columns it reads, and new data need have no others.
+    kinds = (data.get("column_kinds") or {}).items()
     changes = {
         "num_clients": 1,
         "largest_component": False,
         "label_column": None,
-        "exclude_columns": unused,
-        "categorical_columns": schema.named(CATEGORICAL, TEXT),
+        "exclude_columns": None,
+        "categorical_columns": [
+            name for name in schema.named(CATEGORICAL) if role_key(name) in LABEL_NAMES
+        ],
+        "column_kinds": {name: kind for name, kind in kinds if kind != "ignore"},
     }
-    return config | {"data": {k: v for k, v in data.items() if k != "perturb"} | changes}
+    return config | {"data": data | changes}

@@ -41,6 +41,11 @@ def read_config(name: str | Path, above: tuple[Path, ...] = ()) -> Config:
     except yaml.YAMLError as error:
         raise FedGraphError(f"{path} is not valid YAML: {error}") from error
     require(isinstance(config, dict), f"{path} is not a config: it needs keys such as `model`.")
+    # To YAML this is null, as in the demo's own config, but here somebody forgot the path.
+    data = yaml.load(path.read_bytes(), yaml.BaseLoader).get("data")
+    require(
+        not (isinstance(data, dict) and data.get("source") == ""), f"{path}: `source` is empty."
+    )
     import_from([path.parent, *(config.get("import_from") or [])])
     if "base" not in config:
         return config

@@ -23,6 +23,8 @@ def _from_format_1(checkpoint: dict[str, Any], path: Path | None) -> None:
     own.setdefault("frozen", "")
     for state in filter(None, (own["server"], own["final"])):
         state["space"] = (FeatureSpace() | state["space"]).to_plain()
+    if own["config"]:
+        own["config"]["data"]["legacy_reading"] = True
     if own["config"] and (precision := _precision_of_format_1(own["sites"], path)):
         own["config"]["trainer"]["precision"] = precision
     # Lightning counts `global_step` apart for manual optimisation, which format 1 used.

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import torch
 
+from fedgraph.data.features import measures
 from fedgraph.data.schema import Schema, agree, describe
 from fedgraph.errors import FedGraphError
 from fedgraph.protocol.messages import Broadcast, Tensors, json_to_tensor, tensor_to_json
@@ -12,7 +14,7 @@ from fedgraph.site import Site
 
 
 class Columns(Statistic):
-    """The names and kinds of the site's feature columns, so that all sites use the same."""
+    """The names, kinds and units of the site's feature columns, so that all sites use the same."""
 
     additive = False
 
@@ -26,10 +28,30 @@ class Columns(Statistic):
         schemas = {}
         for site, reply in replies.items():
             try:
-                schemas[site] = Schema.from_json(tensor_to_json(reply["schema"]))
-            except (ValueError, TypeError) as error:
+                own = Schema.from_json(tensor_to_json(reply["schema"]))
+                schemas[site] = Schema.of(
+                    own.matrix_width, own.kinds, own.long_form, own.hash_width
+                )
+            except (ValueError, TypeError, KeyError, AttributeError) as error:
                 raise FedGraphError(f"Site '{site}' sent a malformed list of columns.") from error
         return {"schema": json_to_tensor(agree(schemas).to_json())}
+
+
+class MeasureSums(Statistic):
+    """Each measured column's sum and number of values, for a site where it is empty."""
+
+    any_scale = True
+
+    def compute(self, site: Site, request: Tensors) -> Tensors:
+        values = measures(site.data, Schema.from_json(tensor_to_json(request["schema"])))
+        counts = (~np.isnan(values)).sum(0)
+        allowed = counts >= site.min_group_size
+        sums = np.nansum(values, 0, np.float64) * allowed
+        return {"sums": torch.from_numpy(sums), "counts": torch.from_numpy(counts * allowed)}
+
+    def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
+        width = Schema.from_json(tensor_to_json(request["schema"])).measured_width
+        return {"sums": (width,), "counts": (width,)}
 
 
 def is_open(names: Iterable[str]) -> bool:

@@ -15,7 +15,7 @@ from fedgraph.protocol.messages import Broadcast, Tensors, Totals, count_bytes, 
 from fedgraph.protocol.runtime import Runtime, fault
 from fedgraph.protocol.statistic import Statistic, check_names
 from fedgraph.seeding import make_generator
-from fedgraph.server.builtin import Columns, LossTotals, is_open
+from fedgraph.server.builtin import Columns, LossTotals, MeasureSums, is_open
 from fedgraph.server.callback import ServerCallback
 from fedgraph.server.state import ServerState, Settings
 from fedgraph.space import FeatureSpace
@@ -56,7 +56,7 @@ class Server:
     def statistics(self) -> list[Statistic]:
         """Everything that this server may ask of a site."""
         on_demand = [statistic for step in self.callbacks for statistic in step.on_demand]
-        return [Columns(), *self._each_round, *on_demand]
+        return [Columns(), MeasureSums(), *self._each_round, *on_demand]
 
     @property
     def anchors(self) -> torch.Tensor:
@@ -88,7 +88,13 @@ class Server:
                 features and of clusters.
         """
         columns = self.exchange(Columns(), hash_width=torch.tensor(self.settings.hash_width))
-        self.state.schema = tensor_to_json(columns["schema"])
+        schema = Schema.from_json(tensor_to_json(columns["schema"]))
+        if schema.measured_width:
+            totals = self.exchange(MeasureSums(), **columns)
+            schema = replace(
+                schema, means=(totals["sums"] / totals["counts"].clamp(min=1)).tolist()
+            )
+        self.state.schema = schema.to_json()
         self._start(starting_model)
         self._record({})
 

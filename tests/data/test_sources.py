@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from fedgraph.data.module import FederatedGraphs
-from fedgraph.data.npz import read_npz, write_npz
 from fedgraph.data.planted import planted_graph
+from fedgraph.data.readers.npz import read_npz, write_npz
 from tests.helpers import QUICK, command, refusal, rows_of, shared
 
 

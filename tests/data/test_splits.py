@@ -3,9 +3,9 @@ import pytest
 
 from fedgraph.data.graph import undirected
 from fedgraph.data.module import FederatedGraphs, spread
-from fedgraph.data.npz import write_npz
 from fedgraph.data.perturb import Perturbation, perturb
 from fedgraph.data.planted import planted_graph
+from fedgraph.data.readers.npz import write_npz
 from fedgraph.data.splits import balance, cut_share, split_nodes
 from fedgraph.errors import FedGraphError
 from tests.helpers import refusal, shared

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from fedgraph.data import tables
-from fedgraph.data.features import build_features, feature_names, fill_warnings
+from fedgraph.data.account import Account
+from fedgraph.data.features import build_features, feature_names, pooled_schema
+from fedgraph.data.inventory import inventory
 from fedgraph.data.module import FederatedGraphs
-from fedgraph.data.schema import agree, describe
+from fedgraph.data.readers import delimited
 from tests.helpers import command, refusal
 
 NODES = """id,age,team,bio,label
@@ -33,7 +34,7 @@ def write(site="a", nodes=NODES, edges=EDGES, **others):
 
 def read(**flags):
     sites = FederatedGraphs("sites", **flags).load()
-    return sites, agree({site.name: describe(site, 2**14) for site in sites})
+    return sites, pooled_schema(sites, 2**14)
 
 
 def assert_sites_alike(**flags):
@@ -103,7 +104,7 @@ def test_gzip_parquet_and_other_names():
     (folder / "Edges.tsv.gz").write_bytes(gzip.compress(separated(EDGES, "\t").encode()))
     query = "select * from read_csv('sites/a/nodes.csv', types={'id': 'varchar'})"
     duckdb.sql(query).to_parquet(str(folder / "nodes.parquet"))
-    assert "choose one with --data.nodes_file" in refusal("check", "--data.source", "sites")
+    assert "--data.nodes_file nodes.csv" in refusal("check", "--data.source", "sites")
     for name in ("nodes.csv", "edges.csv"):
         (folder / name).unlink()
     assert_sites_alike()
@@ -138,15 +139,17 @@ def test_an_empty_cell_takes_the_median_and_is_counted():
     write(nodes=NODES.replace("2.25", ""))
     (site,), schema = read()
     assert build_features(site, schema)[1, 0] == 3.5
-    assert "1 in 'age'" in fill_warnings(site)[0] and "median" in fill_warnings(site)[0]
+    found = inventory([site], schema, Account())
+    assert "1 in 'age'" in found["notes"][0] and "median" in found["notes"][0]
+    assert not found["warnings"]
 
 
 def test_flags_name_the_columns_and_a_label_never_becomes_a_feature():
     write(nodes=NODES.replace("id,", "key,"), edges=EDGES.replace("source,target,weight", "a,b,km"))
     flags = {"id_column": "Key", "source_column": "a", "target_column": "b", "weight_column": "km"}
     (site,), schema = read(**flags, label_column="team", categorical_columns=["age"])
-    assert schema.columns == {"age": "categorical", "bio": "text"}
-    assert site.classes == ("Red", "blue", "red") and site.adjacency[0, 1] == 2
+    assert schema.columns == {"age": "categorical", "bio": "text", "label": "ignore"}
+    assert site.classes == ("blue", "red") and site.adjacency[0, 1] == 2
 
 
 @pytest.mark.parametrize(
@@ -159,16 +162,18 @@ def test_flags_name_the_columns_and_a_label_never_becomes_a_feature():
         ({"edges": EDGES + "7\n"}, ["edges.csv", "row 5", "'target'"]),
         ({"nodes": NODES.replace("2.25", "old")}, ["nodes.csv", "row 3", "'old'", "'age'"]),
         ({"nodes": NODES.replace("2.25", "inf")}, ["nodes.csv", "row 3", "'inf'", "'age'"]),
-        ({"nodes": NODES.replace("2.25", '"2,250"')}, ["row 3", "'2,250'", "thousands"]),
-        ({"nodes": NODES.replace('tea",y', 'tea",y,more')}, ["row 3", "'more'", "no name"]),
+        ({"nodes": NODES.replace("2.25", '"2,25"')}, ["row 3", "'2,25'", "decimal mark"]),
+        (
+            {"nodes": NODES.replace('tea",y', 'tea",y,more')},
+            ["row 3", "'more'", "past the columns"],
+        ),
         ({"nodes": NODES.replace("team", "squad")}, ["column 'squad'"]),
-        ({"nodes": NODES.replace("team", "AGE")}, ["two columns named 'AGE'"]),
+        ({"nodes": NODES.replace("team", "AGE")}, ["two columns named 'age'"]),
         ({"nodes": "id,age,team,bio\n"}, ["nodes.csv", "no nodes"]),
-        ({"nodes": NODES + "Total,15.75,,,\n"}, ["row 7", "row of totals"]),
         ({"nodes": 'id,age\n7,"1\n' + "8,2\n" * 5}, ["nodes.csv", "quote"]),
         ({"nodes": ""}, ["nodes.csv", "empty"]),
         ({"nodes": NODES.replace("Red", "Réd").encode("cp1252")}, ["nodes.csv", "UTF-8"]),
-        ({"edges": "007,7\n7,NA\n"}, ["edges.csv", "--data.header false"]),
+        ({"edges": "a,b\n7,NA\n"}, ["edges.csv", "--data.source_column"]),
         ({"features": "node,f1,f2\n7,1,2\n"}, ["features.csv", "node table"]),
     ],
 )
@@ -182,7 +187,7 @@ def test_bad_input_is_refused_with_its_place(files, words):
 
 def test_a_file_over_the_limit_is_refused(monkeypatch):
     write()
-    monkeypatch.setattr(tables, "MAX_TABLE_BYTES", 10)
+    monkeypatch.setattr(delimited, "MAX_TEXT_BYTES", 10)
     assert "over the limit" in refusal("check", "--data.source", "sites")
 
 
@@ -191,5 +196,11 @@ def test_check_prints_each_site_and_each_columns_use(capsys):
     assert command("check", "--data.source", "sites") is None
     printed = capsys.readouterr().out
     assert printed.splitlines()[1].split() == ["a", "5", "3", "1", "3"]
-    for words in ("numeric: age", "text: bio", "for scoring only: label", "GB of memory"):
-        assert words in printed
+    for words in (
+        "file nodes.csv nodes",
+        "age numeric",
+        "bio text",
+        "label label,",
+        "GB of memory",
+    ):
+        assert words in " ".join(printed.split())

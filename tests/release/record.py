@@ -23,6 +23,8 @@ RUNS = {
     ],
     "fedaux": ["--config=fedaux", "--model.encoder.widths=[8,4]"],
     "fedper": ["--config=fedper", "--model.encoder.widths=[32,16]"],
+    # Columns, a file and a flag that later releases read in another way.
+    "odd": ["--data.source=odd", "--data.exclude_columns=[nothing]", "--data.hash_width=128"],
     "own": ["--config=own/config.yaml"],
 }
 
@@ -35,11 +37,13 @@ def run(target: Path, kept: list[str], *args: object) -> None:
     shutil.rmtree("lightning_logs")
 
 
-for name, flags in RUNS.items():
+for name in sys.argv[1:] or RUNS:
+    flags = RUNS[name]
     folder, results = Path("runs", name), ["assignments.csv", "summary.json"]
-    fit = ["fit", *flags, "--data.source=sites", "--trainer.max_epochs=2"]
+    fit = ["fit", "--data.source=sites", *flags, "--trainer.max_epochs=2"]
     run(folder, [*results, "config.yaml", "checkpoints/last.ckpt"], *fit)
     saved = f"--ckpt_path={folder}/checkpoints/last.ckpt"
     run(folder / "resumed", results, *fit, saved, "--trainer.max_epochs=4")
     if name != "fedper":  # Its private layer was untrained at a new site, which was a fault.
-        run(folder / "new", results[:1], "predict", *flags, saved, "--data.source=new")
+        new = "odd/south" if name == "odd" else "new"
+        run(folder / "new", results[:1], "predict", *flags, saved, f"--data.source={new}")

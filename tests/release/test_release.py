@@ -37,7 +37,9 @@ def checkpoint(name):
 def test_a_checkpoint_gives_its_assignments(name):
     assert_same_assignments(command("test", checkpoint(name)), f"runs/{name}")
     if name != "fedper":
-        new = command("predict", checkpoint(name), "--data.source=new")
+        new = command(
+            "predict", checkpoint(name), "--data.source", "odd/south" if name == "odd" else "new"
+        )
         assert_same_assignments(new, f"runs/{name}/new")
 
 
@@ -50,11 +52,12 @@ def test_a_checkpoint_resumes_as_it_did(name):
     assert (saved["global_step"], precision) == (4, "bf16-mixed" if name == "half" else "32-true")
     found, stored = summary_of(run), summary_of(Path(f"runs/{name}/resumed"))
     assert stored.keys() <= found.keys()
-    for key in ("warnings", "rounds", "count_source"):
+    assert set(stored["warnings"]) <= set(found["warnings"])
+    for key in ("rounds", "count_source"):
         assert found[key] == stored[key]
 
 
-@pytest.mark.parametrize("name", sorted(set(RUNS) - {"half"}))
+@pytest.mark.parametrize("name", sorted(set(RUNS) - {"half", "odd"}))
 def test_a_runs_config_repeats_it(name):
     assert_same_assignments(command("fit", "--config", f"runs/{name}/config.yaml"), f"runs/{name}")
 

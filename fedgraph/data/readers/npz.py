@@ -10,28 +10,34 @@ import numpy as np
 import psutil
 import scipy.sparse as sp
 
-from fedgraph.data.arrays import from_arrays
+from fedgraph.data.account import NOT_USED, Account
 from fedgraph.data.graph import Matrix
+from fedgraph.data.readers.arrays import from_arrays
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import FedGraphError, require
 
 CSR_PARTS = ("data", "indices", "indptr")
 
 
-def read_npz(path: Path, name: str) -> SiteData:
+def read_npz(path: Path, name: str, account: Account | None = None) -> SiteData:
     """Read CSR `adj_*`, CSR `attr_*` or dense `attr_matrix`, and optional `labels`."""
     where = f"Site '{name}', {path.name}"
     with _reading(path, where), np.load(path, allow_pickle=False) as arrays:
         adjacency = _csr(arrays, "adj")
         x = _csr(arrays, "attr") if "attr_data" in arrays else arrays.get("attr_matrix")
-        labels = arrays.get("labels")
+        labels, keys = arrays.get("labels"), list(arrays)
     require(
         adjacency.shape[0] == adjacency.shape[1],
         f"{where}: the adjacency must be square, not {adjacency.shape}.",
     )
     edges = adjacency.tocoo()
     ends = (edges.row, edges.col)
-    return from_arrays(name, where, adjacency.shape[0], ends, edges.data, x, labels)
+    graph = from_arrays(name, where, adjacency.shape[0], ends, edges.data, x, labels)
+    graph.account.entries[:0] = account.entries if account else []
+    for key in keys:
+        if not (key.startswith(("adj_", "attr_")) or key == "labels"):
+            graph.account.column(key, NOT_USED, "the layout has no such array")
+    return graph
 
 
 def write_npz(path: Path, graph: SiteData) -> None:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from fedgraph.data.arrays import from_pyg
+from fedgraph.data.readers.arrays import from_pyg
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import FedGraphError
 

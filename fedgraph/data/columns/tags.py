@@ -1,0 +1,54 @@
+"""Several values in a cell, as in `ml;nlp` or `['ml', 'nlp']`."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+from fedgraph.data.columns.column import Column
+from fedgraph.data.columns.kind import Hashed
+from fedgraph.data.columns.text import count_words
+from fedgraph.data.names import value_key
+
+STRONG, COMMA = re.compile(r"[;|]"), re.compile(r"[,\uff0c\u3001]|(?<=['\"])\s+(?=['\"])")
+BRACKETED = re.compile(r"\[.*\]|\{.*\}", re.DOTALL)
+MAX_WORDS_PER_TAG = 3
+# The share of the cells that must be lists. A comma often is just punctuation.
+MIN_SHARE, MIN_SHARE_BY_COMMA = 0.05, 0.3
+
+
+def split_tags(text: str, separator: re.Pattern[str]) -> list[str]:
+    inner = text[1:-1] if BRACKETED.fullmatch(text) else text
+    return [tag for part in separator.split(inner) if (tag := part.strip().strip("'\""))]
+
+
+def separator_of(column: Column) -> re.Pattern[str]:
+    strong, comma = (column.share(column.texts, own.search) for own in (STRONG, COMMA))
+    return COMMA if comma > 2 * strong else STRONG
+
+
+@dataclass(frozen=True)
+class Tags(Hashed):
+    name = "tags"
+    why = "cells are lists, and each item is a feature"
+
+    @classmethod
+    def recognise(cls, column: Column) -> Self | None:
+        separator = separator_of(column)
+        lists = [split_tags(text, separator) for text, _ in column.filled(column.texts)]
+        tags = [tag for own in lists for tag in own]
+        if sum(map(count_words, tags)) > MAX_WORDS_PER_TAG * len(tags):
+            return None
+        share = column.share(column.texts, separator.search)
+        # With always two parts, it is more likely "Portland, OR".
+        varying = len(set(map(len, lists))) > 1 or len(lists[0]) > 2
+        listed = (
+            share >= MIN_SHARE if separator is STRONG else share >= MIN_SHARE_BY_COMMA and varying
+        )
+        return cls() if listed or column.share(column.texts, BRACKETED.fullmatch) > 0.5 else None
+
+    def tokens(self, column: Column) -> Iterator[list[str]]:
+        separator = separator_of(column)
+        for text in column.texts:
+            tags = dict.fromkeys(map(value_key, split_tags(text, separator)))
+            yield [f"{column.name} = {tag}" for tag in tags]

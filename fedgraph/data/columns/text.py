@@ -1,0 +1,116 @@
+"""Free text in any script, as words or as the embeddings of a language model."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+from pathlib import PurePath
+from typing import Any, Self
+
+import numpy as np
+import regex
+
+from fedgraph.data.columns.column import Column
+from fedgraph.data.columns.kind import Hashed, Measured
+from fedgraph.data.names import column_key
+from fedgraph.errors import FedGraphError, require
+
+# Scripts that put no space between words. Pairs of characters stand in for their words.
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+# Here, unlike in `re`, a word includes its combining marks, such as Hindi's vowel signs.
+RUNS = regex.compile(rf"([{UNSPACED}]+)|([^\W{UNSPACED}]+)")
+CHARACTER, UNSPACED_CHARACTER = regex.compile(r"\X"), regex.compile(f"[{UNSPACED}]")
+ASCII_WORD = regex.compile(r"\w+", regex.ASCII)
+# A column is text if its cells average over this many words and mostly differ, or are long.
+SHORT, LONG = 2, 6
+
+
+def words(text: str) -> list[str]:
+    if text.isascii():
+        return ASCII_WORD.findall(text.lower())
+    found = []
+    for unspaced, word in RUNS.findall(column_key(text)):
+        characters = CHARACTER.findall(unspaced)
+        found += [a + b for a, b in pairwise(characters)] or [word or unspaced]
+    return found
+
+
+def count_words(text: str) -> float:
+    return max(len(text.split()), len(UNSPACED_CHARACTER.findall(text)) / 2)
+
+
+@dataclass(frozen=True)
+class Text(Hashed):
+    name = "text"
+    why = "cells have several words, and each word is a feature"
+
+    @classmethod
+    def recognise(cls, column: Column) -> Self | None:
+        sample, (distinct, filled) = column.filled(column.texts), column.variety()
+        length = sum(count_words(text) * n for text, n in sample) / sum(n for _, n in sample)
+        return cls() if length > LONG or (length > SHORT and 2 * distinct > filled) else None
+
+    def tokens(self, column: Column) -> Iterator[list[str]]:
+        prefix = f"{column.name}: "
+        return ([prefix + word for word in dict.fromkeys(words(text))] for text in column.texts)
+
+
+@dataclass(frozen=True)
+class Embedded(Measured):
+    """Text through the site's own copy of a sentence-transformers model.
+
+    Attributes:
+        model: The last part of the model's name. A site loads only the model that it named itself.
+        length: The number of columns that the model gives.
+    """
+
+    name = "embedded"
+    why = "it is text, and the model embeds it at the site"
+
+    model: str = ""
+    length: int = 0
+
+    @classmethod
+    def of(cls, column: Column) -> Self:
+        require(column.text_model, f"Column '{column.name}' is embedded: give --data.text_model.")
+        length = len(_language_model(column.text_model).encode("a", show_progress_bar=False))
+        return cls(PurePath(column.text_model).name, length)
+
+    @classmethod
+    def merged(cls, column: str, kinds: Mapping[str, Self]) -> Self:
+        models = {kind.model: site for site, kind in kinds.items()}
+        listed = " and ".join(f"{model} at site '{site}'" for model, site in models.items())
+        require(len(models) == 1, f"Column '{column}' is embedded by {listed}. Use one model.")
+        return next(iter(kinds.values()))
+
+    @property
+    def width(self) -> int:
+        return self.length
+
+    def numbers(self, column: Column) -> np.ndarray:
+        require(
+            self.of(column) == self,
+            f"Column '{column.name}' needs {self.model} as --data.text_model.",
+        )
+        rows = _language_model(column.text_model).encode(
+            column.texts, normalize_embeddings=True, show_progress_bar=False
+        )
+        rows[[not text for text in column.texts]] = np.nan
+        return rows
+
+
+@cache
+def _language_model(name: str) -> Any:
+    try:
+        from sentence_transformers import SentenceTransformer
+        from transformers.utils import logging
+    except ImportError as error:
+        raise FedGraphError(
+            '--data.text_model needs the text extra: run pip install ".[text]" in the checkout.'
+        ) from error
+    logging.disable_progress_bar()
+    try:
+        return SentenceTransformer(name, model_kwargs={"use_safetensors": True})
+    except (OSError, ValueError) as error:
+        cause = str(error).splitlines()[0]
+        raise FedGraphError(f"--data.text_model {name} cannot be loaded: {cause}") from error

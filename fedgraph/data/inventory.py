@@ -1,0 +1,111 @@
+"""The account of a whole federation's input, as `check`, `fit` and the report show it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fedgraph.data.account import NOT_USED, Account, Entry, listed, tabulate
+from fedgraph.data.columns import DECLARABLE
+from fedgraph.data.columns.kind import Hashed, Measured
+from fedgraph.data.schema import Schema
+from fedgraph.data.site_data import SiteData
+from fedgraph.errors import require
+
+Gather = Callable[[Callable[[], list[Any]]], list[Any]]
+
+
+def alone(work: Callable[[], list[Any]]) -> list[Any]:
+    """Gathering, in a run of one process."""
+    return work()
+
+
+def inventory(
+    sites: list[SiteData], schema: Schema, source: Account, gather: Gather = alone
+) -> dict[str, Any]:
+    """The table of files and columns as `input`, with the `notes` and the `warnings`.
+
+    Args:
+        sites: This process's sites.
+        schema: The agreed columns.
+        source: What was found outside the sites.
+        gather: Joins the lists of all processes.
+    """
+    own = gather(lambda: [_of_site(site, schema) for site in sites])
+    own.sort(key=lambda site: site["name"])
+    entries = [("", entry) for entry in source.entries]
+    entries += [(site["name"], Entry(**entry)) for site in own for entry in site["entries"]]
+    notes = _once([*source.notes, *(note for site in own for note in site["notes"])])
+    warnings = _once([*source.warnings, *(w for site in own for w in site["warnings"])])
+    gaps: Counter[str] = Counter()
+    for site in own:
+        gaps.update(site["gaps"])
+    if gaps := +gaps:
+        counted = listed([f"{count:,} in '{name}'" for name, count in sorted(gaps.items())], 6)
+        notes.append(f"Empty cells: {counted}. Numbers take the site's median; text adds nothing.")
+    return {"input": tabulate(entries, len(own)), "notes": notes, "warnings": warnings}
+
+
+def schema_uses(schema: Schema) -> list[Entry]:
+    """How each column of a schema is used."""
+    entries = [
+        Entry(
+            "column",
+            name,
+            kind.name if isinstance(kind, Measured | Hashed) else NOT_USED,
+            kind.explain(),
+        )
+        for name, kind in schema.kinds.items()
+    ]
+    if schema.matrix_width:
+        entries.append(
+            Entry("column", f"{schema.matrix_width} matrix columns", "aligned by position")
+        )
+    if schema.long_form:
+        entries.append(Entry("column", "long-form features", "aligned by name"))
+    return entries
+
+
+def column_uses(site: SiteData, schema: Schema) -> list[Entry]:
+    """How each of a site's possible features is used."""
+    uses = {entry.name: entry for entry in schema_uses(schema)}
+    for name in schema.columns.keys() - site.columns.keys():
+        del uses[name]
+    for name, column in site.columns.items():
+        if name not in uses:
+            uses[name] = Entry("column", name, NOT_USED, column.aside or "it is not in the model")
+        elif column.declared and uses[name].use != NOT_USED:
+            require(
+                isinstance(schema.kinds[name], DECLARABLE[column.declared])
+                or schema.details is None,
+                f"Column '{name}' is {uses[name].use} in the model, and not {column.declared}.",
+            )
+            uses[name] = replace(uses[name], why="its kind was given")
+    return list(uses.values())
+
+
+def _of_site(site: SiteData, schema: Schema) -> dict[str, Any]:
+    gaps, warnings = {}, list(site.account.warnings)
+    for name, kind in (schema.of_kind(Measured) | schema.of_kind(Hashed)).items():
+        column = site.columns[name]
+        texts = column.measures if isinstance(kind, Measured) else column.texts
+        gaps[name] = int(np.array([not text for text in texts])[column.codes].sum())
+        if gaps[name] == site.num_nodes:
+            rule = "the federation's mean" if isinstance(kind, Measured) else "no feature from it"
+            warnings.append(
+                f"Column '{name}' is empty at site '{site.name}', whose nodes take {rule}."
+            )
+    entries = [*site.account.entries, *column_uses(site, schema)]
+    return {
+        "name": site.name,
+        "entries": [vars(entry) for entry in entries],
+        "notes": site.account.notes,
+        "warnings": warnings,
+        "gaps": gaps,
+    }
+
+
+def _once(lines: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(lines))

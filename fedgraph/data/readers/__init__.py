@@ -1,0 +1,1 @@
+"""From files and objects to `SiteData`. Readers find cells; `columns` says what they mean."""

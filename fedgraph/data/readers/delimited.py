@@ -1,0 +1,156 @@
+"""CSV, TSV and edge lists, through Python's `csv`."""
+
+import csv
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from fedgraph.data.layout import Layout
+from fedgraph.data.readers.tables import (
+    HEADER_SEARCH_ROWS,
+    Row,
+    Table,
+    Wanted,
+    find_header,
+    make_table,
+)
+from fedgraph.errors import FedGraphError, require
+
+MAX_TEXT_BYTES = 2**30
+# In order of preference. A comma is often punctuation, and a space nearly always.
+SEPARATORS = "\t;|, "
+COMMENT = re.compile(r"[#%]+(\s+|$)")
+
+csv.field_size_limit(2**24)
+
+
+def read_text(path: Path, where: str, encoding: str | None, limit: int = MAX_TEXT_BYTES) -> str:
+    """A file's text, unpacked if it is gzipped. `encoding` is that of files that are not UTF-8."""
+    content = read_bytes(path, where, limit)
+    for codec in filter(None, ("utf-8-sig", encoding)):
+        try:
+            if "\0" not in (text := content.decode(codec)):
+                return text.removeprefix("\ufeff")
+        except UnicodeError:
+            continue
+    raise FedGraphError(
+        f"{where} is not {encoding or 'UTF-8'} text. For a spreadsheet's CSV from Windows, pass "
+        "--data.encoding cp1252; for its Unicode text, --data.encoding utf-16"
+    )
+
+
+def read_bytes(path: Path, where: str, limit: int) -> bytes:
+    too_large = f"{where} is over the limit of {limit >> 20} MiB. Save so large a graph as .npz."
+    require(path.stat().st_size <= limit, too_large)
+    if path.suffix.lower() != ".gz":
+        return path.read_bytes()
+    try:
+        with gzip.open(path) as file:
+            content = file.read(limit + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise FedGraphError(f"{where} cannot be unpacked: {error}") from error
+    require(len(content) <= limit, too_large)
+    return content
+
+
+def read_delimited(path: Path, wanted: Wanted, layout: Layout) -> Table:
+    """Read a table. A title above its header is skipped and, in an edge list, so are comments."""
+    text = read_text(path, wanted.where, layout.encoding, MAX_TEXT_BYTES)
+    lines = enumerate(io.StringIO(text, newline=""), 1)
+    del text
+    head: list[tuple[int, str]] = []
+    comments = []
+    for number, line in lines:
+        if wanted.is_data and not head and COMMENT.match(line):
+            comments.append((number, line))
+        elif head or line.strip():
+            head.append((number, line))
+        if len(head) == HEADER_SEARCH_ROWS:
+            break
+    require(head, f"{wanted.where} is empty.")
+
+    spaces = not {".csv", ".tsv"} & {suffix.lower() for suffix in path.suffixes}
+    separators = [_separator(line, layout.separator, spaces) for _, line in head]
+    rows = [_cells(line, own) for (_, line), own in zip(head, separators, strict=True)]
+    header = find_header(rows, wanted)
+    start = header or 0
+    separator = separators[start] or ("\t" if ".tsv" in path.name.lower() else ",")
+    skipped = [f"{len(comments)} comment lines"] * bool(comments)
+    skipped += [f"a title, down to row {head[start][0] - 1}"] * bool(start)
+    records = _records(chain(head[start:], lines), separator, wanted, layout.quotes, skipped)
+    names = None if header is None else next(records)[1]
+    if header is None and comments and wanted.header:  # SNAP's last comment names the columns.
+        cells = _cells(COMMENT.sub("", comments[-1][1], count=1), separator)
+        names = cells if len(cells) == len(rows[0]) and wanted.is_header(cells) else None
+    return make_table(wanted, names, records, skipped)
+
+
+def _separator(line: str, given: str | None, spaces: bool) -> str:
+    """The given separator if the line has it, and otherwise the one that `csv` finds, or ""."""
+    if given and given in line:
+        return given
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(SEPARATORS)
+    try:
+        return sniffer.sniff(
+            line[:2000].strip("\r\n "), SEPARATORS[: None if spaces else -1]
+        ).delimiter
+    except csv.Error:
+        return ""
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    cells = csv.reader([line.strip("\r\n ")], delimiter=separator or "\n", skipinitialspace=True)
+    return next(cells, [])
+
+
+def _records(
+    lines: Iterator[tuple[int, str]],
+    separator: str,
+    wanted: Wanted,
+    quotes: bool,
+    skipped: list[str],
+) -> Iterator[Row]:
+    """Each row with its number. A quote that is out of place is refused, never repaired."""
+    record: list[tuple[int, str]] = []
+
+    def source() -> Iterator[str]:
+        for numbered in lines:
+            line = numbered[1]
+            if line[0] in "#%" and wanted.is_data and not record and COMMENT.match(line):
+                skipped.extend({"comments among the rows"} - set(skipped))
+            else:
+                record.append(numbered)
+                yield line.rstrip() + "\n" if separator == " " else line
+
+    quoting: Any = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
+    reader = csv.reader(
+        source(), delimiter=separator, quoting=quoting, strict=True, skipinitialspace=True
+    )
+    advice = "If quotes are plain text in these files, pass --data.quotes false"
+    try:
+        for cells in reader:
+            if len(record) > 1 and _swallows_rows([line for _, line in record], cells, separator):
+                raise FedGraphError(
+                    f"{wanted.where}, row {record[0][0]}: a quote joins it to the next. {advice}"
+                )
+            yield record[0][0], cells
+            record.clear()
+    except csv.Error as error:
+        raise FedGraphError(
+            f"{wanted.where}, row {record[0][0]}: a quote is out of place or never closed "
+            f"({error}). {advice}"
+        ) from error
+
+
+def _swallows_rows(lines: list[str], cells: list[str], separator: str) -> bool:
+    """Whether a cell of several lines is more likely whole rows between two stray quotes."""
+    whole = all(line.count(separator) == len(cells) - 1 for line in lines)
+    cell = next(cell for cell in cells if "\n" in cell or "\r" in cell)
+    bare = cell[0] in f"\r\n{separator}" or cell[-1] == separator
+    return whole and len(cells) > 1 and (bare or len(cells) > 2 or len(lines) > 2)

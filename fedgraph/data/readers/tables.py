@@ -1,0 +1,161 @@
+"""Tables of text cells, from any format, with errors that say where a bad cell is."""
+
+from array import array
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice, zip_longest
+
+import numpy as np
+
+from fedgraph.data.columns.column import Column
+from fedgraph.data.names import column_key, nearest, role_key, untyped
+from fedgraph.errors import FedGraphError, require
+
+MAX_COLUMNS = 4096
+HEADER_SEARCH_ROWS = 20
+CELLS_AT_ONCE = 2**17
+# The name of a first column that has none, as pandas and R write their index.
+INDEX = "(first column)"
+
+# A row's number in its file, and its cells.
+Row = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What is known about a table before it is read.
+
+    Attributes:
+        where: The site and file, for messages.
+        names: Column names of which a header holds at least one.
+        header: Whether a row names the columns. If not, they are `column1`, `column2`, ...
+        is_data: Tells a first row that is no header after all.
+        typed_names: Whether a type after a name, as in `age:int`, stays part of it.
+    """
+
+    where: str
+    names: Sequence[str] = ()
+    header: bool = True
+    is_data: Callable[[list[str]], bool] | None = None
+    typed_names: bool = False
+
+    def is_header(self, cells: list[str]) -> bool:
+        keys = {role_key(name) for name in self.names}
+        unnamed_first = len(cells) > 1 and not cells[0] and all(cells[1:])
+        return unnamed_first or any(role_key(cell) in keys for cell in cells)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns by name, each row's number in the file, and a phrase for each thing passed over."""
+
+    where: str
+    columns: dict[str, Column]
+    rows: np.ndarray
+    skipped: list[str] = field(default_factory=list)
+
+    def refuse(self, index: int, problem: str) -> FedGraphError:
+        return FedGraphError(f"{self.where}, row {self.rows[index]}: {problem}")
+
+    def without(self, unwanted: np.ndarray) -> "Table":
+        """The table without the rows of a mask, as if the file had never had them."""
+        rows = self.rows[~unwanted]
+        columns = {
+            name: replace(
+                Column.coded(name, own.values, own.codes[~unwanted], self.where, rows),
+                aside=own.aside,
+            )
+            for name, own in self.columns.items()
+        }
+        return replace(self, columns=columns, rows=rows)
+
+    def usual(self, names: Sequence[str]) -> list[str]:
+        """The columns that have one of the usual names, in the order of those."""
+        return [column for key in names for column in self.columns if role_key(column) == key]
+
+    def find(self, given: str | None, usual: Sequence[str], flag: str) -> str | None:
+        """The column that a flag names or, with no flag, the first that has a usual name."""
+        if given is None:
+            return next(iter(self.usual(usual)), None)
+        exact = [
+            key for key in (column_key(given), untyped(column_key(given))) if key in self.columns
+        ]
+        found = exact or self.usual([role_key(given)])
+        require(
+            found,
+            f"{self.where} has no column '{given}' (--data.{flag}). {nearest(given, self.columns)}",
+        )
+        return found[0]
+
+    def need(self, given: str | None, usual: Sequence[str], flag: str) -> str:
+        """As `find`, for a column that must be there."""
+        if found := self.find(given, usual, flag):
+            return found
+        names = list(self.columns)
+        raise FedGraphError(
+            f"{self.where} has no column named {' or '.join(usual[:2])}. Its columns are: "
+            f"{', '.join(names[:8])}{', ...' * (len(names) > 8)}. Name one with --data.{flag}, "
+            "or pass --data.header false if the file has no header, or --data.separator."
+        )
+
+
+def find_header(rows: list[list[str]], wanted: Wanted) -> int | None:
+    """Which of a file's first rows is its header, or None if it has none. Any above are a title."""
+    if not wanted.header or (wanted.is_data and wanted.is_data(rows[0])):
+        return None
+    named = [index for index, cells in enumerate(rows) if wanted.is_header(cells)]
+    widths = [
+        len(cells) and max(k for k, c in enumerate(["-", *cells]) if c.strip()) for cells in rows
+    ]
+    widest = max(named or range(len(rows)), key=widths.__getitem__)
+    # A full row of data above it shows that it only happens to hold a usual name.
+    return next(
+        (k for k in range(widest) if 2 < widths[widest] == widths[k] and all(rows[k])), widest
+    )
+
+
+def make_table(
+    wanted: Wanted, names: list[str] | None, rows: Iterable[Row], skipped: list[str]
+) -> Table:
+    """A table of the given rows. Blank ones, and any that repeat the header, are left out."""
+    where, rows = wanted.where, iter(rows)
+    numbers, repeats = array("q"), 0
+    positions: list[dict[str, int]] = [{"": 0} for _ in names or ()]
+    codes = [array("i") for _ in positions]
+    while chunk := list(islice(rows, CELLS_AT_ONCE // (len(codes) or 64) + 1)):
+        repeats += sum(cells == names for _, cells in chunk)
+        chunk = [row for row in chunk if row[1] != names and "".join(row[1]).strip()]
+        columns = list(zip_longest(*(cells for _, cells in chunk), fillvalue=""))
+        require(
+            max(len(columns), len(codes)) <= MAX_COLUMNS,
+            f"{where} has over {MAX_COLUMNS} columns. Put wide features in a features file.",
+        )
+        for _ in range(len(codes), len(columns)):
+            positions.append({"": 0})
+            codes.append(array("i", [0]) * len(numbers))
+        columns += [("",) * len(chunk)] * (len(codes) - len(columns))
+        for seen, own, cells in zip(positions, codes, columns, strict=True):
+            own.extend([seen.setdefault(cell, len(seen)) for cell in cells])
+        numbers.extend(number for number, _ in chunk)
+
+    table = Table(where, {}, np.asarray(numbers), skipped + ["a repeated header"] * bool(repeats))
+    for position, (seen, own) in enumerate(zip(positions, codes, strict=True)):
+        key = _name(names, position, wanted.typed_names)
+        column = Column.coded(
+            key or f"{position + 1}", list(seen), np.asarray(own), where, table.rows
+        )
+        filled = [index for index, value in enumerate(column.values) if value.strip()]
+        if not key and filled:
+            problem = "is past the columns that have names. Look for a separator that needs quotes."
+            raise column.refuse(filled[0], problem)
+        if filled or (names and key not in ("", INDEX)):
+            require(key not in table.columns, f"{where} has two columns named '{key}'.")
+            table.columns[key] = column
+    return table
+
+
+def _name(names: list[str] | None, position: int, typed: bool) -> str:
+    if names is None:
+        return f"column{position + 1}"
+    key = column_key(names[position]) if position < len(names) else ""
+    return (key if typed else untyped(key)) or ("" if position else INDEX)
