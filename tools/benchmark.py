@@ -1,7 +1,7 @@
 """Time and peak memory of whole commands. Run it on an otherwise idle Linux machine.
 
     python tools/benchmark.py commands --computers Computers
-    python tools/benchmark.py round_ratio products split medium wide blocks
+    python tools/benchmark.py round_ratio products split medium wide text blocks
 
 Each benchmark makes its own data in a temporary folder, and prints rows of a Markdown table.
 """
@@ -70,6 +70,30 @@ def _write_planted(path: Path, sparse_columns: int, settings: dict) -> None:
         graph = replace(graph, matrix=sp.csr_array(cells, (n, sparse_columns)))
     path.parent.mkdir(exist_ok=True)
     write_npz(path, graph)
+
+
+def write_text_tables(folder: Path, nodes: int = 200_000, edges: int = 1_000_000) -> None:
+    """Ten sites whose nodes have 20 words each: a third from their community's own 300."""
+    rng, size, count = np.random.default_rng(0), nodes // 10, 8
+    for site in range(10):
+        (folder / f"site{site}").mkdir(parents=True)
+        labels = np.arange(size) % count
+        own = 300 * labels[:, None] + rng.integers(300, size=(size, 7))
+        words = np.hstack([own, 300 * count + rng.zipf(1.2, (size, 13)) % 30_000])
+        rows = (f"p{k},{labels[k]},{' '.join(f'word{w}' for w in words[k])}\n" for k in range(size))
+        (folder / f"site{site}/nodes.csv").write_text("id,label,text\n" + "".join(rows))
+        sources, targets = rng.integers(size, size=(2, edges // 10))
+        inside = rng.random(len(sources)) < 0.8
+        targets[inside] += labels[sources[inside]] - labels[targets[inside]]
+        pairs = (f"p{u},p{v}\n" for u, v in zip(sources, targets, strict=True))
+        (folder / f"site{site}/edges.csv").write_text("source,target\n" + "".join(pairs))
+
+
+def text(_: str) -> None:
+    write_text_tables(Path("text"))
+    measure("`check` on 200,000 rows of text", "-m", "fedgraph", "check", "--data.source", "text")
+    print(Path("log").read_text().splitlines()[-1])
+    fit("200,000 rows of 20 words, 1,000,000 edges, 10 sites", "--data.source", "text")
 
 
 def degree_for(nodes: int, edges: int) -> float:
@@ -151,7 +175,7 @@ def blocks(_: str) -> None:
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
-    for benchmark in (commands, round_ratio, products, split, medium, wide, blocks)
+    for benchmark in (commands, round_ratio, products, split, medium, wide, text, blocks)
 }
 
 

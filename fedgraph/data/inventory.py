@@ -97,6 +97,8 @@ def _of_site(site: SiteData, schema: Schema) -> dict[str, Any]:
             warnings.append(
                 f"Column '{name}' is empty at site '{site.name}', whose nodes take {rule}."
             )
+    if not site.num_edges:
+        warnings.append(f"Site '{site.name}' has no edges, so its features alone place its nodes.")
     entries = [*site.account.entries, *column_uses(site, schema)]
     return {
         "name": site.name,

@@ -30,8 +30,9 @@ def role_key(name: str) -> str:
 
 
 def value_key(value: str) -> str:
-    """A category or label as sites compare it. `1.0` is `1`, and any run of spaces is one."""
+    """A category or label as sites compare it. `1.0` is `1`, and `Inc.` is `inc`."""
     key = " ".join(column_key(value).split())
+    key = key[:-1] if key.endswith(".") and key[-2:-1].isalpha() else key
     whole = WHOLE_NUMBER.fullmatch(key)
     return whole[1] if whole else key
 

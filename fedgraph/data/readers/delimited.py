@@ -38,8 +38,13 @@ def read_text(path: Path, where: str, encoding: str | None, limit: int = MAX_TEX
                 return text.removeprefix("\ufeff")
         except UnicodeError:
             continue
+    problem = (
+        "has NUL characters, as UTF-16 has"
+        if b"\0" in content
+        else f"is not {encoding or 'UTF-8'} text"
+    )
     raise FedGraphError(
-        f"{where} is not {encoding or 'UTF-8'} text. For a spreadsheet's CSV from Windows, pass "
+        f"{where} {problem}. For a spreadsheet's CSV from Windows, pass "
         "--data.encoding cp1252; for its Unicode text, --data.encoding utf-16"
     )
 

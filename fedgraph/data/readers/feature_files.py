@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fedgraph.data import layout as usual
+from fedgraph.data.account import NOT_USED
 from fedgraph.data.columns.column import Column
 from fedgraph.data.columns.number import read_numbers
 from fedgraph.data.layout import Layout
@@ -27,12 +28,16 @@ def with_long_form(graph: SiteData, table: Table, layout: Layout) -> SiteData:
     node = table.need(given, (*usual.ID_NAMES, "column1"), "id_column")
     feature = table.find(None, (*usual.FEATURE_NAMES, "column2"), "")
     value = table.find(None, (*usual.VALUE_NAMES, "column3"), "")
-    if feature is None or table.columns.keys() - {node, feature, value, INDEX, "unnamed: 0"}:
+    others = [name for name in table.columns if name not in (node, feature, value, INDEX)]
+    # Without a column of values, any other column might be the one that holds them.
+    if feature is None or (others and (value is None or not layout.header)):
         raise table.refuse(
             0,
             "a features table needs just the columns node, feature and, optionally, value. "
             "Put wide features in the node table.",
         )
+    for name in others:
+        graph.account.column(f"{name} (features)", NOT_USED, "it is not the node, feature or value")
     values = np.ones(len(table.rows))
     if value:
         graph.account.column_names.add(value)

@@ -66,7 +66,7 @@ def from_tables(
     if layout.legacy_reading and weight and not layout.weight_column and ":" in weight:
         weight = None
     account.column_names.update(filter(None, [weight]))
-    weights = _weights(edges.columns[weight], layout)[known] if weight else None
+    weights = _weights(edges.columns[weight], layout, account)[known] if weight else None
     adjacency = undirected(sources[known], targets[known], len(positions), weights)
     if merged := int(known.sum()) - adjacency.nnz // 2:
         account.notes.append(
@@ -147,9 +147,12 @@ def _positions(nodes: Table, id_column: str) -> Positions:
     return positions
 
 
-def _weights(column: Column, layout: Layout) -> np.ndarray:
+def _weights(column: Column, layout: Layout, account: Account) -> np.ndarray:
     column = replace(column, declared=layout.kinds.get(column.name, ""))
-    weights = np.nan_to_num(read_numbers(column, otherwise="").numbers, nan=1.0)
+    weights = read_numbers(column, otherwise="").numbers
+    if empty := int(column.counts[np.isnan(weights)].sum()):
+        account.notes.append(f"{column.where}: {empty:,} empty weights count as 1.")
+    weights = np.nan_to_num(weights, nan=1.0)
     if (negative := np.flatnonzero(weights < 0)).size:
         raise column.refuse(negative[0], "is negative, which a weight cannot be.")
     return weights[column.codes]
