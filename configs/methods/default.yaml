@@ -1,2 +1,10 @@
 # What `fedgraph fit` runs with no config.
 base: default-0.1
+model:
+  server:
+    - class_path: fedgraph.server.ColumnWeighing
+    - class_path: fedgraph.server.SpectralStart
+    - class_path: fedgraph.server.FedAvg
+    - class_path: fedgraph.server.EvidenceMerging
+    - class_path: fedgraph.server.LloydStep
+    - class_path: fedgraph.server.EmbeddingMoments

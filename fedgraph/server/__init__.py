@@ -10,8 +10,10 @@ from fedgraph.server.anchors.lloyd import LloydStep
 from fedgraph.server.anchors.merging import AnchorMerging
 from fedgraph.server.anchors.start import AnchorStart
 from fedgraph.server.callback import ServerCallback
+from fedgraph.server.features.findings import ColumnFindings
 from fedgraph.server.features.scaling import FeatureScaling
 from fedgraph.server.features.spectral import SpectralStart
+from fedgraph.server.features.weighing import ColumnWeighing
 from fedgraph.server.server import Server
 from fedgraph.server.state import Record
 
@@ -19,6 +21,8 @@ __all__ = [
     "AnchorEvolution",
     "AnchorMerging",
     "AnchorStart",
+    "ColumnFindings",
+    "ColumnWeighing",
     "EmbeddingMoments",
     "EvidenceMerging",
     "FeatureScaling",

@@ -2,6 +2,7 @@
 
 from fedgraph.space.base import FeatureSpace, Stage
 from fedgraph.space.projection import Projection
+from fedgraph.space.repair import Repair
 from fedgraph.space.scaling import Scaling
 
-__all__ = ["FeatureSpace", "Projection", "Scaling", "Stage"]
+__all__ = ["FeatureSpace", "Projection", "Repair", "Scaling", "Stage"]

@@ -1,0 +1,167 @@
+"""Test whether a column has anything to do with the edges, from sums."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+from fedgraph.data.graph import Matrix, to_matrix
+from fedgraph.protocol.messages import Broadcast, Tensors
+from fedgraph.protocol.statistic import Shapes, Statistic
+from fedgraph.server.features.scaling import PARTS
+from fedgraph.site import Site
+from fedgraph.space import Repair
+
+# In standard errors, for one column and for the mean of many.
+SIGNIFICANT, JOINTLY_SIGNIFICANT = 4.0, 3.0
+PROBES, EDGE_SAMPLE_SIZE = 16, 5000
+# In units of the column's bulk. It keeps fourth powers in the range of secure aggregation.
+LARGEST = 1e3
+HOPS = 2
+
+
+class Links:
+    """The pairs of distinct nodes one and two hops apart, as S = D^-1/2 A D^-1/2 and S^2.
+
+    Attributes:
+        totals: The weight of all pairs, for each number of hops.
+    """
+
+    def __init__(self, adjacency: Matrix) -> None:
+        degree = adjacency.sum(1, dtype=np.float64)
+        scale = sp.diags_array(np.where(degree > 0, degree, 1) ** -0.5)
+        self._step = sp.csr_array(scale @ adjacency @ scale)
+        self._returns = self._step.power(2).sum(1)
+        self.totals = self._hops(np.ones(len(degree))).sum(1)
+
+    def excess(self, centred: np.ndarray) -> np.ndarray:
+        """The sum of products over the pairs, less its mean under shuffling, for each hop."""
+        return self._centred_hops(centred) @ centred
+
+    def null_variance(self, draw: Callable[[int], np.ndarray]) -> np.ndarray:
+        """The variance of `excess` for shuffled values of variance 1.
+
+        It is twice the form's squared Frobenius norm. Probes estimate that without forming S^2.
+        """
+        probes = (draw(len(self._returns)) for _ in range(PROBES))
+        return 2 * sum((self._centred_hops(p - p.mean()) ** 2).sum(1) for p in probes) / PROBES
+
+    def _hops(self, values: np.ndarray) -> np.ndarray:
+        once = self._step @ values
+        return np.stack([once, self._step @ once - self._returns * values])
+
+    def _centred_hops(self, centred: np.ndarray) -> np.ndarray:
+        nodes, hops = len(centred), self._hops(centred)
+        # Centring alone gives two of n values a correlation of -1 / (n - 1).
+        bias = np.outer(self.totals / max(nodes * (nodes - 1), 1), centred)
+        return hops - hops.mean(1, keepdims=True) + bias
+
+
+def word_products(site: Site, columns: np.ndarray) -> np.ndarray:
+    """The sum and sum of squares of neighbours' centred products, over which words they have."""
+    if not len(columns):
+        return np.zeros(2)
+    sources, targets = (ends.cpu().numpy() for ends in site.sample_edges(EDGE_SAMPLE_SIZE)[:2])
+    x = sp.csr_array(to_matrix(site.raw.x)[:, columns] != 0).astype(np.float32)
+    mean = x.sum(0, dtype=np.float64) / site.num_nodes
+    along = x @ mean
+    products = (x[sources] * x[targets]).sum(1) - along[sources] - along[targets] + mean @ mean
+    products += (mean @ (1 - mean)) / max(site.num_nodes - 1, 1)
+    return np.array([products.sum(), products @ products])
+
+
+class LinkSums(Statistic):
+    """Each numeric column's sums, and its products over linked nodes, to choose how to use it."""
+
+    any_scale = True
+
+    def compute(self, site: Site, request: Tensors) -> Tensors:
+        request = {key: value.cpu() for key, value in request.items()}
+        repair = Repair(**{field.name: request[field.name] for field in fields(Repair)})
+        links, nodes = Links(to_matrix(site.raw.adjacency)), site.num_nodes
+        null = links.null_variance(lambda n: torch.randn(n, generator=site.generator).numpy())
+        columns, rows = repair.values(to_matrix(site.raw.x)), []
+        for values, (centre, unit) in zip(columns, request["grids"].tolist(), strict=True):
+            tested = ((values - centre) / unit).clip(-LARGEST, LARGEST)
+            mean = tested.mean()
+            tested -= mean
+            within = tested @ tested
+            variance = within / max(nodes - 1, 1)
+            rows.append(
+                {
+                    "nonzero": np.count_nonzero(values),
+                    "sums": values.sum(),
+                    "magnitudes": np.abs(values).sum(),
+                    "squares": values @ values,
+                    "spread": values.var() * nodes,
+                    "levels": [nodes * mean, nodes * mean**2, within],
+                    "links": [links.excess(tested), null * variance**2, links.totals * variance],
+                }
+            )
+        reply = {key: np.array([row[key] for row in rows], np.float64) for key in rows[0]}
+        reply["words"] = word_products(site, request["words"].numpy())
+        reply["sizes"] = np.array([nodes, 1.0])
+        return {key: torch.from_numpy(value) for key, value in reply.items()}
+
+    def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
+        rows = len(request["repaired"])
+        shapes: Shapes = dict.fromkeys([*PARTS, "spread"], (rows,))
+        return shapes | {
+            "levels": (rows, 3),
+            "links": (rows, 3, HOPS),
+            "words": (2,),
+            "sizes": (2,),
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class LinkEvidence:
+    """What the totals of `LinkSums` say about each of r readings.
+
+    Attributes:
+        deviations: How much more alike than chance the nodes one and two hops apart are, in
+            standard errors and within sites. Shape (r, 2).
+        by_site: Whether the sites' means differ by more than chance.
+        site_share: The share of the variance that lies between the sites.
+        explained: That share, plus the rest times the stronger correlation across links.
+        words_linked: Whether the untested occurrence columns, together, follow the edges.
+    """
+
+    deviations: np.ndarray
+    by_site: np.ndarray
+    site_share: np.ndarray
+    explained: np.ndarray
+    words_linked: bool
+
+    @classmethod
+    def from_totals(cls, totals: Tensors, per_site: bool) -> Self:
+        excess, null, weight = totals["links"].numpy().transpose(1, 0, 2)
+        sums, squares, within = totals["levels"].numpy().T
+        (nodes, sites), (words, word_squares) = totals["sizes"].tolist(), totals["words"].tolist()
+        between = (squares - sums**2 / nodes).clip(min=0) * (not per_site)
+        # A chi-squared variable passes this bound as rarely as a normal one passes SIGNIFICANT.
+        chance = sites - 1 + SIGNIFICANT * np.sqrt(2 * (sites - 1)) + SIGNIFICANT**2
+        by_site = (between * (nodes - sites) > chance * within) & (sites > 1)
+        share = _ratio(between * by_site, between + within)
+        correlation = np.abs(_ratio(excess, weight)).max(1)
+        # In a complete graph, both the excess and its variance are rounding errors.
+        deviations = _ratio(excess, np.sqrt(null.clip(min=0)) + 1e-6 * weight)
+        words_linked = abs(words) > SIGNIFICANT * np.sqrt(word_squares)
+        return cls(deviations, by_site, share, share + (1 - share) * correlation, words_linked)
+
+    @property
+    def linked(self) -> np.ndarray:
+        """Neighbours may be alike or unlike; nodes that share a neighbour can only be alike."""
+        return np.maximum(np.abs(self.deviations[:, 0]), self.deviations[:, 1]) > SIGNIFICANT
+
+    def jointly_linked(self, rows: np.ndarray) -> bool:
+        """Whether readings that are too weak one by one are significant together."""
+        one, two = self.deviations[rows].sum(0) / np.sqrt(max(len(rows), 1))
+        return bool(max(abs(one), two) > JOINTLY_SIGNIFICANT)
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    return np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)
