@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 import torch
+from scipy.special import ndtri
 
 from fedgraph.data.graph import Matrix, to_matrix
 from fedgraph.protocol.messages import Broadcast, Tensors
@@ -15,8 +16,10 @@ from fedgraph.server.features.scaling import PARTS
 from fedgraph.site import Site
 from fedgraph.space import Repair
 
-# In standard errors, for one column and for the mean of many.
-SIGNIFICANT, JOINTLY_SIGNIFICANT = 4.0, 3.0
+# In standard errors.
+SIGNIFICANT = 4.0
+# How often, at most, edges that follow none of the columns seem to follow one beyond doubt.
+FALSE_ALARMS = 1e-4
 PROBES, EDGE_SAMPLE_SIZE = 16, 5000
 # In units of the column's bulk. It keeps fourth powers in the range of secure aggregation.
 LARGEST = 1e3
@@ -38,11 +41,11 @@ class Links:
         self.totals = self._hops(np.ones(len(degree))).sum(1)
 
     def excess(self, centred: np.ndarray) -> np.ndarray:
-        """The sum of products over the pairs, less its mean under shuffling, for each hop."""
-        return self._centred_hops(centred) @ centred
+        """Each node's products with its partners, less their mean under shuffling. Shape (2, n)."""
+        return self._centred_hops(centred) * centred
 
     def null_variance(self, draw: Callable[[int], np.ndarray]) -> np.ndarray:
-        """The variance of `excess` for shuffled values of variance 1.
+        """The variance of the sum of `excess`, for shuffled values of variance 1.
 
         It is twice the form's squared Frobenius norm. Probes estimate that without forming S^2.
         """
@@ -90,6 +93,8 @@ class LinkSums(Statistic):
             tested -= mean
             within = tested @ tested
             variance = within / max(nodes - 1, 1)
+            excess = links.excess(tested)
+            observed = 2 * (excess**2).sum(1)
             rows.append(
                 {
                     "nonzero": np.count_nonzero(values),
@@ -98,7 +103,7 @@ class LinkSums(Statistic):
                     "squares": values @ values,
                     "spread": values.var() * nodes,
                     "levels": [nodes * mean, nodes * mean**2, within],
-                    "links": [links.excess(tested), null * variance**2, links.totals * variance],
+                    "links": [excess.sum(1), null * variance**2, observed, links.totals * variance],
                 }
             )
         reply = {key: np.array([row[key] for row in rows], np.float64) for key in rows[0]}
@@ -111,7 +116,7 @@ class LinkSums(Statistic):
         shapes: Shapes = dict.fromkeys([*PARTS, "spread"], (rows,))
         return shapes | {
             "levels": (rows, 3),
-            "links": (rows, 3, HOPS),
+            "links": (rows, 4, HOPS),
             "words": (2,),
             "sizes": (2,),
         }
@@ -124,6 +129,8 @@ class LinkEvidence:
     Attributes:
         deviations: How much more alike than chance the nodes one and two hops apart are, in
             standard errors and within sites. Shape (r, 2).
+        certain: Whether that holds after allowing for the number of readings, and rests on many
+            nodes. Two far values that happen to be linked are significant, but not certain.
         by_site: Whether the sites' means differ by more than chance.
         site_share: The share of the variance that lies between the sites.
         explained: That share, plus the rest times the stronger correlation across links.
@@ -131,6 +138,7 @@ class LinkEvidence:
     """
 
     deviations: np.ndarray
+    certain: np.ndarray
     by_site: np.ndarray
     site_share: np.ndarray
     explained: np.ndarray
@@ -138,7 +146,7 @@ class LinkEvidence:
 
     @classmethod
     def from_totals(cls, totals: Tensors, per_site: bool) -> Self:
-        excess, null, weight = totals["links"].numpy().transpose(1, 0, 2)
+        excess, null, observed, weight = totals["links"].numpy().transpose(1, 0, 2)
         sums, squares, within = totals["levels"].numpy().T
         (nodes, sites), (words, word_squares) = totals["sizes"].tolist(), totals["words"].tolist()
         between = (squares - sums**2 / nodes).clip(min=0) * (not per_site)
@@ -150,17 +158,24 @@ class LinkEvidence:
         # In a complete graph, both the excess and its variance are rounding errors.
         deviations = _ratio(excess, np.sqrt(null.clip(min=0)) + 1e-6 * weight)
         words_linked = abs(words) > SIGNIFICANT * np.sqrt(word_squares)
-        return cls(deviations, by_site, share, share + (1 - share) * correlation, words_linked)
+        cautious = _ratio(excess, np.sqrt(np.maximum(null, observed).clip(min=0)) + 1e-6 * weight)
+        certain = _stronger(cautious) > -ndtri(FALSE_ALARMS / len(excess))
+        explained = share + (1 - share) * correlation
+        return cls(deviations, certain, by_site, share, explained, words_linked)
 
     @property
     def linked(self) -> np.ndarray:
-        """Neighbours may be alike or unlike; nodes that share a neighbour can only be alike."""
-        return np.maximum(np.abs(self.deviations[:, 0]), self.deviations[:, 1]) > SIGNIFICANT
+        return _stronger(self.deviations) > SIGNIFICANT
 
     def jointly_linked(self, rows: np.ndarray) -> bool:
         """Whether readings that are too weak one by one are significant together."""
-        one, two = self.deviations[rows].sum(0) / np.sqrt(max(len(rows), 1))
-        return bool(max(abs(one), two) > JOINTLY_SIGNIFICANT)
+        together = self.deviations[rows].sum(0) / np.sqrt(max(len(rows), 1))
+        return bool(_stronger(together) > SIGNIFICANT)
+
+
+def _stronger(deviations: np.ndarray) -> np.ndarray:
+    """Neighbours may be alike or unlike; nodes that share a neighbour can only be alike."""
+    return np.maximum(np.abs(deviations[..., 0]), deviations[..., 1])
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:

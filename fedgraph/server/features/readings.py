@@ -60,24 +60,15 @@ def normal_scores(histogram: Histogram) -> np.ndarray:
     return ndtri(histogram.shares.clip(margin, 1 - margin))
 
 
-def amount_ranks(histogram: Histogram) -> np.ndarray:
-    """At each edge, twice its signed rank among the non-zero values, so that their mean is 1."""
-    # The bin that ends at zero holds the zeros.
-    zero = histogram.edges.searchsorted(0)
-    shares = replace(
-        histogram, counts=histogram.counts * (np.arange(len(histogram.counts)) != zero)
-    ).shares
-    return 2 * (shares - shares[zero])
-
-
 def occurrence_reading(plain: Reading, histogram: Histogram) -> Reading:
     """Large amounts become ranks, since they share one scale with words and 0/1 columns."""
-    large = histogram.edges.searchsorted([-WORD_RANGE, WORD_RANGE])
-    nonzero = histogram.counts.sum() - histogram.counts[histogram.edges.searchsorted(0)]
-    small = histogram.counts[large[0] : large[1] + 1].sum() - (histogram.counts.sum() - nonzero)
-    if small >= nonzero / 2:
+    zero = histogram.edges.searchsorted(0)  # The bin that ends at zero holds the zeros.
+    counts = histogram.counts * (np.arange(len(histogram.counts)) != zero)
+    amounts = replace(histogram, counts=counts)
+    if amounts.mean(np.abs(amounts.points) > WORD_RANGE) <= 0.5:
         return plain
-    return replace(plain, kind=Kind.RANKS, levels=amount_ranks(histogram))
+    # Zero stays zero, and the other values have a mean of 1, as in a 0/1 column.
+    return replace(plain, kind=Kind.RANKS, levels=2 * (amounts.shares - amounts.shares[zero]))
 
 
 def dense_readings(plain: Reading, histogram: Histogram) -> list[Reading]:

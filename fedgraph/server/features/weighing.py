@@ -96,14 +96,15 @@ def reasons_to_drop(
     linked, apart = evidence.linked[rows], evidence.site_share[rows] > 0.5
     counters = apart & even[:, 1]
     # Edges that follow no column at all are no reason to prefer one column to another.
-    informative = evidence.words_linked or bool((linked & ~counters).any())
+    informative = evidence.words_linked or bool((evidence.certain[rows] & ~counters).any())
     counters |= apart & even[:, 0] & ~linked & informative
     # A site can be one community, and then only the sites' means tell.
     unlinked = ~linked & ~evidence.by_site[rows] & informative
     for group in (unlinked & dense, unlinked & ~dense):
         if evidence.jointly_linked(rows[group]):
             unlinked &= ~group
-    return {ROW_NUMBER: counters & ~counters.all(), UNLINKED: unlinked}
+    others = informative or not counters.all()
+    return {ROW_NUMBER: counters & others, UNLINKED: unlinked}
 
 
 class ColumnWeighing(ServerCallback):
@@ -197,10 +198,13 @@ class ColumnWeighing(ServerCallback):
         if not per_site:
             sums["spread"] = sums["squares"] - sums["sums"] ** 2 / sums["sizes"][0]
         repaired = []
-        for row, is_dense in zip(rows[kept].tolist(), dense[kept], strict=True):
-            for phrase in describe(readings[row], is_dense):
-                found[phrase].append(readings[row].column)
-            if describe(readings[row], is_dense):
+        for row, is_dense, is_kept in zip(rows.tolist(), dense, kept, strict=True):
+            # Of a dropped column, only a sentinel is still worth the user's attention.
+            reading = readings[row] if is_kept else replace(readings[row], kind=Kind.PLAIN)
+            phrases = describe(reading, is_dense)
+            for phrase in phrases:
+                found[phrase].append(reading.column)
+            if phrases and is_kept:
                 repaired.append(row)
         # A site may have answered only one of the exchanges.
         coverage = totals["nodes"] / sums["sizes"][0]
