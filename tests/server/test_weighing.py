@@ -125,16 +125,21 @@ def test_link_sums_and_their_variance_match_explicit_pairs_and_shuffles():
         assert variances[hop] == pytest.approx(null.var(), rel=0.2)
 
 
-@pytest.mark.parametrize(
-    "partner", [lambda own, _: own ^ 1, lambda own, rng: own + rng.choice([-1, 1], len(own))]
-)
-def test_communities_that_link_only_to_others_are_evidence(partner):
-    # In the ring, a community's two partners have opposite values in the first two columns.
-    centres = np.array([[1, 0, 1], [0, 1, -1], [-1, 0, 1], [0, -1, -1]])[np.arange(300) % 4]
-    sites = sites_with(
-        lambda x, rng, _: np.pad(centres, [(0, 0), (0, 5)]) + rng.normal(0, 0.3, x.shape)
-    )
-    assert found(set_up(relinked(sites, partner))) == {UNLINKED: [3, 4, 5, 6, 7]}
+def around(centres, noise_columns):
+    """Sites whose first columns have the given mean in each community."""
+    means = np.pad(np.transpose(centres), [(0, 0), (0, noise_columns)])[np.arange(300) % 4]
+    return sites_with(lambda x, rng, _: rng.normal(means, 0.3))
+
+
+def test_unlike_neighbours_and_alike_second_neighbours_are_evidence():
+    # Communities link in pairs, so the second column has no correlation across one hop.
+    sites = relinked(around([[1, -1, 1, -1], [1, 0, -1, 0]], 10), lambda own, _: own ^ 1)
+    assert found(set_up(sites)) == {UNLINKED: list(range(2, 12))}
+
+
+def test_a_ring_keeps_the_columns_that_separate_its_opposite_communities():
+    sites = around([[1, -1, 1, -1], [1, 0, -1, 0], [0, 1, 0, -1]], 0)
+    assert not found(set_up(relinked(sites, lambda own, rng: own + rng.choice([-1, 1], len(own)))))
 
 
 def test_edges_that_follow_no_column_drop_none():

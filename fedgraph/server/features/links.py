@@ -50,7 +50,7 @@ class Links:
         It is twice the form's squared Frobenius norm. Probes estimate that without forming S^2.
         """
         probes = (draw(len(self._returns)) for _ in range(PROBES))
-        return 2 * sum((self._centred_hops(p - p.mean()) ** 2).sum(1) for p in probes) / PROBES
+        return 2 * np.mean([(self._centred_hops(p - p.mean()) ** 2).sum(1) for p in probes], axis=0)
 
     def _hops(self, values: np.ndarray) -> np.ndarray:
         once = self._step @ values
@@ -108,7 +108,7 @@ class LinkSums(Statistic):
             )
         reply = {key: np.array([row[key] for row in rows], np.float64) for key in rows[0]}
         reply["words"] = word_products(site, request["words"].numpy())
-        reply["sizes"] = np.array([nodes, 1.0])
+        reply["nodes"], reply["sites"] = np.array(nodes), np.array(1)
         return {key: torch.from_numpy(value) for key, value in reply.items()}
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
@@ -118,7 +118,8 @@ class LinkSums(Statistic):
             "levels": (rows, 3),
             "links": (rows, 4, HOPS),
             "words": (2,),
-            "sizes": (2,),
+            "nodes": (),
+            "sites": (),
         }
 
 
@@ -148,7 +149,8 @@ class LinkEvidence:
     def from_totals(cls, totals: Tensors, per_site: bool) -> Self:
         excess, null, observed, weight = totals["links"].numpy().transpose(1, 0, 2)
         sums, squares, within = totals["levels"].numpy().T
-        (nodes, sites), (words, word_squares) = totals["sizes"].tolist(), totals["words"].tolist()
+        nodes, sites = float(totals["nodes"]), float(totals["sites"])
+        words, word_squares = totals["words"].tolist()
         between = (squares - sums**2 / nodes).clip(min=0) * (not per_site)
         # A chi-squared variable passes this bound as rarely as a normal one passes SIGNIFICANT.
         chance = sites - 1 + SIGNIFICANT * np.sqrt(2 * (sites - 1)) + SIGNIFICANT**2

@@ -46,6 +46,8 @@ AMOUNTS = "has large amounts among zeros, so their ranks are used"
 MIN_GAIN = 1.05
 # Far values are a community if the edges explain this share of who has one.
 MIN_COMMUNITY = 0.2
+# Columns without evidence are few if there are at most this many for each one with it.
+FEW = 3
 
 Findings = defaultdict[str, list[int]]
 
@@ -103,6 +105,10 @@ def reasons_to_drop(
     for group in (unlinked & dense, unlinked & ~dense):
         if evidence.jointly_linked(rows[group]):
             unlinked &= ~group
+    # Opposite communities of a ring have the same neighbours, so no test on edges can find the
+    # columns that separate them. Where links join unlike nodes, a few such columns are kept.
+    if evidence.deviations[rows[linked], 0].sum() < 0 and unlinked.sum() <= FEW * linked.sum():
+        unlinked[:] = False
     others = informative or not counters.all()
     return {ROW_NUMBER: counters & others, UNLINKED: unlinked}
 
@@ -196,7 +202,7 @@ class ColumnWeighing(ServerCallback):
             kept &= ~dropped
 
         if not per_site:
-            sums["spread"] = sums["squares"] - sums["sums"] ** 2 / sums["sizes"][0]
+            sums["spread"] = sums["squares"] - sums["sums"] ** 2 / sums["nodes"]
         repaired = []
         for row, is_dense, is_kept in zip(rows.tolist(), dense, kept, strict=True):
             # Of a dropped column, only a sentinel is still worth the user's attention.
@@ -207,7 +213,7 @@ class ColumnWeighing(ServerCallback):
             if phrases and is_kept:
                 repaired.append(row)
         # A site may have answered only one of the exchanges.
-        coverage = totals["nodes"] / sums["sizes"][0]
+        coverage = totals["nodes"] / sums["nodes"]
         for key in (*PARTS, "spread"):
             totals[key][stage.repaired[repaired]] = sums[key][repaired] * coverage
         if repaired:
