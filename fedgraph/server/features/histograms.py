@@ -93,12 +93,12 @@ class ValueCounts(Statistic):
             near = np.where(CODES < 0, halfway, len(rest) - halfway)
             even = len(values) * (evenness(values) > np.array([FLAT, EVEN]))
             rows.append((counts, coded, near, even))
-        parts = zip(["counts", "coded", "near", "even"], zip(*rows, strict=True), strict=True)
+        parts = zip(["bins", "coded", "near", "even"], zip(*rows, strict=True), strict=True)
         return {key: torch.from_numpy(np.array(part, np.int32)) for key, part in parts}
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
         bins = len(bin_edges(0, 1)) + 1
-        widths = {"counts": bins, "coded": len(CODES), "near": len(CODES), "even": 2}
+        widths = {"bins": bins, "coded": len(CODES), "near": len(CODES), "even": 2}
         return {key: (len(request["columns"]), width) for key, width in widths.items()}
 
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 import torch
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from fedgraph.data.graph import Matrix, to_matrix
 from fedgraph.protocol.messages import Broadcast, Tensors
@@ -20,6 +20,8 @@ from fedgraph.space import Repair
 SIGNIFICANT = 4.0
 # How often, at most, edges that follow none of the columns seem to follow one beyond doubt.
 FALSE_ALARMS = 1e-4
+# The expected share of noise among the columns that are given the benefit of the doubt.
+FALSE_DISCOVERIES = 0.05
 PROBES, EDGE_SAMPLE_SIZE = 16, 5000
 # In units of the column's bulk. It keeps fourth powers in the range of secure aggregation.
 LARGEST = 1e3
@@ -168,6 +170,13 @@ class LinkEvidence:
     @property
     def linked(self) -> np.ndarray:
         return _stronger(self.deviations) > SIGNIFICANT
+
+    def likely_linked(self, rows: np.ndarray) -> np.ndarray:
+        """Benjamini and Hochberg's test, which asks less of each reading if most are linked."""
+        chances = 3 * ndtr(-_stronger(self.deviations[rows]))  # Three tails are tested.
+        ordered = np.sort(chances)
+        passed = ordered <= FALSE_DISCOVERIES * np.arange(1, len(rows) + 1) / len(rows)
+        return chances <= ordered[passed].max(initial=-1)
 
     def jointly_linked(self, rows: np.ndarray) -> bool:
         """Whether readings that are too weak one by one are significant together."""

@@ -58,7 +58,7 @@ def propose(
     """The readings worth testing, column by column, from the totals of `ValueCounts`."""
     readings = []
     for index, column in enumerate(columns.tolist()):
-        counts, coded, near = (counted[key][index].numpy() for key in ("counts", "coded", "near"))
+        counts, coded, near = (counted[key][index].numpy() for key in ("bins", "coded", "near"))
         sentinels, edges = find_sentinels(counts, coded, near), bin_edges(*grids[index])
         histogram = Histogram(edges, counts).with_values(CODES, coded * ~sentinels)
         plain = Reading(Kind.PLAIN, column, sentinels, edges)
@@ -105,6 +105,7 @@ def reasons_to_drop(
     for group in (unlinked & dense, unlinked & ~dense):
         if evidence.jointly_linked(rows[group]):
             unlinked &= ~group
+    unlinked &= ~evidence.likely_linked(rows)
     # Opposite communities of a ring have the same neighbours, so no test on edges can find the
     # columns that separate them. Where links join unlike nodes, a few such columns are kept.
     if evidence.deviations[rows[linked], 0].sum() < 0 and unlinked.sum() <= FEW * linked.sum():
