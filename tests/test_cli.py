@@ -109,7 +109,7 @@ def test_every_shipped_config_runs(config, toy_folder, monkeypatch):
     flags = ("--trainer.max_epochs", 2, "--model.max_clusters", 6)
     run = command("fit", "--config", config, "--data.source", toy_folder, *flags)
     summary = summary_of(run)
-    assert summary["scores"]["per_client/nmi"] > 0.4
+    assert summary["scores"]["per_client/nmi"] > 0.4 and (run / "config.yaml").exists()
     assert not any("left out" in warning for warning in summary["warnings"])
     if "paper" not in config:
         predicted = command("predict", "--ckpt_path", run / "checkpoints/last.ckpt")

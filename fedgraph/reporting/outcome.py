@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedgraph.data.account import tabulate
+from fedgraph.data.account import Entry, tabulate
 from fedgraph.data.features import feature_names
 from fedgraph.data.inventory import inventory, schema_uses
 from fedgraph.data.schema import Schema
@@ -16,8 +16,10 @@ from fedgraph.nn.embedding import Embedding
 from fedgraph.reporting.scores import score_federation, score_floors
 from fedgraph.run.federation import Federation
 from fedgraph.seeding import make_generator
+from fedgraph.server import ColumnFindings
 from fedgraph.server.anchors.evidence import Evidence
 from fedgraph.server.closing.summary import ClusterSummary
+from fedgraph.server.state import ServerState
 
 MAP_NODES = 600
 
@@ -79,6 +81,7 @@ def collect(federation: Federation, with_embeddings: bool = False) -> Outcome:
         "history": state.history,
     }
     if federation.remote:
+        summary["input"] += _findings(state, schema)
         return Outcome(summary)
 
     data = federation.data.sites
@@ -101,7 +104,25 @@ def collect(federation: Federation, with_embeddings: bool = False) -> Outcome:
     summary["columns"] = {
         row["name"]: row["use"] for row in found["input"] if row["part"] == "column"
     }
+    summary["input"] += _findings(state, schema)
     return Outcome(summary, assignments, sample)
+
+
+def _findings(state: ServerState, schema: Schema) -> list[dict[str, Any]]:
+    """Rows for the table of input: the features that the method dropped or changed, and why."""
+    found = (ColumnFindings.read(state) or ColumnFindings()).found
+    names = feature_names(schema, (column for own in found.values() for column in own), [])
+    entries = [
+        Entry(
+            "feature",
+            names[column],
+            "dropped" if why.startswith("dropped: ") else "changed",
+            why.removeprefix("dropped: "),
+        )
+        for why, columns in found.items()
+        for column in columns
+    ]
+    return tabulate((("", entry) for entry in entries), 1)
 
 
 def _count_source(federation: Federation) -> str:

@@ -40,7 +40,8 @@ class RunFolder(Callback):
             text = yaml.safe_dump(pl_module.config, sort_keys=False, allow_unicode=True)
             (self.folder / "config.yaml").write_text(text, encoding="utf-8")
 
-    on_test_end = on_predict_end = on_train_start  # type: ignore[assignment]
+    # A fit with no rounds never starts to train.
+    on_fit_end = on_test_end = on_predict_end = on_train_start  # type: ignore[assignment]
 
     def on_exception(self, trainer: Trainer, *_: Any) -> None:
         if not (self.unused and self.folder.is_dir()):

@@ -59,7 +59,7 @@ model:
 """
 
 
-def test_sites_keep_the_simulations_assignments_and_read_their_files_twice(toy_folder, monkeypatch):
+def test_sites_keep_the_simulations_assignments_and_read_their_files_three_times(toy_folder, monkeypatch):
     reads, read_graph = [], member.read_graph
     monkeypatch.setattr(member, "read_graph", lambda *args: reads.append(1) or read_graph(*args))
     deploy(toy_folder, "model: {max_clusters: 6}")
@@ -67,7 +67,7 @@ def test_sites_keep_the_simulations_assignments_and_read_their_files_twice(toy_f
         "fit", "-c", "job.yaml", "--data.source", toy_folder, "--trainer.max_epochs", 2
     )
     kept = [row for k in range(3) for row in rows_of(Path(f"site{k}/assignments.csv"))]
-    assert kept == rows_of(simulated / "assignments.csv") and len(reads) == 6
+    assert kept == rows_of(simulated / "assignments.csv") and len(reads) == 9
 
     run = Path("lightning_logs/version_0")
     assert not (run / "assignments.csv").exists()

@@ -102,7 +102,8 @@ def test_a_site_below_the_minimum_uploads_nothing_and_changes_nothing():
 
 
 @pytest.mark.parametrize("config", ["default", "paper/cora"])
-def test_no_uploaded_count_is_below_the_minimum_group_size(monkeypatch, config):
+def test_no_uploaded_cluster_is_below_the_minimum_group_size(monkeypatch, config):
+    """Sums and histograms by feature are not withheld, as docs/privacy.md says."""
     counts, exchange = [], Simulation.exchange
 
     def recorded(*args):

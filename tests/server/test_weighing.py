@@ -176,8 +176,8 @@ def test_a_mixed_table_with_a_tiny_site_and_one_without_edges(per_site):
             "paid": (site.labels == 0) * np.exp(rng.normal(8, 2, 300)),
             "vip": np.where(rng.random(300) < 0.02, -999.0, site.labels == 1),
         }
-        texts = {"kind": site.labels.astype(str).astype(object)}
-        sites.append(replace(site, numbers=site.numbers | numbers, texts=texts))
+        texts = {"kind": np.array(["a", "b", "c", "d"], object)[site.labels]}
+        sites.append(replace(site, numbers=numbers, texts=texts))
     sites[1] = replace(sites[1], adjacency=sp.csr_array((300, 300), dtype=np.float32))
     federation = set_up([*sites, sites[0].subgraph("tiny", np.arange(5))], center_per_site=per_site)
     assert found(federation) == {UNLINKED: [0], AMOUNTS: [1], "-999 is read as missing": [2]}
