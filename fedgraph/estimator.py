@@ -17,6 +17,7 @@ from fedgraph.data.site_data import SiteData
 from fedgraph.errors import require
 from fedgraph.losses import Loss
 from fedgraph.nn.embedding import Embedding, require_anchors
+from fedgraph.nn.levels import level_column
 from fedgraph.reporting.outcome import collect
 from fedgraph.run.build import build, resolve, trainer_flags
 from fedgraph.run.checkpoint import Checkpoint, for_prediction, read_checkpoint
@@ -51,6 +52,7 @@ class FederatedClustering(BaseEstimator):
     Attributes:
         labels_: Each node's cluster.
         confidence_: Each node's confidence, from 0 on a border to 1 on an anchor.
+        levels_: Each node's cluster at every level, from coarse to fine, shape (n, levels).
         ids_: Each node's id.
         n_clusters_: The number of communities found.
         summary_: What `summary.json` would hold, warnings included.
@@ -103,6 +105,7 @@ class FederatedClustering(BaseEstimator):
         ordered = [found[site.name] for site in data.sites]
         self.labels_ = _by_site(graphs, {own.site: own.clusters.numpy() for own in ordered})
         self.confidence_ = _by_site(graphs, {own.site: own.confidence.numpy() for own in ordered})
+        self.levels_ = _by_site(graphs, {own.site: np.asarray(own.levels) for own in ordered})
         self.ids_ = _by_site(graphs, {site.name: site.ids for site in data.sites})
         self.summary_ = outcome.summary
         for warning in self.summary_["warnings"]:
@@ -112,10 +115,18 @@ class FederatedClustering(BaseEstimator):
     def fit_predict(self, graphs: Any, y: None = None) -> BySite:
         return self.fit(graphs).labels_
 
-    def predict(self, graphs: Any) -> BySite:
-        """The clusters of the nodes of new graphs, with the federation's ids."""
+    def predict(self, graphs: Any, level: int | None = None) -> BySite:
+        """The clusters of the nodes of new graphs, at the main level or at another, from 1."""
+        found = {
+            site: own.clusters if level is None else level_column(own.levels, level)
+            for site, own in self._embed(graphs).items()
+        }
+        return _by_site(graphs, {site: clusters.numpy() for site, clusters in found.items()})
+
+    def predict_levels(self, graphs: Any) -> BySite:
+        """The clusters of the nodes of new graphs at every level, each of shape (n, levels)."""
         embedded = self._embed(graphs)
-        return _by_site(graphs, {site: own.clusters.numpy() for site, own in embedded.items()})
+        return _by_site(graphs, {site: own.levels.numpy() for site, own in embedded.items()})
 
     def transform(self, graphs: Any) -> BySite:
         """The embeddings of the nodes of new graphs, each of shape (n, d)."""

@@ -112,7 +112,6 @@ def test_a_hundred_clients():
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda site: replace(site, adjacency=sp.csr_array((60, 60))), "No site has an edge"),
         (lambda site: replace(site, matrix=np.ones((60, 2), np.float32)), "the same value"),
         (lambda site: site.subgraph(site.name, range(3)), "min_group_size"),
     ],
@@ -120,3 +119,9 @@ def test_a_hundred_clients():
 def test_data_with_nothing_to_go_on_is_refused(change, words):
     with pytest.raises(FedGraphError, match=words):
         fit([change(site) for site in toy_sites()])
+
+
+def test_the_first_default_cannot_count_without_edges():
+    sites = [replace(site, adjacency=sp.csr_array((60, 60))) for site in toy_sites()]
+    with pytest.raises(FedGraphError, match="No site has an edge"):
+        fit(sites, config="default-0.1")

@@ -1,4 +1,4 @@
 # Parameters, and the median time of a round. Run it on an otherwise idle machine.
-methods: [default, paper, fedncn, fedavg]
+methods: [default-0.1, paper, fedncn, fedavg]
 seeds: 1
 rounds: 3

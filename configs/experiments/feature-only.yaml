@@ -1,2 +1,2 @@
 # The paper's Table 6.
-methods: [default, fedavg, fedprox, fedper, scaffold, moon, feddc]
+methods: [default-0.1, fedavg, fedprox, fedper, scaffold, moon, feddc]

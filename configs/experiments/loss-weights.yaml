@@ -1,5 +1,5 @@
 # Sensitivity to the weight of each loss.
-methods: [default]
+methods: [default-0.1]
 sweep:
   CommunityLoss.weight: [0.1, 1, 10]
   NodeLoss.weight: [0.1, 1, 10]

@@ -1,3 +1,3 @@
-# The default against its own untrained start.
-methods: [default, untrained]
+# The default's scores.
+methods: [default]
 seeds: 5

@@ -1,5 +1,5 @@
 # Four kinds of damage to each site's data.
-methods: [default, kfed]
+methods: [default-0.1, kfed]
 sweep:
   data.perturb.feature_noise: [0, 0.25, 0.5]
   data.perturb.edge_noise: [0, 0.25, 0.5]

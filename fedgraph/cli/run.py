@@ -69,6 +69,12 @@ class FederatedCLI(LightningCLI):
             help="Also write embeddings.npy, whose rows are those of assignments.csv.",
         )
 
+        parser.add_argument(
+            "--level",
+            type=int | None,
+            help="For test and predict: the level of hierarchy.csv to assign and score.",
+        )
+
     def add_arguments_to_parser(self, parser: Any) -> None:
         parser.add_seed("model", "data")
 
@@ -84,6 +90,10 @@ class FederatedCLI(LightningCLI):
             self.call.ckpt_path or command == "fit",
             f"fedgraph {command} needs --ckpt_path: the checkpoints/last.ckpt of a run.",
         )
+        require(
+            self.config.level is None or command != "fit",
+            "--level is for test and predict. A fit writes every level to hierarchy.csv.",
+        )
         if saved:
             drop_repeated_additions(self.config.model, saved["model"])
         self.settings = parser.plain(self.config)
@@ -91,7 +101,8 @@ class FederatedCLI(LightningCLI):
             self._check_against(resolve(saved))
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
-        return build_trainer(vars(self.config_init.trainer), Results(self.config.save_embeddings))
+        results = Results(self.config.save_embeddings, level=self.config.level)
+        return build_trainer(vars(self.config_init.trainer), results)
 
     def _check_against(self, saved: Config) -> None:
         """Refuse what the checkpoint has settled. Name what is unused, and record what was used."""

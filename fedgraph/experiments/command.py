@@ -9,7 +9,7 @@ from tqdm import tqdm
 from fedgraph.cli import Call
 from fedgraph.data import FederatedGraphs
 from fedgraph.errors import require
-from fedgraph.experiments.plan import REFERENCES, Run, check_settings, plan, settings
+from fedgraph.experiments.plan import REFERENCES, Run, check_settings, method_name, plan, settings
 from fedgraph.experiments.plots import write_plots
 from fedgraph.experiments.runners import carry_out
 from fedgraph.experiments.tables import Row, markdown, write_csv
@@ -24,7 +24,7 @@ def compare(call: Call) -> None:
     options = parser.parse_over(merge(*studies), call.flags)
     require(options.seeds > 0, "--seeds must be at least 1.")
     methods = list(dict.fromkeys([*options.methods, *(n for n in given if "model" in given[n])]))
-    names = [Path(method).stem for method in methods]
+    names = [method_name(method) for method in methods]
     require(len(set(names)) == len(names), f"Two methods share a name: {', '.join(methods)}.")
 
     data = parser.plain(options)["data"]

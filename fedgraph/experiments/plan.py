@@ -38,7 +38,7 @@ class Run:
         seed = given["seed_everything"]
         return {
             "source": source,
-            "method": Path(self.method).stem,
+            "method": method_name(self.method),
             "setting": self.setting,
             "seed": seed,
         }
@@ -56,6 +56,11 @@ class Run:
         kind = self.method if self.method in REFERENCES else ""
         described = json.dumps([kind, config, stamps], sort_keys=True)
         return hashlib.sha256(described.encode()).hexdigest()[:20]
+
+
+def method_name(method: str) -> str:
+    """A method's name in the results: its file's, without the folder and the type."""
+    return Path(method).name.removesuffix(".yaml").removesuffix(".yml")
 
 
 def settings(sweep: Mapping[str, list[Any]], grid: Mapping[str, list[Any]]) -> list[Config]:

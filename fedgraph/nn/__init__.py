@@ -1,5 +1,5 @@
 """Graph filters, encoders, random walks and k-means: plain torch, with no federation."""
 
-from fedgraph.nn.encoders import Encoder, FilterEncoder, SpectralEncoder
+from fedgraph.nn.encoders import Encoder, FilterEncoder, MixingEncoder, SpectralEncoder
 
-__all__ = ["Encoder", "FilterEncoder", "SpectralEncoder"]
+__all__ = ["Encoder", "FilterEncoder", "MixingEncoder", "SpectralEncoder"]

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from fedgraph.errors import FedGraphError
 from fedgraph.nn.kmeans import confidence, nearest, nearest_share
+from fedgraph.nn.levels import Tree, nearest_leaves
 
 
 def require_anchors(anchors: Tensor | None) -> Tensor:
@@ -27,10 +28,11 @@ class Embedding:
     Args:
         h: The embeddings, shape (n, d).
         anchors: The anchors to assign nodes to, shape (k, d), if there are any yet.
+        tree: The final model's hierarchy, if it has one.
     """
 
-    def __init__(self, h: Tensor, anchors: Tensor | None) -> None:
-        self.h = h
+    def __init__(self, h: Tensor, anchors: Tensor | None, tree: Tree | None = None) -> None:
+        self.h, self.tree = h, tree
         self._anchors = anchors
         self._confident: dict[float, Tensor] = {}
 
@@ -40,12 +42,21 @@ class Embedding:
 
     @property
     def clusters(self) -> Tensor:
-        """Each node's nearest anchor (Eq. 4)."""
+        """Each node's nearest anchor (Eq. 4), or the cluster of its nearest leaf."""
         return self._nearest[0]
 
     @cached_property
     def confidence(self) -> Tensor:
+        if self.tree and self.tree.assigns:
+            return self.tree.confidence(self.h, self.clusters)
         return confidence(self.h, self.anchors)
+
+    @property
+    def levels(self) -> Tensor:
+        """Each node's cluster at every level, shape (n, levels). With no tree there is one."""
+        if not (tree := self.tree):
+            return self.clusters.unsqueeze(1)
+        return tree.paths[nearest_leaves(self.h, self.clusters, tree.leaves, tree.parents)]
 
     def confident(self, share: float) -> Tensor:
         """A mask of the given share of each cluster that is nearest its anchor."""
@@ -55,4 +66,7 @@ class Embedding:
 
     @cached_property
     def _nearest(self) -> tuple[Tensor, Tensor]:
+        if self.tree and self.tree.assigns:
+            leaves, distances = nearest(self.h, self.tree.leaves)
+            return self.tree.parents[leaves], distances
         return nearest(self.h, self.anchors)

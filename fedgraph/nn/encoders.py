@@ -128,3 +128,21 @@ class SpectralEncoder(Encoder):
 
     def unfiltered(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
         return normalize(rows(graph.x, nodes) @ self.weight)
+
+
+class MixingEncoder(SpectralEncoder):
+    """A `SpectralEncoder` that adds a node's own features to its filtered ones, for clustering.
+
+    The losses see the two views apart: once mixed, they would agree with no help from the edges.
+    So `own_weight` gets no gradient, and `FilterChoice` sets it.
+    """
+
+    def build(self, in_channels: int) -> None:
+        super().build(in_channels)
+        self.own_weight = nn.Parameter(torch.zeros(()))
+
+    def forward(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
+        if self.training or graph.smoothed is None:
+            return super().forward(graph, nodes)
+        filtered, own = (rows(view, nodes) @ self.weight for view in (graph.smoothed, graph.x))
+        return normalize(filtered + self.own_weight * own)

@@ -62,6 +62,10 @@ def closing_table(summary: Mapping[str, Any]) -> str:
     nodes, scores = sum(summary["cluster_sizes"]), summary["scores"]
     lines = [*input_lines(summary), ""]
     lines.append(f"{summary['num_clusters']} clusters over {nodes:,} nodes")
+    if summary["filter"]:
+        lines.append(f"  {summary['filter']['description']}")
+    if len(counts := [str(level["clusters"]) for level in summary["levels"]]) > 1:
+        lines.append(f"  hierarchy.csv has levels of {', '.join(counts)} clusters.")
     if rows := score_rows(summary):
         lines.append(" " * 32 + "".join(f"{name.upper():>7}" for name in LABEL_SCORES))
         lines += [f"  {title:30}" + "".join(f"{v:7.1f}" for v in values) for title, values in rows]

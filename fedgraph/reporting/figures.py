@@ -22,7 +22,7 @@ def evidence_figure(evidence: Mapping[str, Any]) -> str:
     curve = np.subtract(evidence["agree"], evidence["chance"])
     axes.plot(evidence["counts"], curve, marker=".")
     chosen = evidence["counts"].index(evidence["chosen"])
-    axes.plot(evidence["chosen"], curve[chosen], "o", color=PALETTE[3], label="chosen")
+    axes.plot(evidence["chosen"], curve[chosen], "o", color=PALETTE[3], label="best")
     axes.legend(frameon=False)
     return _svg(axes)
 

@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import repeat
 from pathlib import Path
 from typing import Any
@@ -14,22 +14,26 @@ import torch
 from fedgraph.reporting.outcome import Assignment
 
 FORMULA = re.compile(r"\s*([=@]|[-+](?!\d+$))")
-SPREADSHEET_FILE = "assignments-spreadsheet.csv"
+
+Columns = dict[str, Iterable[Any]]
 
 
 def write_assignments(folder: Path, assignments: list[Assignment]) -> list[str]:
-    """Write `assignments.csv`, and `embeddings.npy` if there are any. Returns warnings."""
+    """Write `assignments.csv`, `hierarchy.csv` and any `embeddings.npy`. Returns warnings."""
     folder.mkdir(parents=True, exist_ok=True)
-    _write_rows(folder / "assignments.csv", assignments, lambda name: name, "utf-8")
+    tables = {"assignments": _clusters, "hierarchy": _levels}
+    for name, columns in tables.items():
+        _write_rows(folder / f"{name}.csv", assignments, columns, lambda name: name, "utf-8")
     if embeddings := [a.embeddings for a in assignments if a.embeddings is not None]:
         np.save(folder / "embeddings.npy", torch.cat(embeddings).numpy())
     names = (name for assignment in assignments for name in (assignment.site, *assignment.ids))
     if not any(isinstance(name, str) and FORMULA.match(name) for name in names):
         return []
-    _write_rows(folder / SPREADSHEET_FILE, assignments, as_text, "utf-8-sig")
+    for name, columns in tables.items():
+        _write_rows(folder / f"{name}-spreadsheet.csv", assignments, columns, as_text, "utf-8-sig")
     return [
         "Some ids or site names look like spreadsheet formulas. assignments.csv has them exactly "
-        f"as given; in a spreadsheet, open {SPREADSHEET_FILE} instead."
+        "as given; in a spreadsheet, open assignments-spreadsheet.csv or hierarchy-spreadsheet.csv."
     ]
 
 
@@ -44,13 +48,31 @@ def write_summary(folder: Path, summary: dict[str, Any]) -> None:
     (folder / "summary.json").write_text(text + "\n", encoding="utf-8")
 
 
+def _clusters(own: Assignment) -> Columns:
+    confidence = (f"{value:.4f}" for value in own.confidence.tolist())
+    return {"cluster": own.clusters.tolist(), "confidence": confidence}
+
+
+def _levels(own: Assignment) -> Columns:
+    levels = own.clusters.unsqueeze(1) if own.levels is None else own.levels
+    return {f"level_{number}": level for number, level in enumerate(levels.T.tolist(), 1)}
+
+
 def _write_rows(
-    path: Path, assignments: list[Assignment], cell: Callable[[Any], Any], encoding: str
+    path: Path,
+    assignments: list[Assignment],
+    columns_of: Callable[[Assignment], Columns],
+    cell: Callable[[Any], Any],
+    encoding: str,
 ) -> None:
     with path.open("w", newline="", encoding=encoding) as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(["site", "node", "cluster", "confidence"])
-        for own in assignments:
-            confidence = (f"{value:.4f}" for value in own.confidence.tolist())
-            sites, ids = repeat(cell(own.site)), map(cell, own.ids)
-            writer.writerows(zip(sites, ids, own.clusters.tolist(), confidence, strict=False))
+        for index, own in enumerate(assignments):
+            columns = {
+                "site": repeat(cell(own.site)),
+                "node": map(cell, own.ids),
+                **columns_of(own),
+            }
+            if not index:
+                writer.writerow(columns)
+            writer.writerows(zip(*columns.values(), strict=False))

@@ -1,6 +1,6 @@
 """Collect what a run found, from the server's totals and, in a simulation, from the sites."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,18 @@ from fedgraph.data.features import feature_names
 from fedgraph.data.inventory import inventory, schema_uses
 from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
+from fedgraph.errors import require
 from fedgraph.nn.embedding import Embedding
+from fedgraph.nn.levels import Tree, level_column
 from fedgraph.reporting.scores import score_federation, score_floors
 from fedgraph.run.federation import Federation
 from fedgraph.seeding import make_generator
 from fedgraph.server import ColumnFindings
+from fedgraph.server.anchors.communities import ChosenCount
 from fedgraph.server.anchors.evidence import Evidence
+from fedgraph.server.anchors.hierarchy import Levels
 from fedgraph.server.closing.summary import ClusterSummary
+from fedgraph.server.features.filter_choice import ChosenFilter
 from fedgraph.server.state import ServerState
 
 MAP_NODES = 600
@@ -26,18 +31,25 @@ MAP_NODES = 600
 
 @dataclass(frozen=True)
 class Assignment:
-    """One site's nodes: their ids, clusters, confidence and, if they were asked for, embeddings."""
+    """One site's nodes: their ids, clusters, confidence, levels and, if asked for, embeddings."""
 
     site: str
     ids: list[Any]
     clusters: Tensor
     confidence: Tensor
     embeddings: Tensor | None = None
+    levels: Tensor | None = None
 
     @classmethod
     def of(cls, site: SiteData, nodes: Embedding, with_embeddings: bool = False) -> "Assignment":
         h = nodes.h.cpu() if with_embeddings else None
-        return cls(site.name, site.ids.tolist(), nodes.clusters.cpu(), nodes.confidence.cpu(), h)
+        found = (nodes.clusters.cpu(), nodes.confidence.cpu(), h, nodes.levels.cpu())
+        return cls(site.name, site.ids.tolist(), *found)
+
+    def at_level(self, level: int) -> "Assignment":
+        """The same nodes with the clusters of another level. Confidence stays the main level's."""
+        assert self.levels is not None
+        return replace(self, clusters=level_column(self.levels, level))
 
 
 @dataclass
@@ -55,8 +67,13 @@ class Outcome:
     sample: list[Assignment] = field(default_factory=list)
 
 
-def collect(federation: Federation, with_embeddings: bool = False) -> Outcome:
-    """The outcome of the model in `federation.state`. Under DDP, every process must call this."""
+def collect(
+    federation: Federation, with_embeddings: bool = False, level: int | None = None
+) -> Outcome:
+    """The outcome of the model in `federation.state`. Under DDP, every process must call this.
+
+    With a `level` of the hierarchy, the clusters, their sizes and the scores are that level's.
+    """
     state = federation.state
     schema, totals = Schema.from_json(state.schema), ClusterSummary.read(state) or ClusterSummary()
     evidence = Evidence.read(state)
@@ -74,12 +91,17 @@ def collect(federation: Federation, with_embeddings: bool = False) -> Outcome:
         "notes": [],
         "count_source": _count_source(federation),
         "evidence": evidence and vars(evidence),
+        **_choices(state, len(federation.anchors)),
         "parameters": sum(value.numel() for value in state.weights.values()),
         "bytes_up": state.bytes_up,
         "bytes_down": state.bytes_down,
         "split": federation.data.describe_split(),
         "history": state.history,
     }
+    require(
+        level is None or 1 <= level <= len(summary["levels"]),
+        f"--level must be from 1 to {len(summary['levels'])} for this model.",
+    )
     if federation.remote:
         summary["input"] += _findings(state, schema)
         return Outcome(summary)
@@ -89,6 +111,11 @@ def collect(federation: Federation, with_embeddings: bool = False) -> Outcome:
         Assignment.of(site_data, federation.embed(site), with_embeddings=True)
         for site_data, site in zip(data, federation.sites, strict=True)
     ]
+    if level is not None:
+        own = [assignment.at_level(level) for assignment in own]
+        chosen = summary["levels"][level - 1]
+        summary["num_clusters"], summary["level"] = chosen["clusters"], level
+        summary["features"] = summary["features"] if chosen["main"] else []
     kept = [{**vars(a), "embeddings": a.embeddings if with_embeddings else None} for a in own]
     assignments = _gather_sites(federation, kept)
     share = MAP_NODES / sum(len(assignment.ids) for assignment in assignments)
@@ -97,7 +124,10 @@ def collect(federation: Federation, with_embeddings: bool = False) -> Outcome:
     count = summary["num_clusters"]
     sizes = {a.site: a.clusters.bincount(minlength=count).tolist() for a in assignments}
     summary["site_sizes"], summary["cluster_sizes"] = sizes, np.sum([*sizes.values()], 0).tolist()
-    summary["scores"], summary["floors"] = score_federation(federation), score_floors(federation)
+    summary["scores"], summary["floors"] = (
+        score_federation(federation, [a.clusters for a in own], count),
+        score_floors(federation),
+    )
     found = inventory(data, schema, federation.data.account, federation.gather)
     summary["warnings"] += found.pop("warnings")
     summary |= found
@@ -106,6 +136,20 @@ def collect(federation: Federation, with_embeddings: bool = False) -> Outcome:
     }
     summary["input"] += _findings(state, schema)
     return Outcome(summary, assignments, sample)
+
+
+def _choices(state: ServerState, count: int) -> dict[str, Any]:
+    """What the method chose from the data: the filter, the count and the levels."""
+    filter_, reason, found = ChosenFilter.read(state), ChosenCount.read(state), Levels.read(state)
+    levels: list[dict[str, Any]] = [{"level": 1, "clusters": count, "main": True}]
+    if found and Tree.of(state.anchors, state.shared):
+        levels = found.levels
+    return {
+        "filter": filter_ and vars(filter_) | {"description": filter_.describe()},
+        "count_reason": reason and reason.reason,
+        "levels": levels,
+        "level": next(own["level"] for own in levels if own["main"]),
+    }
 
 
 def _findings(state: ServerState, schema: Schema) -> list[dict[str, Any]]:

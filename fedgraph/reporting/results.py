@@ -17,10 +17,13 @@ class Results(Callback):
     Args:
         save_embeddings: Also write `embeddings.npy`, whose rows are those of `assignments.csv`.
         verbose: Print the split, the closing table and where the results are.
+        level: The level of the hierarchy to assign and score, if not the main one.
     """
 
-    def __init__(self, save_embeddings: bool = False, verbose: bool = True) -> None:
-        self.save_embeddings, self.verbose = save_embeddings, verbose
+    def __init__(
+        self, save_embeddings: bool = False, verbose: bool = True, level: int | None = None
+    ) -> None:
+        self.save_embeddings, self.verbose, self.level = save_embeddings, verbose, level
 
     def on_fit_start(self, trainer: Trainer, pl_module: Federation) -> None:
         if self.verbose and trainer.is_global_zero and (split := pl_module.data.describe_split()):
@@ -37,7 +40,7 @@ class Results(Callback):
         self._write(trainer, pl_module, trained=False)
 
     def _write(self, trainer: Trainer, federation: Federation, trained: bool) -> None:
-        outcome, folder = collect(federation, self.save_embeddings), run_folder(trainer)
+        outcome, folder = collect(federation, self.save_embeddings, self.level), run_folder(trainer)
         if not trainer.is_global_zero:
             return
         summary = outcome.summary

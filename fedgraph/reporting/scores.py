@@ -9,13 +9,17 @@ from fedgraph.metrics import GraphScores, LabelScores
 from fedgraph.run.federation import Federation
 
 
-def score_federation(federation: Federation) -> dict[str, float]:
-    """The scores of the model in `federation.state`."""
-    clusters = [federation.embed(site).clusters for site in federation.sites]
+def score_federation(
+    federation: Federation, clusters: list[Tensor] | None = None, count: int = 0
+) -> dict[str, float]:
+    """The scores of the model in `federation.state`, or of other clusters of the same sites."""
+    if clusters is None:
+        clusters = [federation.embed(site).clusters for site in federation.sites]
+    clusters = [own.to(federation.trainer.strategy.root_device) for own in clusters]
     adjacencies = [
         site.prepare(federation.model_for(site)).raw.adjacency for site in federation.sites
     ]
-    return _score(federation, clusters, adjacencies, len(federation.anchors))
+    return _score(federation, clusters, adjacencies, count or len(federation.anchors))
 
 
 def score_floors(federation: Federation) -> dict[str, float]:

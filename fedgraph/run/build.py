@@ -22,7 +22,7 @@ from fedgraph.run.method import Method
 from fedgraph.run.trainer import TRAINER_DEFAULTS
 
 # The options of the commands, which a run's `config.yaml` holds too.
-COMMAND_DEFAULTS: Config = {"ckpt_path": None, "save_embeddings": False}
+COMMAND_DEFAULTS: Config = {"ckpt_path": None, "save_embeddings": False, "level": None}
 NOT_RECORDED = "(not recorded)"
 
 

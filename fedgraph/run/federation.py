@@ -140,12 +140,14 @@ class Federation(LightningModule):
         if self._needs_anchors:
             require_anchors(self.state.anchors)  # Say so before the rounds, and not after them.
         self._show_the_sites_rate()
+        self.trainer.should_stop |= self.server.state.settled
 
     def training_step(self, batch: Any) -> Tensor:
         # Lightning autocasts the whole step; only the clients' local steps may be.
         with torch.autocast(self.device.type, enabled=False):
             self.server.run_round()
         self._show_the_sites_rate()
+        self.trainer.should_stop |= self.server.state.settled
         self.log_dict(self.server.state.history[-1], logger=False, batch_size=1)
         return self.clock * 0
 

@@ -4,12 +4,15 @@ from fedgraph.protocol.messages import Totals
 from fedgraph.server.aggregation.fedavg import FedAvg
 from fedgraph.server.aggregation.moments import EmbeddingMoments
 from fedgraph.server.aggregation.single_uploads import SingleUploadAggregation, Uploads
+from fedgraph.server.anchors.communities import CommunityMerging
 from fedgraph.server.anchors.evidence import EvidenceMerging
 from fedgraph.server.anchors.evolution import AnchorEvolution
+from fedgraph.server.anchors.hierarchy import Hierarchy
 from fedgraph.server.anchors.lloyd import LloydStep
 from fedgraph.server.anchors.merging import AnchorMerging
 from fedgraph.server.anchors.start import AnchorStart
 from fedgraph.server.callback import ServerCallback
+from fedgraph.server.features.filter_choice import FilterChoice
 from fedgraph.server.features.findings import ColumnFindings
 from fedgraph.server.features.scaling import FeatureScaling
 from fedgraph.server.features.spectral import SpectralStart
@@ -23,10 +26,13 @@ __all__ = [
     "AnchorStart",
     "ColumnFindings",
     "ColumnWeighing",
+    "CommunityMerging",
     "EmbeddingMoments",
     "EvidenceMerging",
     "FeatureScaling",
     "FedAvg",
+    "FilterChoice",
+    "Hierarchy",
     "LloydStep",
     "Record",
     "Server",

@@ -65,6 +65,7 @@ class ServerState:
         bytes_down: Bytes that all sites have received so far.
         too_small: Sites that upload nothing, since they are below the minimum group size.
         late: Replies that will arrive next round, by site.
+        settled: Whether further rounds are of no use, so that the run can finish.
     """
 
     round: int = 0
@@ -82,6 +83,7 @@ class ServerState:
     bytes_down: int = 0
     too_small: list[str] = field(default_factory=list)
     late: dict[str, Totals] = field(default_factory=dict)
+    settled: bool = False
 
     def to_plain(self) -> dict[str, Any]:
         return vars(self) | {"space": self.space.to_plain()}

@@ -17,6 +17,7 @@ from fedgraph.errors import require
 from fedgraph.nn.embedding import Embedding
 from fedgraph.nn.encoders import Encoder
 from fedgraph.nn.kmeans import group_sums
+from fedgraph.nn.levels import Tree
 from fedgraph.protocol.messages import Broadcast, Tensors, Totals, Update
 from fedgraph.protocol.statistic import Statistic
 from fedgraph.seeding import make_generator, seeded
@@ -223,7 +224,8 @@ class Site:
         return functional_call(self.client, self.client.fitting(weights), (prepared.graph,))
 
     def _assign(self, h: Tensor, model: Broadcast) -> Embedding:
-        return Embedding(h, None if model.anchors is None else model.anchors.to(self.device))
+        anchors = None if model.anchors is None else model.anchors.to(self.device)
+        return Embedding(h, anchors, Tree.of(model.anchors, model.shared, self.device))
 
     def _log_upload(self, values: Totals) -> None:
         if self.upload_log is None:

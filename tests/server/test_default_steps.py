@@ -16,7 +16,7 @@ from tests.helpers import build, planted_sites, toy_sites, train
 
 def scaled(matrices):
     sites = [replace(site, matrix=x) for site, x in zip(toy_sites(), matrices, strict=True)]
-    federation = train(build(max_clusters=4), sites, rounds=0)
+    federation = train(build("default-0.1", max_clusters=4), sites, rounds=0)
     return torch.cat([site.scaled.x.to_dense() for site in federation.sites]).numpy()
 
 
@@ -44,7 +44,7 @@ def test_a_million_sparse_columns_are_cut_to_the_commonest_and_stay_sparse():
         rare = sp.random_array((60, 10**6 - 3), density=3e-4, rng=rng) > 0
         x = sp.hstack([rare, np.eye(3)[site.labels]], format="csr").astype(np.float32)
         sites.append(replace(site, matrix=sp.csr_array(x)))
-    federation = train(build(max_clusters=4), sites, rounds=0)
+    federation = train(build("default-0.1", max_clusters=4), sites, rounds=0)
     columns = federation.state.space["columns"]
     assert len(columns) == 2**15 and columns[-3:].tolist() == [999_997, 999_998, 999_999]
     assert all(site.scaled.x.is_sparse_csr for site in federation.sites)
@@ -52,7 +52,7 @@ def test_a_million_sparse_columns_are_cut_to_the_commonest_and_stay_sparse():
 
 def test_the_basis_is_the_pca_of_the_pooled_filtered_features():
     sites = planted_sites(3, 150, 5, features=200, noise=1.0)
-    federation = train(build(max_clusters=6), sites, rounds=0)
+    federation = train(build("default-0.1", max_clusters=6), sites, rounds=0)
     alpha, depth = federation.state.space["filter"].tolist()
     filtered = [low_pass(s.scaled, s.scaled.x, alpha, int(depth)) for s in federation.sites]
     leading = PCA(4).fit(normalize(torch.cat(filtered))).components_
@@ -64,7 +64,7 @@ def test_the_basis_is_the_pca_of_the_pooled_filtered_features():
 
 
 def test_moments_and_anchors_are_those_of_the_pooled_embeddings():
-    federation = train(build(max_clusters=6), toy_sites(), rounds=0)
+    federation = train(build("default-0.1", max_clusters=6), toy_sites(), rounds=0)
     h = torch.cat([site.received.h for site in federation.sites])
     clusters = torch.cat([site.received.clusters for site in federation.sites])
     assert_close(federation.state.shared["embedding_mean"], h.mean(0))
@@ -73,7 +73,9 @@ def test_moments_and_anchors_are_those_of_the_pooled_embeddings():
 
 
 def test_agreement_and_chance_match_a_loop_over_edges():
-    federation = train(build(max_clusters=6), planted_sites(1, 90, 3, noise=1.5), rounds=0)
+    federation = train(
+        build("default-0.1", max_clusters=6), planted_sites(1, 90, 3, noise=1.5), rounds=0
+    )
     site, anchors = federation.sites[0], federation.anchors
     z = site.client.encoder.unfiltered(site.graph)
     own = [int(torch.cosine_similarity(row, anchors).argmax()) for row in z]

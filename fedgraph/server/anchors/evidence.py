@@ -88,6 +88,12 @@ def choose(agree: Tensor, chance: Tensor, plateau: float) -> int:
     return first + int((agree - chance / 2)[first:].argmax())
 
 
+def _bounds(server: Server) -> tuple[int, int]:
+    settings = server.settings
+    given = settings.num_clusters or server.state.space.count
+    return given or settings.min_clusters, given or settings.max_clusters
+
+
 class EvidenceMerging(ServerCallback):
     """Build over-complete anchors, and merge them to the count that the edges support.
 
@@ -98,9 +104,9 @@ class EvidenceMerging(ServerCallback):
         plateau: The share of the peak evidence that a count must reach.
     """
 
-    on_demand = (SlotSums(), CandidateSums(), EdgeAgreement())
+    on_demand: tuple[Statistic, ...] = (SlotSums(), CandidateSums(), EdgeAgreement())
     provides = (ANCHORS,)
-    adjustable = ("reselect_at",)
+    adjustable: tuple[str, ...] = ("reselect_at",)
 
     def __init__(
         self,
@@ -114,35 +120,46 @@ class EvidenceMerging(ServerCallback):
         self.refine_steps, self.plateau = refine_steps, plateau
 
     def on_setup(self, server: Server) -> None:
-        self._select(server)
+        self.select(server)
 
     def on_round_start(self, server: Server) -> None:
         if server.state.round in self.reselect_at:
-            self._select(server)
+            self.select(server)
 
-    def _select(self, server: Server) -> None:
-        settings, state = server.settings, server.state
-        given = settings.num_clusters or state.space.count
-        low, high = given or settings.min_clusters, given or settings.max_clusters
+    def offer(self, server: Server) -> tuple[Tensor, Tensor, list[int]]:
+        """Over-complete anchors, the nodes that each stands for, and the counts to try."""
+        low, high = _bounds(server)
         anchors, weights = over_complete(server, max(self.num_anchors, 2 * high))
-        sizes = list(range(min(low, len(anchors)), min(high, len(anchors)) + 1))
-        candidates = group_anchors(server, anchors, weights, sizes, self.refine_steps)
+        return anchors, weights, list(range(min(low, len(anchors)), min(high, len(anchors)) + 1))
+
+    def settle(self, server: Server, candidates: list[Tensor], weights: Tensor) -> None:
+        """Take the candidate that the edges support best, and warn if something bounds it."""
+        state, least, (low, high) = server.state, server.settings.min_group_size, _bounds(server)
         evidence = self._weigh(server, candidates) if len(candidates) > 1 else None
-        best = sizes.index(evidence.chosen) if evidence else 0
-        state.anchors = candidates[best]
+        state.anchors = candidates[evidence.counts.index(evidence.chosen) if evidence else 0]
 
         state.warnings.pop("count", None)
-        too_few_nodes = weights.mean() < 4 * settings.min_group_size
-        if len(anchors) < low or (too_few_nodes and sizes[best] == len(anchors) < high):
+        offered, too_few_nodes = len(weights), weights.mean() < 4 * least
+        if offered < low or (too_few_nodes and len(state.anchors) == offered < high):
             state.warnings["count"] = (
-                f"The sites offered only {len(anchors)} distinct groups of at least "
-                f"{settings.min_group_size} nodes (--model.min_group_size), which bounds the count."
+                f"The sites offered only {offered} distinct groups of at least "
+                f"{least} nodes (--model.min_group_size), which bounds the count."
             )
         elif evidence and evidence.at_bound(high):
-            state.warnings["count"] = (
-                f"The count is at its bound, max_clusters = {high}: there may be more communities. "
-                "Raise --model.max_clusters."
-            )
+            self.warn_of_bound(server)
+
+    def warn_of_bound(self, server: Server) -> None:
+        server.state.warnings["count"] = (
+            f"The count is at its bound, max_clusters = {server.settings.max_clusters}: there may "
+            "be more communities. Raise --model.max_clusters."
+        )
+
+    def select(self, server: Server) -> None:
+        """Choose the anchors anew."""
+        anchors, weights, sizes = self.offer(server)
+        self.settle(
+            server, group_anchors(server, anchors, weights, sizes, self.refine_steps), weights
+        )
 
     def _weigh(self, server: Server, candidates: list[Tensor]) -> Evidence:
         sizes = [len(candidate) for candidate in candidates]

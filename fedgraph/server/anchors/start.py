@@ -61,8 +61,8 @@ class AnchorStart(ServerCallback):
             "AnchorStart merges its way to a count, so it cannot honour --model.num_clusters. "
             "Set its num_anchors instead.",
         )
-        bounds = (server.settings.min_clusters, server.settings.max_clusters)
-        if bounds != (Settings.min_clusters, Settings.max_clusters):
+        low, high = server.settings.min_clusters, server.settings.max_clusters
+        if low > Settings.min_clusters or high != Settings.max_clusters:
             server.state.warnings["bounds"] = (
                 "--model.min_clusters and --model.max_clusters were not used: AnchorStart takes "
                 "its num_anchors, and merges from there."

@@ -8,13 +8,12 @@ from fedgraph.data.graph import to_matrix
 from fedgraph.metrics.functional import modularity
 from fedgraph.protocol.messages import Broadcast, Tensors
 from fedgraph.protocol.statistic import Shapes, Statistic
+from fedgraph.server.features.filter_choice import SIGNIFICANT, ChosenFilter
 from fedgraph.server.server import Server
 from fedgraph.server.state import Settings
 from fedgraph.site import Site
 
 EDGE_SAMPLE_SIZE = 5000
-# In standard errors. Shuffled features pass it in about 1 run in 30,000.
-SIGNIFICANT = 4.0
 # Clusters follow the sites if they keep less than this share of their modularity within sites,
 MIN_WITHIN_SITE_SHARE = 0.1
 # or if one of cluster and site tells more than this share of the other's entropy.
@@ -70,7 +69,9 @@ def diagnose(server: Server, totals: Tensors, deviations: float | None) -> None:
             f"There are {count} clusters, not the {asked} that were asked for: no group of at "
             f"least {settings.min_group_size} nodes at one site chose the others."
         )
-    if deviations is not None and deviations < SIGNIFICANT:
+    chosen = ChosenFilter.read(server.state)
+    edges_are_used = not chosen or chosen.links == "alike"
+    if edges_are_used and deviations is not None and deviations < SIGNIFICANT:
         warnings["structure"] = (
             "No community structure was found: linked nodes are no more alike than they would "
             f"be with shuffled features ({deviations:.1f} standard errors; {SIGNIFICANT:.0f} "

@@ -77,7 +77,7 @@ class SpectralStart(ServerCallback):
         depth: The number of hops of the filter.
     """
 
-    on_demand = (SubspaceStep(), ViewSums())
+    on_demand: tuple[Statistic, ...] = (SubspaceStep(), ViewSums())
     provides = (PROJECTION, CENTRING)
     after = (SCALING,)
 
@@ -93,23 +93,34 @@ class SpectralStart(ServerCallback):
         self.filter = torch.tensor([alpha, depth])
 
     def on_prepare(self, server: Server) -> None:
-        width = server.state.space.up_to_mixing().width(server.schema.width)
-        per_site = server.settings.center_per_site
-        common = {"filter": self.filter, "per_site": torch.tensor(per_site)}
-        basis = torch.eye(width) if width <= self.rank else self._subspace(server, width, common)
-        totals = server.exchange(ViewSums(), basis=basis, **common)
-        means = totals["sums"] / totals["nodes"]
-        axes = principal_axes(totals["outer"], means[1], totals["nodes"])
-        rotated = Projection(basis @ axes.float(), self.filter, (means @ axes).float(), per_site)
-        server.state.space = server.state.space.with_stage(rotated)
+        basis = self.iterate(server, self.first_basis(server), self.filter, self.steps)
+        stage = self.projection(server, basis, self.filter)
+        server.state.space = server.state.space.with_stage(stage)
 
-    def _subspace(self, server: Server, width: int, common: Tensors) -> Tensor:
-        basis = torch.linalg.qr(
-            torch.randn(width, self.rank, generator=server.generator("basis"))
-        ).Q
-        for _ in range(self.steps):
-            totals = server.exchange(SubspaceStep(), basis=basis.contiguous(), **common)
+    def first_basis(self, server: Server) -> Tensor:
+        """Random directions or, if the features are few, all of them."""
+        width = server.state.space.up_to_mixing().width(server.schema.width)
+        if width <= self.rank:
+            return torch.eye(width)
+        draws = torch.randn(width, self.rank, generator=server.generator("basis"))
+        return torch.linalg.qr(draws).Q.contiguous()
+
+    def iterate(self, server: Server, basis: Tensor, filter: Tensor, steps: int) -> Tensor:
+        """Turn the basis towards the principal directions of the features under a filter."""
+        per_site = torch.tensor(server.settings.center_per_site)
+        for _ in range(steps if len(basis) > self.rank else 0):
+            totals = server.exchange(SubspaceStep(), basis=basis, filter=filter, per_site=per_site)
             sums = totals["feature_sums"]
             centred = totals["product"] - sums.outer(sums @ basis.double()) / totals["nodes"]
-            basis = torch.linalg.qr(centred).Q.float()
-        return basis.contiguous()
+            basis = torch.linalg.qr(centred).Q.float().contiguous()
+        return basis
+
+    def projection(self, server: Server, basis: Tensor, filter: Tensor) -> Projection:
+        """The stage for a basis, whose directions it orders by variance."""
+        per_site = server.settings.center_per_site
+        totals = server.exchange(
+            ViewSums(), basis=basis, filter=filter, per_site=torch.tensor(per_site)
+        )
+        means = totals["sums"] / totals["nodes"]
+        axes = principal_axes(totals["outer"], means[1], totals["nodes"])
+        return Projection(basis @ axes.float(), filter, (means @ axes).float(), per_site)

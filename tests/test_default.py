@@ -1,0 +1,188 @@
+"""What the default chooses from the data: the filter, the count and the hierarchy."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import torch
+from sklearn.metrics import adjusted_rand_score
+from torch.testing import assert_close
+
+from fedgraph import FederatedClustering
+from fedgraph.data.graph import undirected
+from fedgraph.data.module import FederatedGraphs
+from fedgraph.nn import MixingEncoder
+from fedgraph.server.anchors.cells import PRIOR_WEIGHT, CellLinks, Groups
+from fedgraph.server.anchors.gap import scatter
+from fedgraph.server.features.edge_moments import edge_moments
+from tests.helpers import (
+    build,
+    clusters_of,
+    command,
+    fit,
+    randn,
+    refusal,
+    rows_of,
+    shared,
+    small_graph,
+    summary_of,
+    toy_sites,
+    train,
+    warned,
+    write_sites,
+)
+from tools.planted import block_site, block_sites
+
+
+def found(sites, rounds=3, **model):
+    summary = fit(sites, rounds, max_clusters=16, **model).summary
+    return summary["num_clusters"], summary["scores"]["pooled/nmi"], summary
+
+
+def test_edge_moments_match_loops_over_edges_and_paths():
+    graph = small_graph(weighted=True)
+    z, weights = graph.x, graph.adjacency.to_dense()
+    linked, two_hops, around = (torch.zeros(5, 5) for _ in range(3))
+    for i, row in enumerate(weights):
+        for j in row.nonzero().flatten():
+            linked += row[j] * z[i].outer(z[j])
+            for k in row.nonzero().flatten():
+                path = row[j] * row[k] / row.sum() * z[j].outer(z[k])
+                around, two_hops = around + path, two_hops + path * (j != k)
+    expected = {"own": z.T @ z, "linked": linked, "two_hops": two_hops, "around": around}
+    assert_close(edge_moments(z, graph.adjacency, graph.degree), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_cell_links_and_their_ratios_match_a_loop_and_withhold_small_cells():
+    site = train(build(num_clusters=3), toy_sites(), rounds=0).sites[0]
+    z = site.encoder.unfiltered(site.graph).detach()
+    anchors = torch.cat([z[:3], -z.mean(0, keepdim=True), z[3:9]])
+    cells = (z @ torch.nn.functional.normalize(anchors).T).argmax(1).tolist()
+    expected = torch.zeros(10, 10, dtype=torch.float64)
+    for u, v in site.graph.edge_index.T.tolist():
+        expected[cells[u], cells[v]] += min(cells.count(cells[u]), cells.count(cells[v])) >= 5
+    assert 0 < expected.sum() < site.graph.edge_index.shape[1]
+    assert_close(CellLinks().compute(site, {"cells": anchors})["links"], expected)
+    groups = Groups(torch.arange(10) % 2, expected)
+    first, second = (expected[k::2, k::2].sum() + PRIOR_WEIGHT for k in (0, 1))
+    assert_close(groups.link_ratios()[0, 1], expected[::2, 1::2].sum() / (first * second).sqrt())
+
+
+def test_scatter_is_the_mean_squared_distance_from_each_groups_mean():
+    groups = torch.nn.functional.normalize(randn(12, 3)).view(3, 4, 3)
+    expected = (groups - groups.mean(1, keepdim=True)).square().sum(2).mean()
+    assert scatter(groups.sum(1), torch.full((3,), 4)) == pytest.approx(float(expected))
+
+
+def test_own_features_are_mixed_in_for_clustering_and_not_for_the_losses():
+    graph, encoder = replace(small_graph(), smoothed=randn(12, 5)), MixingEncoder(5)
+    encoder.build(5)
+    encoder.own_weight.data.fill_(2)
+    unit = torch.nn.functional.normalize
+    assert_close(encoder.train()(graph), unit(graph.smoothed))
+    assert_close(encoder.eval()(graph), unit(graph.smoothed + 2 * graph.x))
+
+
+@pytest.mark.parametrize("sizes", [[700, 200, 70, 30], [500, 250, 120, 60, 40, 20, 10]])
+def test_communities_of_very_unequal_size_are_all_found(sizes):
+    count, nmi, summary = found(block_sites(sizes))
+    assert count == len(sizes) and nmi > 0.95 and not summary["warnings"]
+    assert sorted(summary["cluster_sizes"]) == pytest.approx([3 * n for n in sizes[::-1]], rel=0.1)
+
+
+def test_thirty_nodes_at_one_small_site_are_a_community():
+    sites = [*block_sites([200] * 4 + [0]), block_site("small", [10] * 4 + [30])]
+    count, _, summary = found(sites)
+    own = summary["site_sizes"]["small"]
+    assert count == 5 and summary["cluster_sizes"][np.argmax(own)] == max(own) == 30
+
+
+def test_communities_that_link_in_a_ring_and_never_within():
+    count, nmi, summary = found(block_sites([100] * 4, link=1, step=1, noise=1.3))
+    assert (count, summary["filter"]["links"], summary["warnings"]) == (4, "unlike", [])
+    assert nmi > 0.9
+
+
+def test_neighbours_tell_two_weak_communities_that_link_only_to_each_other():
+    count, nmi, _ = found(block_sites([200] * 2, link=1, step=1, noise=4))
+    assert count == 2 and nmi > 0.8  # The features alone give about 0.3.
+
+
+@pytest.mark.parametrize("edges", ["random", "none"])
+def test_when_the_edges_say_nothing_the_features_give_the_count(edges):
+    sites = block_sites([60] * 5, link=0)
+    if edges == "none":
+        sites = [
+            replace(site, adjacency=sp.csr_array((300, 300), dtype=np.float32)) for site in sites
+        ]
+    outcome = fit(sites, max_clusters=16)
+    assert (outcome.summary["num_clusters"], outcome.summary["rounds"]) == (5, 0)
+    assert outcome.summary["scores"]["pooled/nmi"] > 0.95 and warned(outcome, "features alone")
+
+
+@pytest.mark.parametrize("correlated", [False, True])
+def test_one_community_is_an_answer(correlated):
+    mixing = randn(32, 32).numpy() * np.geomspace(1, 0.1, 32, dtype=np.float32)[:, None]
+    sites = [replace(s, matrix=s.matrix @ mixing) if correlated else s for s in block_sites([300])]
+    count, _, summary = found(sites)
+    assert count == 1 and "one community" in summary["warnings"][0]
+    assert found(sites, min_clusters=3)[0] >= 3
+
+
+def test_the_weight_of_own_features_is_high_on_blogcatalog_and_nil_in_a_block_model():
+    sites = FederatedGraphs(str(shared("graphs/blogcatalog.npz"))).load()
+    federation = train(build(num_clusters=6), sites, rounds=1)
+    assert float(federation.state.weights["encoder.own_weight"]) > 0.8
+    assert found(block_sites([300] * 4, noise=3), rounds=0)[2]["filter"]["stand_in"] > 0.9
+
+
+def test_wisconsin_is_clustered_on_its_features():
+    outcome = fit(FederatedGraphs(str(shared("graphs/wisconsin.npz")), num_clients=1).load())
+    assert outcome.summary["scores"]["pooled/nmi"] > 0.3 and warned(outcome, "features alone")
+
+
+def test_the_levels_nest_and_any_can_be_taken_without_a_new_fit():
+    # Six communities in three families, whose members are alike and link more.
+    centres = 1.2 * randn(3, 16).numpy().repeat(2, 0) + randn(6, 16, seed=1).numpy()
+    sites = block_sites([60] * 6, centres=centres, noise=0.6)
+    for site in sites:
+        sources, targets = np.random.default_rng(0).integers(360, size=(2, 1200))
+        kin = site.labels[sources] // 2 == site.labels[targets] // 2
+        vars(site)["adjacency"] = sp.csr_array(
+            site.adjacency.maximum(undirected(sources[kin], targets[kin], 360))
+        )
+    folder = write_sites(Path("sites"), sites)
+    run = command(
+        "fit", "--data.source", folder, "--trainer.max_epochs=2", "--model.max_clusters=12"
+    )
+    rows, summary = rows_of(run / "hierarchy.csv"), summary_of(run)
+    assert list(rows[0]) == ["site", "node", "level_1", "level_2"]
+    assert [(own["clusters"], own["main"]) for own in summary["levels"]] == [(3, False), (6, True)]
+    assert summary["levels"][0]["link_ratio"] < summary["levels"][1]["link_ratio"]
+    assert [row["level_2"] for row in rows] == [
+        row["cluster"] for row in rows_of(run / "assignments.csv")
+    ]
+    coarse, truth = [int(row["level_1"]) for row in rows], np.concatenate([s.labels for s in sites])
+    assert adjusted_rand_score(truth // 2, coarse) > 0.98
+    assert len({(row["level_1"], row["level_2"]) for row in rows}) == 6
+    assert "<h2>Levels</h2>" in (run / "report.html").read_text()
+
+    checkpoint = run / "checkpoints/last.ckpt"
+    taken = command("predict", "--ckpt_path", checkpoint, "--level=1")
+    assert rows_of(taken / "hierarchy.csv") == rows and summary_of(taken)["num_clusters"] == 3
+    assert [int(row["cluster"]) for row in rows_of(taken / "assignments.csv")] == coarse
+    assert "from 1 to 2" in refusal("predict", "--ckpt_path", checkpoint, "--level=3")
+    model = FederatedClustering.load(checkpoint)
+    assert np.concatenate(list(model.predict(folder, level=1).values())).tolist() == coarse
+    assert model.predict_levels(folder)["a"].shape == (360, 2)
+
+
+def test_a_real_graph_has_finer_levels_that_nest():
+    outcome = fit(FederatedGraphs(str(shared("graphs/cora.npz"))).load(), max_clusters=12)
+    levels, main = torch.cat([own.levels for own in outcome.assignments]), outcome.summary["level"]
+    assert 1 < main < levels.shape[1]
+    assert levels[:, main - 1].tolist() == [c for own in clusters_of(outcome) for c in own]
+    for finer in range(1, levels.shape[1]):
+        assert len(levels[:, : finer + 1].unique(dim=0)) == len(levels[:, finer].unique())
