@@ -186,3 +186,11 @@ def test_a_real_graph_has_finer_levels_that_nest():
     assert levels[:, main - 1].tolist() == [c for own in clusters_of(outcome) for c in own]
     for finer in range(1, levels.shape[1]):
         assert len(levels[:, : finer + 1].unique(dim=0)) == len(levels[:, finer].unique())
+
+
+def test_groups_that_stand_apart_for_want_of_edges_are_no_clear_communities():
+    # A random split over ten sites keeps a tenth of the edges.
+    sites = FederatedGraphs(str(shared("graphs/cora.npz")), split="random").load()
+    summary = found(sites, rounds=0)[2]
+    assert summary["num_clusters"] >= summary["evidence"]["chosen"]
+    assert "agree most above chance" in summary["count_reason"]

@@ -24,6 +24,8 @@ from fedgraph.server.state import Record
 MAX_CELLS, NODES_PER_CELL = 48, 20
 # The table of links is used if sites did not withhold more of their nodes than this.
 MAX_WITHHELD = 0.4
+# With a lower mean degree, two groups often have no edge between them by chance.
+MIN_CLEAR_DEGREE = 1.0
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,13 @@ class CommunityMerging(EvidenceMerging):
     ) -> tuple[str, Tensor | None]:
         state, totals = server.state, server.exchange(CellLinks(), cells=cells)
         usable = bool(totals["sizes"].sum() >= (1 - MAX_WITHHELD) * sizes.sum())
-        owners = clear_communities(totals["links"], cells, sizes) if self.clear and usable else None
+        owners = None
+        if (
+            self.clear
+            and usable
+            and totals["links"].sum() >= MIN_CLEAR_DEGREE * totals["sizes"].sum()
+        ):
+            owners = clear_communities(totals["links"], cells, sizes)
         if owners is not None and int(owners.max()) + 1 in counts:
             state.anchors = group_means(cells, sizes, owners)
             state.warnings.pop("count", None)
