@@ -81,6 +81,7 @@ def collect(
         "num_clusters": len(federation.anchors),
         "warnings": list(state.warnings.values()),
         "rounds": state.round,
+        "exchanges": state.exchanges,
         "scores": totals.scores,
         "floors": {},
         "cluster_sizes": totals.sizes,

@@ -108,6 +108,7 @@ class Server:
         nested.state = replace(self.state, space=FeatureSpace(), shared={}, memory={})
         nested._start(lambda width, _: ({}, nested.state.space.encoder().width))  # type: ignore[union-attr]
         self.state.bytes_up, self.state.bytes_down = nested.state.bytes_up, nested.state.bytes_down
+        self.state.exchanges = nested.state.exchanges
         return nested.state
 
     def run_round(self) -> None:
@@ -139,8 +140,11 @@ class Server:
 
     def exchange(self, statistic: Statistic, **request: torch.Tensor) -> Tensors:
         """Ask every site for a statistic now, and return the combined replies."""
-        requests = {statistic: request}
-        return _combine(self._gather(self.sites, requests), requests)[statistic.name]
+        return self.exchange_all({statistic: request})[statistic.name]
+
+    def exchange_all(self, requests: Requests) -> Totals:
+        """Ask for several statistics in one exchange, and return the totals of each by name."""
+        return _combine(self._gather(self.sites, requests), requests)
 
     def generator(self, purpose: str) -> torch.Generator:
         """A source of draws for this run, round and purpose."""
@@ -183,6 +187,7 @@ class Server:
             s.name: s.shapes(self.broadcast(""), request) for s, request in requests.items()
         }
         updates = {update.site: update for update in self.runtime.exchange(broadcasts, expected)}
+        self.state.exchanges += 1
         self.state.bytes_down += sum(map(count_bytes, broadcasts.values()))
         self.state.bytes_up += sum(map(count_bytes, updates.values()))
 

@@ -66,6 +66,7 @@ class ServerState:
         too_small: Sites that upload nothing, since they are below the minimum group size.
         late: Replies that will arrive next round, by site.
         settled: Whether further rounds are of no use, so that the run can finish.
+        exchanges: How many times the server has asked the sites.
     """
 
     round: int = 0
@@ -84,6 +85,7 @@ class ServerState:
     too_small: list[str] = field(default_factory=list)
     late: dict[str, Totals] = field(default_factory=dict)
     settled: bool = False
+    exchanges: int = 0
 
     def to_plain(self) -> dict[str, Any]:
         return vars(self) | {"space": self.space.to_plain()}

@@ -49,7 +49,12 @@ class Site:
         min_group_size: The fewest nodes that any upload may cover.
         device: Where to compute.
         upload_log: A file to which to append a line for every uploaded tensor.
+
+    Attributes:
+        shares_words: Whether the site gives a server that asks the words of its clusters.
     """
+
+    shares_words = True
 
     def __init__(
         self,
@@ -126,6 +131,10 @@ class Site:
             return last.nodes
         self._embedded = _Embedded(prepared, model, self._client_version, nodes)
         return nodes
+
+    def embed_anew(self, model: Broadcast) -> Embedding:
+        """All nodes under another run's model, which has its own columns and feature space."""
+        return Site(self.data, self._make_client, (), self.min_group_size, self.device).embed(model)
 
     def snapshot(self, shared_names: Iterable[str]) -> dict[str, Any] | None:
         """The part of the client's state that the server does not hold, as plain data."""
