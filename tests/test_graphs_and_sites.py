@@ -62,7 +62,7 @@ def test_a_random_graph_is_said_to_have_no_structure(sparse, num_clients, monkey
     graph, rng = planted_graph(300, homophily=0, degree=6), np.random.default_rng(0)
     x = sp.csr_array(rng.random((300, 500)) < 0.03) if sparse else rng.standard_normal((300, 16))
     graph = replace(graph, matrix=x.astype(np.float32))
-    monkeypatch.setattr("fedgraph.data.module.read_source", lambda *_: graph)
+    monkeypatch.setattr("fedgraph.data.loader.read_source", lambda *_: graph)
     assert warned(fit(FederatedGraphs(num_clients=num_clients).load(), rounds=1), NO_STRUCTURE)
 
 

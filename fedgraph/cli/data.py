@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import yaml
 from jsonargparse import Namespace
 
@@ -9,16 +10,16 @@ from fedgraph.cli import Call
 from fedgraph.data.account import input_lines
 from fedgraph.data.columns import DECLARABLE
 from fedgraph.data.columns.kind import Hashed
-from fedgraph.data.features import build_graph, pooled_schema
-from fedgraph.data.graph import Graph
+from fedgraph.data.features import build_matrices, pooled_schema
 from fedgraph.data.inventory import inventory
-from fedgraph.data.module import FederatedGraphs
+from fedgraph.data.loader import SiteLoader
+from fedgraph.data.matrices import Matrix
 from fedgraph.data.schema import EMPTY, Schema
 from fedgraph.data.site_data import SiteData
 from fedgraph.data.write import write_site
 from fedgraph.errors import require
-from fedgraph.run.build import Parser
 from fedgraph.run.config import Config, merge
+from fedgraph.run.parser import CommandParser
 
 # Fitted to the default method's peaks in tools/benchmark.py.
 BASE_BYTES = 600e6
@@ -31,7 +32,7 @@ BYTES_PER_CELL = 150
 
 def check(call: Call) -> None:
     """Print each site's size, the use of each file and column, and the memory to expect."""
-    parser = Parser.for_command(call.about)
+    parser = CommandParser.for_command(call.about)
     parser.add_argument(
         "--write_config",
         type=str | None,
@@ -43,10 +44,10 @@ def check(call: Call) -> None:
     lines = [f"{'site':{width}} {'nodes':>11} {'edges':>12} {'isolated':>9} {'columns':>8}"]
     memory = BASE_BYTES + cell_bytes(data.sites)
     for site in data.sites:
-        graph = build_graph(site, schema)
-        memory += expected_bytes(graph)
+        x, adjacency = build_matrices(site, schema)
+        memory += expected_bytes(x, adjacency.nnz // 2)
         used = len(schema.of_kind(Hashed)) + schema.measured_width + schema.matrix_width
-        isolated = int((graph.degree == 0).sum())
+        isolated = int((np.diff(adjacency.indptr) == 0).sum())
         lines.append(
             f"{site.name:{width}} {site.num_nodes:11,} {site.num_edges:12,} "
             f"{isolated:9,} {used + len(site.vocabulary):8,}"
@@ -64,7 +65,7 @@ def check(call: Call) -> None:
 
 
 def write_config(
-    path: Path, parser: Parser, options: Namespace, data: FederatedGraphs, schema: Schema
+    path: Path, parser: CommandParser, options: Namespace, data: SiteLoader, schema: Schema
 ) -> None:
     """Write the data settings that differ from their defaults, with the kind of every column."""
     require(not path.exists(), f"{path} exists. Choose a new file, so that nothing is overwritten.")
@@ -91,20 +92,20 @@ def cell_bytes(sites: list[SiteData]) -> int:
     return sum(BYTES_PER_CELL * len(own) + sum(map(len, own)) for own in values.values())
 
 
-def expected_bytes(graph: Graph) -> int:
+def expected_bytes(x: Matrix, num_edges: int) -> int:
     """Roughly the memory that one site adds to a fit with the default method."""
-    stored = graph.x.values().numel() * 2 if graph.x.is_sparse_csr else graph.x.numel()
-    projected = graph.num_nodes * min(graph.x.shape[1], 128)
+    stored = x.size if isinstance(x, np.ndarray) else 2 * x.nnz
+    projected = x.shape[0] * min(x.shape[1], 128)
     return (
-        BYTES_PER_EDGE * graph.adjacency.values().numel() // 2
+        BYTES_PER_EDGE * num_edges
         + BYTES_PER_STORED_VALUE * stored
         + BYTES_PER_PROJECTED_VALUE * projected
-        + BYTES_PER_NODE * graph.num_nodes
+        + BYTES_PER_NODE * x.shape[0]
     )
 
 
 def split(call: Call) -> None:
-    parser = Parser.for_command(call.about)
+    parser = CommandParser.for_command(call.about)
     parser.add_argument("--output", type=str, required=True, help="A new folder for the sites.")
     data, options = _load(parser, call)
     output = Path(options.output)
@@ -118,13 +119,20 @@ def split(call: Call) -> None:
     print(f"Wrote {len(data.sites)} site folders to {output}")
 
 
-def _load(parser: Parser, call: Call) -> tuple[FederatedGraphs, Namespace]:
-    parser.add_class_arguments(FederatedGraphs, "data")
+def add_data(parser: CommandParser) -> None:
+    parser.add_class_arguments(SiteLoader, "data")
     parser.add_seed("data")
-    # The config of a fit can be given as it is; only its data matters here.
-    given = merge(*call.configs.values())
-    own: Config = {key: given[key] for key in ("data", "seed_everything") if key in given}
-    options = parser.parse_over(own, call.flags)
+
+
+def data_settings(*configs: Config) -> Config:
+    """The config of a fit can be given as it is; only its data matters here."""
+    given = merge(*configs)
+    return {key: given[key] for key in ("data", "seed_everything") if key in given}
+
+
+def _load(parser: CommandParser, call: Call) -> tuple[SiteLoader, Namespace]:
+    add_data(parser)
+    options = parser.parse_over(data_settings(*call.configs.values()), call.flags)
     data = parser.instantiate(options).data
     data.load()
     if note := data.describe_split():

@@ -8,16 +8,20 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy.sparse as sp
 
 from fedgraph.data.columns.column import Column
 from fedgraph.data.columns.kind import Hashed, Measured
-from fedgraph.data.graph import Graph, Matrix, to_tensor
+from fedgraph.data.matrices import Matrix
 from fedgraph.data.schema import Schema, agree, check_fits, describe
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import require
+
+if TYPE_CHECKING:
+    from fedgraph.data.graph import Graph
 
 
 @dataclass(frozen=True)
@@ -28,15 +32,23 @@ class Tokens:
     vocabulary: list[str]
 
 
-def build_graph(site: SiteData, schema: Schema) -> Graph:
+def build_graph(site: SiteData, schema: Schema) -> "Graph":
     """The graph that training receives."""
+    from fedgraph.data.graph import Graph, to_tensor  # The rest of this module needs no torch.
+
+    x, adjacency = build_matrices(site, schema)
+    return Graph(to_tensor(x), to_tensor(adjacency))
+
+
+def build_matrices(site: SiteData, schema: Schema) -> tuple[Matrix, sp.csr_array]:
+    """That graph's features and edge weights."""
     x, adjacency = build_features(site, schema), site.adjacency
     if site.corrupt:
         x, adjacency = site.corrupt(x, adjacency)
     if adjacency.nnz and (adjacency.data != 1).any():
         # The filter adds self-loops of weight 1, so the unit of the weights must not matter.
         adjacency = adjacency / adjacency.data.mean(dtype=np.float64)
-    return Graph(to_tensor(x), to_tensor(adjacency))
+    return x, adjacency
 
 
 def build_features(site: SiteData, schema: Schema) -> Matrix:

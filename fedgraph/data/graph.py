@@ -4,14 +4,16 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-Matrix: TypeAlias = np.ndarray | sp.csr_array
+from fedgraph.data.matrices import Matrix, undirected
+
+__all__ = ["SMOOTHED", "Graph", "Matrix", "to_matrix", "to_tensor", "undirected"]
 
 SMOOTHED = "smoothed"
 
@@ -134,25 +136,3 @@ def to_matrix(tensor: Tensor) -> Matrix:
         return tensor.numpy()
     parts = (tensor.values(), tensor.col_indices(), tensor.crow_indices())
     return sp.csr_array(tuple(part.numpy() for part in parts), shape=tuple(tensor.shape))
-
-
-def undirected(
-    sources: np.ndarray, targets: np.ndarray, num_nodes: int, weights: np.ndarray | None = None
-) -> sp.csr_array:
-    """The simple undirected graph of an edge list.
-
-    Direction, repeats and self-loops make no difference. A repeated edge keeps its largest weight.
-    """
-    proper = sources != targets
-    low = np.minimum(sources, targets)[proper].astype(np.int32, copy=False)
-    high = np.maximum(sources, targets)[proper].astype(np.int32, copy=False)
-    shape = (num_nodes, num_nodes)
-    if weights is None:
-        upper = sp.csr_array((np.ones(len(low), bool), (low, high)), shape).astype(np.float32)
-    else:
-        heaviest_first = np.argsort(-weights[proper], kind="stable")
-        pairs = (low.astype(np.int64) * num_nodes + high)[heaviest_first]
-        kept = heaviest_first[np.unique(pairs, return_index=True)[1]]
-        values = weights[proper][kept].astype(np.float32)
-        upper = sp.csr_array((values, (low[kept], high[kept])), shape)
-    return sp.csr_array(upper + upper.T)

@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from fedgraph.data.graph import Matrix, undirected
+from fedgraph.data.matrices import Matrix, undirected
 from fedgraph.errors import require
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedgraph.data.graph import undirected
+from fedgraph.data.matrices import undirected
 from fedgraph.data.site_data import SiteData
 
 

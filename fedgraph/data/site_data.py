@@ -10,7 +10,24 @@ import scipy.sparse as sp
 
 from fedgraph.data.account import Account
 from fedgraph.data.columns.column import Column
-from fedgraph.data.graph import Matrix
+from fedgraph.data.matrices import Matrix
+
+
+@dataclass(frozen=True, eq=False)
+class NodeTable:
+    """The node table as the user gave it, with the rows and columns that clustering never sees.
+
+    Attributes:
+        columns: Every column, in the file's order.
+        headers: How the file spells each column's name.
+        id_column: The column of ids.
+        rows: The row of each of the graph's nodes.
+    """
+
+    columns: dict[str, Column]
+    headers: dict[str, str]
+    id_column: str
+    rows: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +49,7 @@ class SiteData:
         corrupt: A change to the built features and the edges, for robustness studies.
         columns: The columns that may become features, by name.
         homes: Each node's site, if the graph is still to be split by a column.
+        table: The node table, if the source has one.
     """
 
     name: str
@@ -48,6 +66,7 @@ class SiteData:
     corrupt: Callable[[Matrix, sp.csr_array], tuple[Matrix, sp.csr_array]] | None = None
     columns: dict[str, Column] = field(default_factory=dict)
     homes: Column | None = None
+    table: NodeTable | None = None
 
     def __post_init__(self) -> None:
         given = {
@@ -82,10 +101,11 @@ class SiteData:
             homes=self.homes and self.homes.take(nodes),
             entries=None if self.entries is None else self.entries[nodes],
             labels=None if self.labels is None else self.labels[nodes],
+            table=self.table and replace(self.table, rows=self.table.rows[nodes]),
         )
 
     def without_labels(self) -> Self:
-        return replace(self, labels=None, classes=())
+        return replace(self, labels=None, classes=(), table=None)
 
     def with_labels(self, values: np.ndarray, known: np.ndarray) -> Self:
         """The same data, with `values` as the labels of the nodes marked `known`."""

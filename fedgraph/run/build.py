@@ -1,16 +1,12 @@
 """Spell a config out, and build the objects that it names."""
 
 import inspect
-import json
 import sys
-import warnings
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, NoReturn, Self
+from typing import Any
 
-import yaml
-from jsonargparse import Namespace
 from lightning import Trainer
 from lightning.pytorch.cli import LightningArgumentParser
 
@@ -19,6 +15,7 @@ from fedgraph.errors import FedGraphError
 from fedgraph.run.config import Config, merge, stack
 from fedgraph.run.federation import Federation
 from fedgraph.run.method import Method
+from fedgraph.run.parser import CommandParser
 from fedgraph.run.trainer import TRAINER_DEFAULTS
 
 # The options of the commands, which a run's `config.yaml` holds too.
@@ -26,43 +23,8 @@ COMMAND_DEFAULTS: Config = {"ckpt_path": None, "save_embeddings": False, "level"
 NOT_RECORDED = "(not recorded)"
 
 
-class Parser(LightningArgumentParser):
-    """Reports a bad setting in a line or two, without the pages of usage."""
-
-    @classmethod
-    def for_command(cls, about: dict[str, Any]) -> Self:
-        parser = cls(**about)
-        parser.add_argument("-c", "--config", action="config", help="A YAML file of these options.")
-        return parser
-
-    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
-        if "No module named" in message:
-            message += "\nIf the class is your own, give its file's folder: --import_from DIR."
-        raise FedGraphError(message) from ex
-
-    def parse_over(self, config: Config, flags: list[str]) -> Namespace:
-        """The flags on top of the config. Another class starts from its own defaults here too."""
-        replacing = ("--model.encoder", "--model.optimizer")
-        flags = [
-            flag.replace(name, f"{name}:discard", 1) if name in replacing else flag
-            for flag in flags
-            for name in [flag.partition("=")[0]]
-        ]
-        given = ["--config", json.dumps(config, default=str, ensure_ascii=False)] if config else []
-        return self.parse_args([*given, *flags])
-
-    def plain(self, options: Namespace) -> Config:
-        """The options as plain data, with every default spelled out."""
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", message="(?s).*Unable to serialize")
-            return yaml.safe_load(self.dump(options, skip_unset=False))
-
-    def add_seed(self, *linked: str) -> None:
-        self.add_argument(
-            "--seed_everything", type=int, default=0, help="The seed of the split and of training."
-        )
-        for key in linked:
-            self.link_arguments("seed_everything", f"{key}.seed")
+class Parser(CommandParser, LightningArgumentParser):
+    """A `CommandParser`, as LightningCLI needs it."""
 
 
 def resolve(*layers: Mapping[str, Any]) -> Config:

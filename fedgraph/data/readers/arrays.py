@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-import torch
 
 from fedgraph.data.account import NOT_USED
 from fedgraph.data.columns.number import MAX_VALUE
-from fedgraph.data.graph import Matrix, to_matrix, undirected
+from fedgraph.data.matrices import Matrix, undirected
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import FedGraphError, require
 
@@ -102,10 +101,14 @@ def from_pyg(data: Any, name: str) -> SiteData:
 
 
 def _array(value: Any) -> np.ndarray:
-    return value.detach().cpu().numpy() if isinstance(value, torch.Tensor) else np.asarray(value)
+    return value.detach().cpu().numpy() if hasattr(value, "detach") else np.asarray(value)
 
 
 def _features(x: Any) -> Matrix:
+    import torch
+
+    from fedgraph.data.graph import to_matrix
+
     if sp.issparse(x):
         return sp.csr_array(x)
     x = torch.as_tensor(x).detach().float()
@@ -122,7 +125,7 @@ def _edges(
     key = next((key for key in ("edge_index", "adj_t", "adj") if key in parts), None)
     edges: Any = parts.pop(key) if key else np.zeros((2, 0), int)
     if key in ("adj_t", "adj"):
-        matrix = edges if isinstance(edges, torch.Tensor) else edges.to_torch_sparse_coo_tensor()
+        matrix = edges if hasattr(edges, "to_sparse_coo") else edges.to_torch_sparse_coo_tensor()
         matrix = matrix.to_sparse_coo().coalesce()
         edges, weights = matrix.indices(), matrix.values()
     edges = _array(edges)

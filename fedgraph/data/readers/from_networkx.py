@@ -99,6 +99,7 @@ def _rename(nodes: Table, edges: Table, own_ids: str) -> None:
 def _table(where: str, records: list[Record], keys: list[str], split_lists: bool) -> Table:
     """The records as columns. Release 0.1 made a column of each item of a list."""
     columns = {key: [""] * len(records) for key in keys}
+    headers = {key: key for key in keys}
     for row, record in enumerate(records):
         for attribute, value in record.items():
             cells = {column_key(str(attribute)): value}
@@ -112,6 +113,9 @@ def _table(where: str, records: list[Record], keys: list[str], split_lists: bool
                         f"{where} has over {MAX_COLUMNS} attributes.",
                     )
                     columns[key] = [""] * len(records)
+                    headers[key] = str(attribute) + key.removeprefix(column_key(str(attribute)))
                 columns[key][row] = as_cell(cell)
+    if ID in headers and "id" not in headers:
+        headers[ID] = "id"
     built = {key: Column.of(key, cells, where) for key, cells in columns.items()}
-    return Table(where, built, np.arange(1, len(records) + 1))
+    return Table(where, built, np.arange(1, len(records) + 1), headers=headers)

@@ -9,12 +9,12 @@ from fedgraph.data import layout as usual
 from fedgraph.data.account import NOT_USED, Account, listed
 from fedgraph.data.columns.column import Column
 from fedgraph.data.columns.number import read_numbers
-from fedgraph.data.graph import undirected
 from fedgraph.data.layout import Layout
+from fedgraph.data.matrices import undirected
 from fedgraph.data.names import WHOLE_NUMBER, role_key
 from fedgraph.data.readers.node_columns import with_node_columns
 from fedgraph.data.readers.tables import INDEX, Table
-from fedgraph.data.site_data import SiteData
+from fedgraph.data.site_data import NodeTable, SiteData
 from fedgraph.errors import require
 
 TOTAL_NAMES = {
@@ -46,6 +46,7 @@ def from_tables(
     linked = {value.strip() for end in ends for value in edges.columns[end].values}
     id_column = _id_column(nodes, layout, linked)
     extra = _rows_that_are_no_nodes(nodes, id_column, linked) & (not layout.legacy_reading)
+    given = NodeTable(nodes.columns, nodes.headers, id_column, np.flatnonzero(~extra))
     if extra.any():
         named = listed([f"'{own}'" for own in nodes.columns[id_column].cells()[extra]])
         account.warnings.append(
@@ -79,7 +80,9 @@ def from_tables(
         account.column(f"{column} (edges)", roles.get(column, NOT_USED), why)
 
     account.column(id_column, "node id")
-    graph = SiteData(name, nodes.columns[id_column].cells(), adjacency, account=account)
+    graph = SiteData(
+        name, nodes.columns[id_column].cells(), adjacency, account=account, table=given
+    )
     return with_node_columns(graph, nodes, id_column, layout), ~extra
 
 

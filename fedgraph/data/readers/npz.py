@@ -11,7 +11,7 @@ import psutil
 import scipy.sparse as sp
 
 from fedgraph.data.account import NOT_USED, Account
-from fedgraph.data.graph import Matrix
+from fedgraph.data.matrices import Matrix
 from fedgraph.data.readers.arrays import from_arrays
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import FedGraphError, require

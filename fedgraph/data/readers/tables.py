@@ -47,12 +47,21 @@ class Wanted:
 
 @dataclass(frozen=True)
 class Table:
-    """Columns by name, each row's number in the file, and a phrase for each thing passed over."""
+    """A table that has been read.
+
+    Attributes:
+        where: The site and file, for messages.
+        columns: The columns, by name.
+        rows: Each row's number in the file.
+        skipped: A phrase for each thing that was passed over.
+        headers: How the file spells the columns' names.
+    """
 
     where: str
     columns: dict[str, Column]
     rows: np.ndarray
     skipped: list[str] = field(default_factory=list)
+    headers: dict[str, str] = field(default_factory=dict)
 
     def refuse(self, index: int, problem: str) -> FedGraphError:
         return FedGraphError(f"{self.where}, row {self.rows[index]}: {problem}")
@@ -151,6 +160,7 @@ def make_table(
         if filled or (names and key not in ("", INDEX)):
             require(key not in table.columns, f"{where} has two columns named '{key}'.")
             table.columns[key] = column
+            table.headers[key] = names[position] if names else key
     return table
 
 

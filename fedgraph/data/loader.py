@@ -1,0 +1,264 @@
+"""Find the sites, and load those of one process. Nothing here needs torch."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from fedgraph.data.account import Account
+from fedgraph.data.inventory import Gather, alone
+from fedgraph.data.layout import Layout
+from fedgraph.data.perturb import Perturbation, perturb
+from fedgraph.data.readers.discovery import find_sites
+from fedgraph.data.readers.sources import read_graph, read_source, stored_bytes
+from fedgraph.data.site_data import SiteData
+from fedgraph.data.splits import (
+    NO_SITE,
+    SplitName,
+    cut_share,
+    largest_component,
+    split_by_column,
+    split_nodes,
+)
+from fedgraph.errors import require
+from fedgraph.seeding import derive_seed
+
+DEFAULT_CLIENTS = 10
+MAX_SITES = 1000
+SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+class SiteLoader:
+    """The graphs of all sites.
+
+    Args:
+        source: A folder of graphs (one site each), one graph (a graph file, a workbook, or a
+            folder with nodes.* and edges.*), or a public data set such as Cora. By default, a
+            small built-in graph.
+        num_clients: Into how many simulated sites to split one graph; 1 keeps it whole. By
+            default 10, and 1 for predict. A folder of sites is never split.
+        split: How to split one graph.
+        largest_component: Whether to keep only one graph's largest connected component.
+        root: Where public data sets are stored.
+        nodes_file: The node table's name in each graph folder, if it is not nodes.*.
+        edges_file: The edge table's name, if it is not edges.*.
+        features_file: The features file's name, if it is not features.*.
+        header: Whether tables have a header. Without one, the columns are column1, column2, ...;
+            ids come first, and an edge is the first two columns.
+        id_column: The column of node ids, if it has no usual name such as id or node.
+        source_column: The column of an edge's first node, if not source, from or the like.
+        target_column: The column of an edge's second node, if not target, to or the like.
+        weight_column: The column of edge weights, if not weight.
+        label_column: A column of known classes, used for scoring only, if not label or class.
+        exclude_columns: Node columns to leave out, as [a,b].
+        categorical_columns: Node columns whose numbers are categories, such as postcodes.
+        hash_width: The number of features that categories, words and long-form features share.
+        perturb: Damage to apply to each site, for robustness studies.
+        seed: The seed of the split and the damage.
+        column_kinds: The kind of any column, as {zip: categorical}. The kinds are numeric,
+            boolean, time, vector, categorical, tags, text, embedded and ignore; numeric-point,
+            numeric-comma, time-dmy and time-mdy also say how the column is spelled.
+        site_column: A node column that names each node's site, to split one graph by.
+        separator: The character between cells, or tab or space, in the files that have it.
+        encoding: The encoding of the text files that are not UTF-8, such as cp1252 or utf-16.
+        quotes: Whether double quotes enclose cells. If not, they are plain text.
+        drop_unknown_nodes: Drop and count the edges, and the features, of nodes that the node
+            table lacks.
+        text_model: A sentence-transformers model, by name or folder, that embeds text columns.
+        legacy_reading: Find files and name columns as release 0.1 did. Its checkpoints set this.
+    """
+
+    def __init__(
+        self,
+        source: str | None = None,
+        num_clients: int | None = None,
+        split: SplitName = "louvain",
+        largest_component: bool = False,
+        root: str = "~/.cache/fedgraph",
+        nodes_file: str | None = None,
+        edges_file: str | None = None,
+        features_file: str | None = None,
+        header: bool = True,
+        id_column: str | None = None,
+        source_column: str | None = None,
+        target_column: str | None = None,
+        weight_column: str | None = None,
+        label_column: str | None = None,
+        exclude_columns: list[str] | None = None,
+        categorical_columns: list[str] | None = None,
+        hash_width: int = 2**14,
+        perturb: Perturbation = Perturbation(),  # noqa: B008 (it is frozen)
+        seed: int = 0,
+        column_kinds: dict[str, str] | None = None,
+        site_column: str | None = None,
+        separator: str | None = None,
+        encoding: str | None = None,
+        quotes: bool = True,
+        drop_unknown_nodes: bool = False,
+        text_model: str | None = None,
+        legacy_reading: bool = False,
+    ) -> None:
+        super().__init__()  # In `FederatedGraphs`, that of the LightningDataModule.
+        self.num_clients = DEFAULT_CLIENTS if num_clients is None else num_clients
+        require(self.num_clients > 0, f"--data.num_clients must be at least 1, not {num_clients}.")
+        require(0 < hash_width <= 2**24, f"--data.hash_width must be from 1 to {2**24}.")
+        require(source is None or source.strip(), "--data.source is empty.")
+        self.given_clients = num_clients
+        self.source, self.split, self.root = source, split, root
+        self.largest_component = largest_component
+        self.hash_width, self.perturb, self.seed = hash_width, perturb, seed
+        self.layout = Layout(
+            nodes_file=nodes_file,
+            edges_file=edges_file,
+            features_file=features_file,
+            header=header,
+            id_column=id_column,
+            source_column=source_column,
+            target_column=target_column,
+            weight_column=weight_column,
+            label_column=label_column,
+            exclude_columns=tuple(exclude_columns or ()),
+            categorical_columns=tuple(categorical_columns or ()),
+            column_kinds=column_kinds or {},
+            site_column=site_column,
+            separator=SEPARATOR_NAMES.get(separator or "", separator),
+            encoding=encoding,
+            quotes=quotes,
+            drop_unknown_nodes=drop_unknown_nodes,
+            text_model=text_model,
+            legacy_reading=legacy_reading,
+        )
+        self.account = Account()
+        self.names: list[str] = []
+        self.sites: list[SiteData] = []
+        self.cut_share: float | None = None
+        self.cut_edges = 0
+
+    @classmethod
+    def from_sites(cls, sites: Sequence[SiteData], hash_width: int = 2**14) -> Self:
+        """Sites that are already in memory."""
+        data = cls(hash_width=hash_width)
+        data.take(sites)
+        return data
+
+    def take(self, sites: Sequence[SiteData]) -> None:
+        """Use sites that are already in memory, in place of the source."""
+        found = {name for site in sites for name in site.account.column_names}
+        self._keep(list(sites), [site.name for site in sites], True, found)
+
+    def load(self, rank: int = 0, world_size: int = 1, gather: Gather = alone) -> list[SiteData]:
+        """Read this process's sites, once. `names` lists those of all processes.
+
+        Args:
+            rank: This process's number.
+            world_size: The number of processes.
+            gather: Joins the lists of all processes, so that bad input in one stops them all.
+        """
+        if self.names:
+            return self.sites
+        read = cache(partial(self._read, rank, world_size))
+        found = gather(lambda: [name for site in read()[1] for name in site.account.column_names])
+        sizes, sites, real = read()
+        self._keep(sites, list(sizes), real, set(found))
+        return self.sites
+
+    def locate(self) -> tuple[dict[str, Path], str | None]:
+        """Each site's path if the source is a folder of sites, and otherwise the one graph."""
+        paths = find_sites(self.source, self.layout, self.account)
+        if not paths:
+            return {}, self.source
+        if not self.layout.site_column:
+            return paths, None
+        require(len(paths) == 1, "--data.site_column needs one graph, not a folder of sites.")
+        return {}, str(*paths.values())
+
+    def describe_split(self) -> str | None:
+        """A sentence that says how one graph became several sites, if it did."""
+        if self.cut_share is None:
+            return None
+        if column := self.layout.site_column:
+            return (
+                f"Column '{column}' names {len(self.names)} sites. The {self.cut_edges:,} edges "
+                f"between sites, {self.cut_share:.1%} of all, are lost."
+            )
+        return (
+            f"Simulating {len(self.names)} sites from one graph: the {self.split} split cut "
+            f"{self.cut_share:.1%} of the edges."
+        )
+
+    def _keep(self, sites: list[SiteData], names: list[str], real: bool, found: set[str]) -> None:
+        """Check that every flag had something to act on."""
+        problems = self.layout.unknown_names(found) or self.layout.idle_flags(found)
+        require(not problems, " ".join(problems))
+        real = real or bool(self.layout.site_column)
+        idle = {
+            "num_clients": real and self.given_clients not in (None, 1, len(names)),
+            "split": real and self.split != "louvain",
+        }
+        for flag in filter(idle.get, idle):
+            self.account.warnings.append(f"--data.{flag} is not used: the sites are given.")
+        self.sites, self.names = [self._damaged(site) for site in sites], sorted(names)
+
+    def _whole(self, site: SiteData) -> SiteData:
+        """A graph as it was given, or its largest component."""
+        if not self.largest_component:
+            return site
+        kept = site.subgraph(site.name, largest_component(site.adjacency))
+        outside = site.num_nodes - kept.num_nodes
+        site.account.notes.append(
+            f"'{site.name}': {outside:,} nodes outside the largest component are left out."
+        )
+        return kept
+
+    def _read(self, rank: int, world_size: int) -> tuple[dict[str, int], list[SiteData], bool]:
+        """Every site's size, this process's sites, and whether the source gave them as sites."""
+        paths, source = self.locate()
+        if paths:
+            if self.largest_component:
+                self.account.warnings.append(
+                    "--data.largest_component is not used: the sites are given."
+                )
+            sizes = {name: stored_bytes(path) for name, path in paths.items()}
+            own = spread(sizes, world_size)[rank]
+            return sizes, [read_graph(paths[name], self.layout, name) for name in own], True
+        graph = self._whole(read_source(source, self.layout, self.root))
+        if graph.homes is None and self.num_clients == 1:
+            return {graph.name: graph.num_nodes}, [graph] if rank == 0 else [], False
+        nodes = self._parts(graph)
+        self.cut_share = cut_share(graph.adjacency, list(nodes.values()))
+        self.cut_edges = round(self.cut_share * graph.num_edges)
+        sizes = {name: len(part) for name, part in nodes.items()}
+        return sizes, [graph.subgraph(k, nodes[k]) for k in spread(sizes, world_size)[rank]], False
+
+    def _parts(self, graph: SiteData) -> dict[str, np.ndarray]:
+        if graph.homes is None:
+            parts = split_nodes(graph.adjacency, self.num_clients, self.split, self.seed)
+            digits = len(str(len(parts) - 1))
+            return {f"client_{index:0{digits}}": part for index, part in enumerate(parts)}
+        nodes, column = split_by_column(graph.homes), graph.homes.name
+        require(
+            len(nodes) <= MAX_SITES,
+            f"Column '{column}' names {len(nodes):,} sites; the limit is {MAX_SITES:,}.",
+        )
+        if NO_SITE in nodes:
+            self.account.warnings.append(
+                f"{len(nodes[NO_SITE]):,} nodes have no '{column}'. They form the site {NO_SITE}."
+            )
+        return nodes
+
+    def _damaged(self, site: SiteData) -> SiteData:
+        if self.perturb == Perturbation():
+            return site
+        seed = derive_seed(self.seed, site.name, "perturb")
+        return replace(site, corrupt=partial(perturb, shares=self.perturb, seed=seed))
+
+
+def spread(sizes: Mapping[str, int], world_size: int) -> list[list[str]]:
+    """Each process's sites: the largest remaining site goes to the least loaded process."""
+    shares: list[list[str]] = [[] for _ in range(world_size)]
+    for name in sorted(sizes, key=lambda name: (-sizes[name], name)):
+        min(shares, key=lambda share: sum(sizes[held] for held in share)).append(name)
+    return [sorted(share) for share in shares]
