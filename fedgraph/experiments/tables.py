@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fedgraph.metrics.scores import LABEL_SCORES
-from fedgraph.reporting.files import as_text
+from fedgraph.spreadsheet import as_text
 
 Row = dict[str, Any]
 

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import re
 from collections.abc import Callable, Iterable
 from itertools import repeat
 from pathlib import Path
@@ -12,8 +11,7 @@ import numpy as np
 import torch
 
 from fedgraph.reporting.outcome import Assignment
-
-FORMULA = re.compile(r"\s*([=@]|[-+](?!\d+$))")
+from fedgraph.spreadsheet import FORMULA, as_text
 
 Columns = dict[str, Iterable[Any]]
 
@@ -35,11 +33,6 @@ def write_assignments(folder: Path, assignments: list[Assignment]) -> list[str]:
         "Some ids or site names look like spreadsheet formulas. assignments.csv has them exactly "
         "as given; in a spreadsheet, open assignments-spreadsheet.csv or hierarchy-spreadsheet.csv."
     ]
-
-
-def as_text(name: object) -> object:
-    """A cell that a spreadsheet will not run as a formula."""
-    return f"'{name}" if isinstance(name, str) and FORMULA.match(name) else name
 
 
 def write_summary(folder: Path, summary: dict[str, Any]) -> None:
