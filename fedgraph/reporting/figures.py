@@ -1,87 +1,151 @@
-"""The report's figures, as inline SVG. They hold numbers only, never a user's text."""
+"""The data of the report's figures, which the page's scripts draw."""
 
-import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from matplotlib import colormaps, colors
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from fedgraph.reporting.outcome import Assignment
+from fedgraph.reporting.page.layout import lay_out
+from fedgraph.reporting.page.tables import clip, colour
 
-_TAB20 = [colors.to_hex(colormaps["tab20"](index)) for index in range(20)]
-PALETTE = _TAB20[::2] + _TAB20[1::2]
-
-
-def evidence_figure(evidence: Mapping[str, Any]) -> str:
-    axes = _axes("number of clusters", "agreement above chance")
-    curve = np.subtract(evidence["agree"], evidence["chance"])
-    axes.plot(evidence["counts"], curve, marker=".")
-    chosen = evidence["counts"].index(evidence["chosen"])
-    axes.plot(evidence["chosen"], curve[chosen], "o", color=PALETTE[3], label="best")
-    axes.legend(frameon=False)
-    return _svg(axes)
+MOST_BRANCHES = 1500
+MOST_LINKED, LINKS_EACH = 60, 3
+MOST_ROUNDS, MOST_LOSSES = 500, 12
+MEASURES = ("confidence", "stability", "novelty")
 
 
-def anchors_figure(history: Sequence[Mapping[str, float]]) -> str:
-    axes = _axes("round", "anchors")
-    counts = [entry["anchors"] for entry in history]
-    axes.step(range(len(counts)), counts, where="post")
-    axes.set_ylim(0, 1.15 * max(counts))
-    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
-    return _svg(axes)
+def map_nodes(sample: Sequence[Assignment]) -> dict[str, list[Any]]:
+    """Columns with a row for each node, shuffled so that the first rows are a random sample."""
+    embeddings = [own.embeddings for own in sample if own.embeddings is not None]
+    if sum(map(len, embeddings)) < 4:
+        return {}
+    columns: dict[str, list[Any]] = {
+        "id": [clip(node, 120) for own in sample for node in own.ids],
+        "site": [site for site, own in enumerate(sample) for _ in own.ids],
+        "cluster": torch.cat([own.clusters for own in sample]).tolist(),
+    }
+    if any(getattr(own, "captions", None) for own in sample):
+        captions = (t for own in sample for t in getattr(own, "captions") or [""] * len(own.ids))  # noqa: B009
+        columns["caption"] = [clip(text, 120) for text in captions]
+    for name in MEASURES:
+        values: list[Any] = [getattr(own, name, None) for own in sample]
+        if all(own is not None for own in values):
+            columns[name] = _rounded(torch.cat(values).numpy(), 2)
+    order = np.random.default_rng(0).permutation(len(columns["id"])).tolist()
+    columns = {name: [values[row] for row in order] for name, values in columns.items()}
+    placed = lay_out(torch.cat(embeddings).float().numpy()[order], np.array(columns["cluster"]))
+    columns["x"], columns["y"] = (10_000 * placed.T).astype(int).tolist()
+    return columns
 
 
-def losses_figure(history: Sequence[Mapping[str, float]]) -> str | None:
-    names = [name for name in history[-1] if name.startswith("loss/")]
-    if not names:
+def map_figure(
+    columns: Mapping[str, list[Any]], sample: Sequence[Assignment], most: int
+) -> dict[str, Any] | None:
+    """The first `most` nodes, and the names of their sites."""
+    if not columns:
         return None
-    axes = _axes("round", "loss")
-    for name in names:
-        values = [entry.get(name, np.nan) for entry in history]
-        axes.plot(values, label=name.removeprefix("loss/"))
-    axes.legend(frameon=False)
-    return _svg(axes)
+    kept = {name: values[:most] for name, values in columns.items()}
+    sites, rows = np.unique(kept["site"], return_inverse=True)
+    return kept | {"site": rows.tolist(), "sites": [clip(sample[k].site, 40) for k in sites]}
 
 
-def map_figure(sample: Sequence[Assignment], anchors: torch.Tensor) -> str | None:
-    """A t-SNE map of the sampled nodes, with each anchor marked by its cluster's number."""
-    from sklearn.manifold import TSNE
-
-    nodes = [own.embeddings for own in sample if own.embeddings is not None]
-    points = torch.cat([*nodes, anchors]).numpy()
-    if not nodes or len(points) < 4 or points.shape[1] < 2 or not points.std(0).any():
+def hierarchy_figure(summary: Mapping[str, Any]) -> dict[str, Any] | None:
+    """As many whole levels as fit. A branch has the colour of the cluster that it is part of."""
+    branches = sorted(summary.get("hierarchy") or [], key=lambda own: own["level"])
+    left_out = branches[MOST_BRANCHES:]
+    if left_out:
+        branches = [own for own in branches if own["level"] < left_out[0]["level"]]
+    if not branches or branches[-1]["level"] < 2:
         return None
-    tsne = TSNE(perplexity=min(30, (len(points) - 1) / 3), max_iter=400, angle=0.7, random_state=0)
-    placed = tsne.fit_transform(points)
-    axes = _axes("", "")
-    axes.set_axis_off()
-    clusters = torch.cat([own.clusters for own in sample]).tolist()
-    shades = [PALETTE[cluster % len(PALETTE)] for cluster in clusters]
-    across, up = placed[: len(clusters)].T
-    axes.scatter(across, up, c=shades, s=9, linewidths=0, alpha=0.8)
-    for cluster, (x, y) in enumerate(placed[len(clusters) :]):
-        ring = {"boxstyle": "circle", "fc": "white", "ec": PALETTE[cluster % len(PALETTE)], "lw": 2}
-        axes.text(x, y, str(cluster), ha="center", va="center", fontsize=8, bbox=ring)
-    axes.set_position((0.02, 0.02, 0.96, 0.96))
-    return _svg(axes)
+    colours: dict[tuple[int, int], str | None] = {}
+    for own in branches:
+        inherited = colours.get((own["level"] - 1, own["parent"]))
+        main = own["level"] == summary["level"]
+        colours[own["level"], own["id"]] = colour(own["id"]) if main else inherited
+    return {
+        "level": summary["level"],
+        "cut": bool(left_out),
+        "branches": [
+            own | {"name": clip(own["name"], 60), "colour": colours[own["level"], own["id"]]}
+            for own in branches
+        ],
+    }
 
 
-def _axes(x_label: str, y_label: str) -> Axes:
-    axes = Figure(figsize=(5, 3.2)).add_axes(
-        (0.14, 0.15, 0.83, 0.81), xlabel=x_label, ylabel=y_label
-    )
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    return axes
+def links_figure(
+    summary: Mapping[str, Any], clusters: Sequence[Mapping[str, Any]]
+) -> dict[str, Any] | None:
+    """The largest clusters, with related ones next to each other, and the strongest links of each.
+
+    A link's strength is its weight over the geometric mean of the two clusters' total weights,
+    so that large clusters do not win by size alone.
+    """
+    shown = [own for own in clusters[:MOST_LINKED] if own["size"]]
+    if not summary.get("links") or len(shown) < 2:
+        return None
+    parents = {(own["level"], own["id"]): own["parent"] for own in summary.get("hierarchy") or []}
+    shown.sort(key=lambda own: _ancestry(parents, summary["level"], own["id"]))
+    positions = [own["position"] for own in shown]
+    weights = np.array(summary["links"], float)[positions]
+    totals, weights = weights.sum(1), weights[:, positions]
+    strength = weights / np.sqrt(np.outer(totals, totals)).clip(1e-12)
+    np.fill_diagonal(strength, 0)
+    pairs = {
+        (min(a, b), max(a, b))
+        for a, strongest in enumerate(np.argsort(-strength)[:, :LINKS_EACH].tolist())
+        for b in strongest
+        if strength[a, b] > 0
+    }
+    return {
+        "clusters": [own["id"] for own in shown],
+        "cut": len(summary["clusters"]) > MOST_LINKED,
+        "edges": [
+            {
+                "ends": [a, b],
+                "strength": round(strength[a, b], 4),
+                "weight": weights[a, b],
+                "shares": _rounded(weights[a, b] / totals[[a, b]], 4),
+            }
+            for a, b in sorted(pairs)
+        ],
+    }
 
 
-def _svg(axes: Axes) -> str:
-    buffer = io.StringIO()
-    metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-    axes.figure.savefig(buffer, format="svg", metadata=metadata)  # type: ignore[union-attr]
-    return buffer.getvalue()[buffer.getvalue().index("<svg") :]
+def _ancestry(parents: Mapping[tuple[int, int], int | None], level: int, cluster: int) -> list[int]:
+    parent = parents.get((level, cluster))
+    return [cluster] if parent is None else [*_ancestry(parents, level - 1, parent), cluster]
+
+
+def evidence_figure(evidence: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    if not evidence or len(evidence["counts"]) < 2:
+        return None
+    above_chance = _rounded(np.subtract(evidence["agree"], evidence["chance"]), 4)
+    return {"counts": evidence["counts"], "agreement": above_chance, "best": evidence["chosen"]}
+
+
+def training_figure(history: Sequence[Mapping[str, float]] | None) -> dict[str, Any] | None:
+    """The anchors and the losses by round; of a long run, at evenly spaced rounds."""
+    if not history or len(history) < 2:
+        return None
+    rounds = np.linspace(0, len(history) - 1, min(len(history), MOST_ROUNDS)).round().astype(int)
+    losses = [name for name in history[-1] if name.startswith("loss/")]
+
+    def curve(name: str) -> list[float | None]:
+        return _rounded(np.array([history[k].get(name, np.nan) for k in rounds]), 5)
+
+    return {
+        "rounds": rounds.tolist(),
+        "anchors": curve("anchors"),
+        "losses": [
+            {"name": clip(name.removeprefix("loss/"), 40), "values": curve(name)}
+            for name in losses[:MOST_LOSSES]
+        ],
+        "cut": len(history) > MOST_ROUNDS or len(losses) > MOST_LOSSES,
+    }
+
+
+def _rounded(values: np.ndarray, digits: int) -> list[Any]:
+    """For JSON, which has no NaN or infinity."""
+    return np.where(np.isfinite(values), values.astype(float).round(digits), None).tolist()  # type: ignore[call-overload]

@@ -50,7 +50,7 @@ class Results(Callback):
         final = {f"final/{name}": value for name, value in summary["scores"].items()}
         log_settings(trainer, federation.config, final, summary["rounds"])
         if trained:
-            write_report(folder, outcome, federation.anchors)
+            write_report(folder, outcome)
             log_projector(trainer, outcome.sample, federation.anchors, summary["rounds"])
         if self.verbose:
             print(f"{closing_table(summary)}\nResults are in {folder}", flush=True)
