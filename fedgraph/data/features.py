@@ -84,15 +84,21 @@ def site_tokens(site: SiteData, schema: Schema) -> list[Tokens]:
     return found + ([] if site.entries is None else [Tokens(site.entries, list(site.vocabulary))])
 
 
+def token_columns(vocabulary: list[str], schema: Schema) -> np.ndarray:
+    """The feature column that each token hashes to."""
+    first_hashed = schema.matrix_width + schema.measured_width
+    return first_hashed + _slots(vocabulary, schema.hash_width).indices
+
+
 def feature_names(
     schema: Schema, columns: Iterable[int], sites: Iterable[SiteData]
 ) -> dict[int, str]:
     """Names for feature columns. A hashed column takes its commonest token at the given sites."""
-    wanted, first_hashed = set(columns), schema.matrix_width + schema.measured_width
+    wanted = set(columns)
     counts: Counter[tuple[int, str]] = Counter()
     for own in (tokens for site in sites for tokens in site_tokens(site, schema)):
         uses = np.bincount(own.rows.indices, minlength=len(own.vocabulary))
-        slots = first_hashed + _slots(own.vocabulary, schema.hash_width).indices
+        slots = token_columns(own.vocabulary, schema)
         for index in np.flatnonzero(np.isin(slots, list(wanted)) & (uses > 0)):
             counts[int(slots[index]), own.vocabulary[index]] += int(uses[index])
     known = dict(sorted(counts, key=lambda pair: (counts[pair], pair)))
