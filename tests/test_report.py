@@ -116,9 +116,9 @@ def parts(path):
 
 def test_the_answer_comes_first_and_the_curves_last():
     page, _ = parts(written(made_up()))
-    order = ["Mind this.", "<h1>3 communities", "It grew.", "isolated nodes", 'id="map-chart"']
-    order += ["typical0", *(f'id="{name}-chart"' for name in ("hierarchy", "links", "sites"))]
-    order += ['id="labels-chart"', 'id="losses-chart"']
+    order = ["Mind this.", "<h1>3 communities", "It grew.", "isolated nodes", "typical0"]
+    charts = ("map", "hierarchy", "links", "sites", "labels", "losses")
+    order += [f'id="{name}-chart"' for name in charts]
     assert sorted(order, key=page.index) == order
     assert "kind = trial" in page and "<td>61 y</td><td>40 y</td>" in page
 
@@ -295,6 +295,36 @@ def test_a_click_zooms_into_the_hierarchy(browser):
     slices = "#hierarchy-chart .slice"
     browser.point_at(slices, browser.texts(slices).index("half1")).click().perform()
     browser.until(lambda: sorted(browser.texts(slices)) == ["12 topic1", "16 topic3", "half1"])
+
+
+@pytest.mark.processes
+def test_pointing_at_a_cluster_picks_out_its_links(browser):
+    browser.open(written(made_up()))
+    assert browser.hover("#links-chart", ".point").startswith("topic0")
+    lines = browser.all("#links-chart .lines")[:6]
+    assert sum(line.value_of_css_property("opacity") == "1" for line in lines) == 3
+
+
+@pytest.mark.processes
+def test_a_name_leads_to_its_profile_even_if_that_is_folded(browser):
+    browser.open(written(made_up(count=15)))
+    assert sum(card.is_displayed() for card in browser.all(".card")) == 6
+    browser.point_at(".overview a", -1).click().perform()
+    browser.until(browser.all("#cluster-38")[0].is_displayed)
+
+
+@pytest.mark.processes
+def test_zooming_the_map_draws_the_nodes_that_did_not_fit(browser):
+    browser.open(written(made_up(nodes=6000)))
+    drawn = "return document.getElementById('map-chart').data[1].customdata"
+    before = set(browser.run(drawn))
+    assert len(before) == 5000 and "zoom in" in browser.texts("#map-drawn")[0]
+    area = "#map-chart .nsewdrag"
+    browser.point_at(area).click_and_hold().move_by_offset(400, 280).release().perform()
+    browser.until(lambda: set(browser.run(drawn)) - before)
+    assert browser.texts("#map-drawn") == [""]
+    browser.point_at(area).double_click().perform()
+    browser.until(lambda: set(browser.run(drawn)) == before)
 
 
 @pytest.mark.processes

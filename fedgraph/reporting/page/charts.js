@@ -84,6 +84,13 @@ figure("links", (chart) => {
     xaxis: { visible: false, range: [-reach, reach] },
     yaxis: { visible: false, range: [-1.05, 1.05] },
   });
+  // Pointing at a cluster fades the links of all others.
+  const fade = (faded) => chart.querySelectorAll(".scatterlayer .lines").forEach((line, index) => {
+    line.style.opacity = edges[index] && faded(edges[index]) ? 0.08 : 1;
+  });
+  chart.on("plotly_hover", ({ points: [{ curveNumber, pointNumber }] }) =>
+    fade(({ ends }) => curveNumber === edges.length && !ends.includes(pointNumber)));
+  chart.on("plotly_unhover", () => fade(() => false));
 });
 
 function drawMix(chart, { names, totals, counts }) {

@@ -5,7 +5,9 @@ import numpy as np
 LANDMARKS = 500
 NEIGHBOURS = 8
 PERPLEXITY = 25
-STEPS, EARLY_STEPS = 200, 50
+STEPS, EARLY_STEPS = 130, 50
+# As a share of the map's width, so that a tight cluster does not shrink to one dot.
+MIN_SCATTER = 0.007
 
 
 def lay_out(points: np.ndarray, clusters: np.ndarray) -> np.ndarray:
@@ -17,7 +19,7 @@ def lay_out(points: np.ndarray, clusters: np.ndarray) -> np.ndarray:
     points -= points.mean(0)
     points /= np.abs(points).max() or 1
     chosen = _landmarks(clusters)
-    placed = fixed = _tsne(points[chosen])
+    placed = fixed = _lengthwise(_tsne(points[chosen]))
     if len(chosen) < len(points):
         placed = _among(_squared_distances(points, points[chosen]), fixed)
         placed[chosen] = fixed
@@ -33,9 +35,10 @@ def _landmarks(clusters: np.ndarray) -> np.ndarray:
 
 
 def _squared_distances(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    distances = rows @ (-2 * columns.T)
-    distances += np.square(rows).sum(1, keepdims=True)
-    distances += np.square(columns).sum(1)
+    """|r|² - 2 r·c + |c|², as one product of matrices."""
+    left = np.column_stack([rows, np.square(rows).sum(1), np.ones_like(rows[:, 0])])
+    right = np.column_stack([-2 * columns, np.ones_like(columns[:, 0]), np.square(columns).sum(1)])
+    distances = left @ right.T
     return np.maximum(distances, 0, out=distances)
 
 
@@ -74,6 +77,12 @@ def _tsne(points: np.ndarray) -> np.ndarray:
     return placed
 
 
+def _lengthwise(placed: np.ndarray) -> np.ndarray:
+    """Turn the layout so that its longest side lies across the page."""
+    centred = placed - placed.mean(0)
+    return centred @ np.linalg.svd(centred, full_matrices=False)[2].T
+
+
 def _among(distances: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
     """Place each point among its nearest landmarks, given its squared distances to all of them."""
     nearest = np.argpartition(distances, NEIGHBOURS, axis=1)[:, :NEIGHBOURS]
@@ -86,4 +95,5 @@ def _among(distances: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
         placed = (near[..., None] * around).sum(1) / near.sum(1, keepdims=True)
     # Scatter by about the landmarks' spacing, so that points with the same neighbours stay apart.
     spacing = np.median(np.sqrt(np.sort(_squared_distances(landmarks, landmarks))[:, 1]))
-    return placed + np.random.default_rng(0).normal(0, 0.6 * spacing, placed.shape)
+    scatter = max(0.6 * spacing, MIN_SCATTER * np.ptp(landmarks))
+    return placed + np.random.default_rng(0).normal(0, scatter, placed.shape)

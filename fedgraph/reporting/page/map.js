@@ -28,7 +28,8 @@ class NodeMap {
     this.centres = data.clusters.slice(0, MOST_NAMED).flatMap(({ id }) => {
       const own = this.rows.filter((row) => nodes.cluster[row] === id);
       const [x, y] = [nodes.x, nodes.y].map((axis) => median(own.map((row) => axis[row])));
-      return own.length ? [{ id, x, y }] : [];
+      const spread = median(own.map((row) => Math.abs(nodes.y[row] - y)));
+      return own.length ? [{ id, x, y, spread }] : [];
     });
     // The cluster or site picked in the legend, and the node picked among the matches.
     this.group = this.pinned = null;
@@ -140,7 +141,9 @@ class NodeMap {
     const span = ({ range }) => range[1] - range[0];
     const scale = Math.min(this.chart.clientWidth / span(xaxis), height / span(yaxis));
     const placed = [];
-    for (const { id, x, y } of this.centres) {
+    for (const { id, x, y: middle, spread } of this.centres) {
+      // Above a cluster that the name would hide.
+      const y = spread * scale < 12 ? middle + 2 * spread + 12 / scale : middle;
       const fits = (text) => placed.every((other) =>
         Math.abs(other.y - y) * scale > 22 || Math.abs(other.x - x) * scale > 3.2 * (text.length + other.text.length) + 12);
       const text = [`${id} ${shorten(nameOf(id), isNarrow(this.chart) ? 16 : 30)}`, `${id}`].find(fits);
@@ -158,7 +161,7 @@ class NodeMap {
       visible: false,
       fixedrange: false,
       autorange: !zoomed,
-      range: zoomed ? this.chart.layout[name].range : [-500, largest(values) + 500],
+      range: zoomed ? this.chart.layout[name].range : [-1000, largest(values) + 1000],
     }));
     const within = (value, { range }) => range[0] <= value && value <= range[1];
     const inView = (rows) => rows.filter((row) => within(x[row], xaxis) && within(y[row], yaxis));
