@@ -303,6 +303,8 @@ def test_pointing_at_a_cluster_picks_out_its_links(browser):
     assert browser.hover("#links-chart", ".point").startswith("topic0")
     lines = browser.all("#links-chart .lines")[:6]
     assert sum(line.value_of_css_property("opacity") == "1" for line in lines) == 3
+    browser.point_at("#links-chart .js-line").move_by_offset(-15, 0).perform()
+    browser.until(lambda: "Edge weight 1" in "".join(browser.texts("#links-chart .hovertext")))
 
 
 @pytest.mark.processes

@@ -44,20 +44,28 @@ figure("links", (chart) => {
     return { x: side * Math.sqrt(1 - 0.9 * y * y), y };
   });
   const strongest = largest(edges.map(({ strength }) => strength));
-  const lines = edges.map(({ ends, strength, weight, shares }) => {
-    const [a, b] = ends.map((end) => places[end]);
-    const along = Array.from({ length: 19 }, (_, index) => index / 18);
-    const curve = (from, to) => along.map((t) => (1 - t) ** 2 * from + t * (1 - t) * 0.5 * (from + to) + t ** 2 * to);
-    const parts = ends.map((end, index) => `${percent(shares[index])} of the links of ${ids[end]} ${shorten(nameOf(ids[end]), 36)}`);
-    return {
-      x: curve(a.x, b.x),
-      y: curve(a.y, b.y),
-      mode: "lines",
-      line: { shape: "spline", width: 0.8 + (9 * strength) / strongest, color: `rgba(70,88,115,${(0.18 + (0.4 * strength) / strongest).toFixed(2)})` },
-      hoverinfo: "text",
-      hovertext: hover(`Edge weight ${commas(weight)}`, ...parts),
-    };
+  const curve = ({ ends }, axis) => {
+    const [from, to] = ends.map((end) => places[end][axis]);
+    return Array.from({ length: 19 }, (_, index) => index / 18)
+      .map((t) => (1 - t) ** 2 * from + t * (1 - t) * 0.5 * (from + to) + t ** 2 * to);
+  };
+  const lines = edges.map((edge) => {
+    const strength = edge.strength / strongest;
+    const line = { shape: "spline", width: 0.8 + 9 * strength, color: `rgba(70,88,115,${(0.18 + 0.4 * strength).toFixed(2)})` };
+    return { x: curve(edge, "x"), y: curve(edge, "y"), mode: "lines", line, hoverinfo: "skip" };
   });
+  // A line answers to the pointer only in its middle part, because its ends lie under circles.
+  const middle = (values) => values.slice(4, -4);
+  const handles = {
+    x: lines.flatMap(({ x }) => middle(x)),
+    y: lines.flatMap(({ y }) => middle(y)),
+    mode: "none",
+    hoverinfo: "text",
+    hovertext: edges.flatMap(({ ends, weight, shares }, edge) => {
+      const parts = ends.map((end, index) => `${percent(shares[index])} of the links of ${ids[end]} ${shorten(nameOf(ids[end]), 36)}`);
+      return middle(lines[edge].x).fill(hover(`Edge weight ${commas(weight)}`, ...parts));
+    }),
+  };
   const sizes = ids.map((id) => clusters.get(id).size);
   const diameters = sizes.map((size) => 8 + (Math.min(step, 56) - 10) * Math.sqrt(size / largest(sizes)));
   const circles = {
@@ -78,7 +86,7 @@ figure("links", (chart) => {
     xshift: Math.sign(x) * (diameters[index] / 2 + 4),
   }));
   const reach = 1 / (1 - (2 * room) / chart.clientWidth);
-  draw(chart, [...lines, circles], {
+  draw(chart, [...lines, circles, handles], {
     height: perSide * step + 40,
     annotations,
     xaxis: { visible: false, range: [-reach, reach] },
