@@ -25,6 +25,10 @@ COMMANDS = {
         "Validate the data without training, and estimate the memory needed.",
     ),
     "split": ("fedgraph.cli.data:split", "Write one graph as a folder of sites."),
+    "export": (
+        "fedgraph.export.command:export",
+        "Join a run's results onto your own tables, and write a graph file for Gephi.",
+    ),
     "compare": (
         "fedgraph.experiments.command:compare",
         "Run several methods on the same splits, and tabulate their scores.",

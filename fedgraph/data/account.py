@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 NOT_USED = "left out"
+# After the name of an edge table's column.
+OF_EDGES = " (edges)"
 NAMES_SHOWN, NOTES_SHOWN = 12, 4
 
 

@@ -18,7 +18,9 @@ def imported_by(*commands):
     )
 
 
-def test_check_and_split_load_no_heavy_package():
+def test_check_split_and_export_load_no_heavy_package():
     sites = ROOT / "docs/examples/institutes"
     split = ["split", "--data.source", sites / "north", "--data.split=random", "--output", "out"]
-    assert imported_by(["check", "--data.source", sites], split) == []
+    release = ROOT / "tests/release/0.1"
+    export = ["export", release / "runs/default", "--data.source", release / "sites", "--output=e"]
+    assert imported_by(["check", "--data.source", sites], split, export) == []

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fedgraph.data import layout as usual
-from fedgraph.data.account import NOT_USED, Account, listed
+from fedgraph.data.account import NOT_USED, OF_EDGES, Account, listed
 from fedgraph.data.columns.column import Column
 from fedgraph.data.columns.number import read_numbers
 from fedgraph.data.layout import Layout
@@ -77,7 +77,7 @@ def from_tables(
     roles = {ends[0]: "edge source", ends[1]: "edge target", weight: "edge weight"}
     for column in edges.columns:
         why = "" if column in roles else "an edge has only its ends and one --data.weight_column"
-        account.column(f"{column} (edges)", roles.get(column, NOT_USED), why)
+        account.column(column + OF_EDGES, roles.get(column, NOT_USED), why)
 
     account.column(id_column, "node id")
     graph = SiteData(
