@@ -10,6 +10,9 @@ from tqdm import tqdm
 from fedgraph.data.account import input_lines
 from fedgraph.metrics.scores import LABEL_SCORES
 
+CLUSTERS_LISTED = 12
+NEWS = ("split", "merged", "appeared", "ended")
+
 
 class RoundProgress(ProgressBar):
     """One bar for the whole run."""
@@ -58,10 +61,23 @@ def score_rows(summary: Mapping[str, Any]) -> list[tuple[str, list[float]]]:
     ]
 
 
+def cluster_lines(clusters: list[dict[str, Any]]) -> list[str]:
+    """The largest clusters, each with its id, size, stability and name."""
+    lines = [f"  {'id':>4} {'nodes':>10} {'stability':>10}  name"]
+    for own in sorted(clusters, key=lambda own: -own["size"])[:CLUSTERS_LISTED]:
+        stability = "" if own["stability"] is None else f"{own['stability']:.2f}"
+        name = "".join(filter(str.isprintable, own["name"]))
+        lines.append(f"  {own['id']:4} {own['size']:10,} {stability:>10}  {name}")
+    rest = len(clusters) - CLUSTERS_LISTED
+    return lines + [f"  The report has the other {rest}."] * (rest > 0)
+
+
 def closing_table(summary: Mapping[str, Any]) -> str:
     nodes, scores = sum(summary["cluster_sizes"]), summary["scores"]
     lines = [*input_lines(summary), ""]
     lines.append(f"{summary['num_clusters']} clusters over {nodes:,} nodes")
+    lines += cluster_lines(summary["clusters"])
+    lines += [f"  {own['sentence']}" for own in summary["changes"] or () if own["change"] in NEWS]
     if summary["filter"]:
         lines.append(f"  {summary['filter']['description']}")
     if len(counts := [str(level["clusters"]) for level in summary["levels"]]) > 1:

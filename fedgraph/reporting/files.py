@@ -2,37 +2,58 @@
 
 import csv
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from itertools import repeat
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from fedgraph.reporting.outcome import Assignment
+from fedgraph.reporting.assignment import Assignment
 from fedgraph.spreadsheet import FORMULA, as_text
 
 Columns = dict[str, Iterable[Any]]
 
 
-def write_assignments(folder: Path, assignments: list[Assignment]) -> list[str]:
-    """Write `assignments.csv`, `hierarchy.csv` and any `embeddings.npy`. Returns warnings."""
+def write_assignments(
+    folder: Path, assignments: list[Assignment], names: Mapping[int, str] | None = None
+) -> list[str]:
+    """Write the tables of nodes and any `embeddings.npy`, and return warnings.
+
+    `details.csv` is among them if the clusters' `names` are given, by id.
+    """
     folder.mkdir(parents=True, exist_ok=True)
-    tables = {"assignments": _clusters, "hierarchy": _levels}
+    tables: dict[str, Callable[[Assignment], Columns]] = {
+        "assignments": _clusters,
+        "hierarchy": _levels,
+    }
+    if names is not None:
+        # A name is made of the user's words, and is there to be read, not to be joined on.
+        tables["details"] = partial(_details, {key: as_text(name) for key, name in names.items()})
     for name, columns in tables.items():
-        _write_rows(folder / f"{name}.csv", assignments, columns, lambda name: name, "utf-8")
+        _write_rows(folder / f"{name}.csv", assignments, columns, None, "utf-8")
     if embeddings := [a.embeddings for a in assignments if a.embeddings is not None]:
         np.save(folder / "embeddings.npy", torch.cat(embeddings).numpy())
-    names = (name for assignment in assignments for name in (assignment.site, *assignment.ids))
-    if not any(isinstance(name, str) and FORMULA.match(name) for name in names):
+    keys = (key for assignment in assignments for key in (assignment.site, *assignment.ids))
+    if not any(isinstance(key, str) and FORMULA.match(key) for key in keys):
         return []
     for name, columns in tables.items():
         _write_rows(folder / f"{name}-spreadsheet.csv", assignments, columns, as_text, "utf-8-sig")
     return [
         "Some ids or site names look like spreadsheet formulas. assignments.csv has them exactly "
-        "as given; in a spreadsheet, open assignments-spreadsheet.csv or hierarchy-spreadsheet.csv."
+        "as given; in a spreadsheet, open assignments-spreadsheet.csv and the others named so."
     ]
+
+
+def write_answer(folder: Path, summary: dict[str, Any], assignments: list[Assignment]) -> None:
+    """Write the tables, if there are nodes at hand, and then the summary with their warnings."""
+    if assignments:
+        names = {own["id"]: own["name"] for own in summary["clusters"]}
+        summary["warnings"] += write_assignments(folder, assignments, names)
+    write_summary(folder, summary)
 
 
 def write_summary(folder: Path, summary: dict[str, Any]) -> None:
@@ -41,9 +62,22 @@ def write_summary(folder: Path, summary: dict[str, Any]) -> None:
     (folder / "summary.json").write_text(text + "\n", encoding="utf-8")
 
 
+def _decimals(values: Tensor | None) -> Iterable[str]:
+    """Each value with four decimals. Few are distinct, and formatting is what takes the time."""
+    if values is None:
+        return repeat("")
+    distinct, places = np.unique(values.double().numpy().round(4), return_inverse=True)
+    return np.array([f"{value:.4f}" for value in distinct.tolist()], object)[places].tolist()
+
+
 def _clusters(own: Assignment) -> Columns:
-    confidence = (f"{value:.4f}" for value in own.confidence.tolist())
-    return {"cluster": own.clusters.tolist(), "confidence": confidence}
+    return {"cluster": own.clusters.tolist(), "confidence": _decimals(own.confidence)}
+
+
+def _details(names: Mapping[int, object], own: Assignment) -> Columns:
+    clusters = own.clusters.tolist()
+    measures = {key: _decimals(getattr(own, key)) for key in ("confidence", "stability", "novelty")}
+    return {"cluster": clusters, "name": map(names.__getitem__, clusters)} | measures
 
 
 def _levels(own: Assignment) -> Columns:
@@ -55,15 +89,15 @@ def _write_rows(
     path: Path,
     assignments: list[Assignment],
     columns_of: Callable[[Assignment], Columns],
-    cell: Callable[[Any], Any],
+    cell: Callable[[Any], Any] | None,
     encoding: str,
 ) -> None:
     with path.open("w", newline="", encoding=encoding) as file:
         writer = csv.writer(file, lineterminator="\n")
         for index, own in enumerate(assignments):
             columns = {
-                "site": repeat(cell(own.site)),
-                "node": map(cell, own.ids),
+                "site": repeat(cell(own.site) if cell else own.site),
+                "node": map(cell, own.ids) if cell else own.ids,
                 **columns_of(own),
             }
             if not index:

@@ -1,23 +1,27 @@
 """Collect what a run found, from the server's totals and, in a simulation, from the sites."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
-
-import numpy as np
-import torch
-from torch import Tensor
 
 from fedgraph.data.account import Entry, tabulate
 from fedgraph.data.features import feature_names
 from fedgraph.data.inventory import inventory, schema_uses
 from fedgraph.data.schema import Schema
-from fedgraph.data.site_data import SiteData
+from fedgraph.describe.columns import word_columns
 from fedgraph.errors import require
-from fedgraph.nn.embedding import Embedding
-from fedgraph.nn.levels import Tree, level_column
+from fedgraph.nn.levels import Tree
+from fedgraph.reporting.answer import (
+    Names,
+    answer,
+    missing_measures,
+    novelty_summary,
+    with_stability,
+)
+from fedgraph.reporting.assignment import Assignment
+from fedgraph.reporting.changes import change_rows
+from fedgraph.reporting.reading import Reading
 from fedgraph.reporting.scores import score_federation, score_floors
 from fedgraph.run.federation import Federation
-from fedgraph.seeding import make_generator
 from fedgraph.server import ColumnFindings
 from fedgraph.server.anchors.communities import ChosenCount
 from fedgraph.server.anchors.evidence import Evidence
@@ -25,31 +29,6 @@ from fedgraph.server.anchors.hierarchy import Levels
 from fedgraph.server.closing.summary import ClusterSummary
 from fedgraph.server.features.filter_choice import ChosenFilter
 from fedgraph.server.state import ServerState
-
-MAP_NODES = 600
-
-
-@dataclass(frozen=True)
-class Assignment:
-    """One site's nodes: their ids, clusters, confidence, levels and, if asked for, embeddings."""
-
-    site: str
-    ids: list[Any]
-    clusters: Tensor
-    confidence: Tensor
-    embeddings: Tensor | None = None
-    levels: Tensor | None = None
-
-    @classmethod
-    def of(cls, site: SiteData, nodes: Embedding, with_embeddings: bool = False) -> "Assignment":
-        h = nodes.h.cpu() if with_embeddings else None
-        found = (nodes.clusters.cpu(), nodes.confidence.cpu(), h, nodes.levels.cpu())
-        return cls(site.name, site.ids.tolist(), *found)
-
-    def at_level(self, level: int) -> "Assignment":
-        """The same nodes with the clusters of another level. Confidence stays the main level's."""
-        assert self.levels is not None
-        return replace(self, clusters=level_column(self.levels, level))
 
 
 @dataclass
@@ -73,23 +52,70 @@ def collect(
     """The outcome of the model in `federation.state`. Under DDP, every process must call this.
 
     With a `level` of the hierarchy, the clusters, their sizes and the scores are that level's.
+    After a fit, the model keeps its clusters' names, so that new data gets the same.
     """
-    state = federation.state
+    state, summary = federation.state, _from_totals(federation)
+    schema = Schema.from_json(state.schema)
+    require(
+        level is None or 1 <= level <= len(summary["levels"]),
+        f"--level must be from 1 to {len(summary['levels'])} for this model.",
+    )
+    if federation.remote:
+        summary["input"] += _findings(state, schema)
+        return Outcome(summary | {"changes": change_rows(state.shared, summary["clusters"])})
+
+    data, model = federation.data.sites, federation.server.broadcast("", state)
+    readings = [Reading(site, federation.model_for(site)) for site in federation.sites]
+    found = answer(
+        readings, data, model, federation.gather, level, Names.read(state), with_embeddings
+    )
+    summary |= found.summary
+    if summary["view"] == "fit" and federation.final:
+        found.names.write(state)
+    if summary["view"] == "predict":
+        summary["warnings"] += found.misfit
+    if level not in (None, summary["level"]):
+        summary["level"], summary["features"] = level, []
+    elif summary["view"] != "predict":
+        summary["changes"] = change_rows(state.shared, summary["clusters"])
+
+    clusters = [own.positions.at_level(summary["level"]).clusters for own in readings]
+    summary["scores"] = score_federation(federation, clusters, summary["num_clusters"])
+    summary["floors"] = score_floors(federation)
+    read = inventory(data, schema, federation.data.account, federation.gather)
+    summary["warnings"] += read.pop("warnings")
+    summary |= read
+    summary["columns"] = {
+        row["name"]: row["use"] for row in read["input"] if row["part"] == "column"
+    }
+    summary["input"] += _findings(state, schema)
+    summary["notes"] += missing_measures(state.shared)
+    return Outcome(summary, found.assignments, found.sample)
+
+
+def _from_totals(federation: Federation) -> dict[str, Any]:
+    """The summary as far as the server knows it."""
+    state, evidence = federation.state, Evidence.read(federation.state)
     schema, totals = Schema.from_json(state.schema), ClusterSummary.read(state) or ClusterSummary()
-    evidence = Evidence.read(state)
-    summary: dict[str, Any] = {
+    command = federation.trainer.state.fn
+    return {
+        "view": "coordinator" if federation.remote else command and command.value,
         "num_clusters": len(federation.anchors),
         "warnings": list(state.warnings.values()),
+        **with_stability([own | {"members": []} for own in totals.clusters], state.shared),
+        "novelty": novelty_summary(state.shared, None),
+        "changes": None,
         "rounds": state.round,
         "exchanges": state.exchanges,
         "scores": totals.scores,
         "floors": {},
         "cluster_sizes": totals.sizes,
         "site_sizes": totals.site_sizes,
+        "links": totals.links,
         "features": _named_features(federation, totals.features, schema),
         "columns": schema.columns,
         "input": tabulate((("", entry) for entry in schema_uses(schema)), 1),
-        "notes": [],
+        "notes": [_whose_words(totals.sharing)] if word_columns(schema, state.space) else [],
         "count_source": _count_source(federation),
         "evidence": evidence and vars(evidence),
         **_choices(state, len(federation.anchors)),
@@ -99,44 +125,12 @@ def collect(
         "split": federation.data.describe_split(),
         "history": state.history,
     }
-    require(
-        level is None or 1 <= level <= len(summary["levels"]),
-        f"--level must be from 1 to {len(summary['levels'])} for this model.",
-    )
-    if federation.remote:
-        summary["input"] += _findings(state, schema)
-        return Outcome(summary)
 
-    data = federation.data.sites
-    own = [
-        Assignment.of(site_data, federation.embed(site), with_embeddings=True)
-        for site_data, site in zip(data, federation.sites, strict=True)
-    ]
-    if level is not None:
-        own = [assignment.at_level(level) for assignment in own]
-        chosen = summary["levels"][level - 1]
-        summary["num_clusters"], summary["level"] = chosen["clusters"], level
-        summary["features"] = summary["features"] if chosen["main"] else []
-    kept = [{**vars(a), "embeddings": a.embeddings if with_embeddings else None} for a in own]
-    assignments = _gather_sites(federation, kept)
-    share = MAP_NODES / sum(len(assignment.ids) for assignment in assignments)
-    sample = _gather_sites(federation, [_thin(assignment, share) for assignment in own])
 
-    count = summary["num_clusters"]
-    sizes = {a.site: a.clusters.bincount(minlength=count).tolist() for a in assignments}
-    summary["site_sizes"], summary["cluster_sizes"] = sizes, np.sum([*sizes.values()], 0).tolist()
-    summary["scores"], summary["floors"] = (
-        score_federation(federation, [a.clusters for a in own], count),
-        score_floors(federation),
-    )
-    found = inventory(data, schema, federation.data.account, federation.gather)
-    summary["warnings"] += found.pop("warnings")
-    summary |= found
-    summary["columns"] = {
-        row["name"]: row["use"] for row in found["input"] if row["part"] == "column"
-    }
-    summary["input"] += _findings(state, schema)
-    return Outcome(summary, assignments, sample)
+def _whose_words(sites: list[str]) -> str:
+    if sites:
+        return f"The clusters' words come from the sites that share theirs: {', '.join(sites)}."
+    return "No site shares its words (`share-words`), so only each site's own report has any."
 
 
 def _choices(state: ServerState, count: int) -> dict[str, Any]:
@@ -174,18 +168,6 @@ def _count_source(federation: Federation) -> str:
     if federation.server.settings.num_clusters:
         return "given"
     return "default's estimate" if federation.state.space.count else "own"
-
-
-def _gather_sites(federation: Federation, own: list[dict[str, Any]]) -> list[Assignment]:
-    everyone = (Assignment(**fields) for fields in federation.gather(lambda: own))
-    return sorted(everyone, key=lambda assignment: assignment.site)
-
-
-def _thin(assignment: Assignment, share: float) -> dict[str, Any]:
-    order = torch.randperm(len(assignment.ids), generator=make_generator(assignment.site, "map"))
-    rows = order[: max(1, round(share * len(order)))]
-    tensors = {k: v[rows] for k, v in vars(assignment).items() if isinstance(v, Tensor)}
-    return {"site": assignment.site, "ids": [assignment.ids[row] for row in rows]} | tensors
 
 
 def _named_features(

@@ -3,7 +3,7 @@
 from lightning import Callback, Trainer
 
 from fedgraph.reporting.console import closing_table
-from fedgraph.reporting.files import write_assignments, write_summary
+from fedgraph.reporting.files import write_answer
 from fedgraph.reporting.outcome import collect
 from fedgraph.reporting.report import write_report
 from fedgraph.reporting.run_folder import run_folder
@@ -12,7 +12,7 @@ from fedgraph.run.federation import Federation
 
 
 class Results(Callback):
-    """Write the assignments and the summary; after `fit`, the report and the projector too.
+    """Write the tables, the summary and the report; after `fit`, the projector too.
 
     Args:
         save_embeddings: Also write `embeddings.npy`, whose rows are those of `assignments.csv`.
@@ -44,13 +44,12 @@ class Results(Callback):
         if not trainer.is_global_zero:
             return
         summary = outcome.summary
-        if outcome.assignments:
-            summary["warnings"] += write_assignments(folder, outcome.assignments)
-        write_summary(folder, summary)
+        write_answer(folder, summary, outcome.assignments)
+        write_report(folder, outcome)
         final = {f"final/{name}": value for name, value in summary["scores"].items()}
         log_settings(trainer, federation.config, final, summary["rounds"])
         if trained:
-            write_report(folder, outcome)
-            log_projector(trainer, outcome.sample, federation.anchors, summary["rounds"])
+            ids = [own["id"] for own in summary["clusters"]]
+            log_projector(trainer, outcome.sample, federation.anchors, summary["rounds"], ids)
         if self.verbose:
             print(f"{closing_table(summary)}\nResults are in {folder}", flush=True)

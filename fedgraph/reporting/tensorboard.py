@@ -4,10 +4,12 @@ import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 
-from fedgraph.reporting.outcome import Assignment
+from fedgraph.reporting.assignment import Assignment
 from fedgraph.reporting.scores import score_federation
 from fedgraph.run.config import Config
 from fedgraph.run.federation import Federation
+
+PROJECTOR_NODES = 600
 
 
 class RoundLogger(Callback):
@@ -50,15 +52,23 @@ def _settings(config: Config) -> Config:
 
 
 def log_projector(
-    trainer: Trainer, sample: list[Assignment], anchors: torch.Tensor, step: int
+    trainer: Trainer,
+    sample: list[Assignment],
+    anchors: torch.Tensor,
+    step: int,
+    ids: list[int] | None = None,
 ) -> None:
-    """Add the sampled nodes, and the anchors marked as such, to TensorBoard's projector."""
+    """Add a few sampled nodes, and the anchors marked as such, to TensorBoard's projector."""
+    share = min(1, PROJECTOR_NODES / max(sum(len(own.ids) for own in sample), 1))
+    sample = [own.rows(torch.arange(max(1, round(share * len(own.ids))))) for own in sample]
     rows = [
         ["node", str(cluster), " ".join(own.site.split()), " ".join(str(node).split())]
         for own in sample
         for node, cluster in zip(own.ids, own.clusters.tolist(), strict=True)
     ]
-    rows += [["anchor", str(cluster), "-", f"anchor {cluster}"] for cluster in range(len(anchors))]
+    rows += [
+        ["anchor", str(cluster), "-", f"anchor {cluster}"] for cluster in ids or range(len(anchors))
+    ]
     points = torch.cat([*(own.embeddings for own in sample if own.embeddings is not None), anchors])
     for logger in trainer.loggers:
         if isinstance(logger, TensorBoardLogger):

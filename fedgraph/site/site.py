@@ -54,7 +54,7 @@ class Site:
         shares_words: Whether the site gives a server that asks the words of its clusters.
     """
 
-    shares_words = True
+    shares_words = False
 
     def __init__(
         self,

@@ -52,11 +52,10 @@ def follows_sites(totals: Tensors) -> bool:
     return bool(shared > MAX_SHARED_ENTROPY or 0 < overall > within_sites / MIN_WITHIN_SITE_SHARE)
 
 
-def neighbour_similarity(server: Server, feature_mean: Tensor) -> float:
-    """How much more alike linked nodes are than under shuffled features, in standard errors."""
+def standard_errors(similarity: Tensors) -> float:
+    """From `NeighbourSimilarity`: how much more alike linked nodes are than if shuffled."""
     # Were feature rows shuffled among the nodes, these products would have mean 0 and be
     # uncorrelated. Nothing that was fitted to the edges enters, so the test is not optimistic.
-    similarity = server.exchange(NeighbourSimilarity(), mean=feature_mean)
     return float(similarity["sum"] / similarity["squares"].sqrt().clamp(min=1e-30))
 
 

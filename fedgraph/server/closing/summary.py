@@ -1,29 +1,41 @@
 """The server's last step under any method: describe the final clusters from totals."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from fedgraph.metrics.functional import conductance, edge_totals, modularity
-from fedgraph.nn.embedding import require_anchors
-from fedgraph.nn.sparse import transposed_matmul
-from fedgraph.protocol.messages import Broadcast, Tensors
-from fedgraph.protocol.statistic import Shapes, Statistic
+from fedgraph.describe.columns import word_columns
+from fedgraph.describe.profile import COUNTS, Profile
+from fedgraph.describe.words import tallies
+from fedgraph.metrics.functional import conductance, modularity
+from fedgraph.protocol.messages import Tensors, Totals, json_to_tensor
+from fedgraph.protocol.shared import ClusterIds
+from fedgraph.protocol.statistic import Statistic
+from fedgraph.server.anchors.candidates import SlotSums
 from fedgraph.server.callback import ServerCallback
-from fedgraph.server.closing.diagnostics import (
-    NeighbourSimilarity,
-    diagnose,
-    entropy,
-    neighbour_similarity,
+from fedgraph.server.closing.diagnostics import NeighbourSimilarity, diagnose, standard_errors
+from fedgraph.server.closing.novelty import NoveltyCounts, WordCounts, usual_of
+from fedgraph.server.closing.stability import alternatives, slot_request
+from fedgraph.server.closing.totals import (
+    ClusterTotals,
+    FeatureSums,
+    NumberSums,
+    SharedWords,
+    SiteSizes,
+    shared_cells,
 )
 from fedgraph.server.server import Server
 from fedgraph.server.state import Record
-from fedgraph.site import Site
 from fedgraph.space import Scaling
+from fedgraph.trust.novelty import Calibration
 
 MAX_PROFILE_CELLS = 2**22
 FEATURES_PER_CLUSTER = 8
+# The warnings that concern every site, and name none.
+FOR_SITES = ("structure", "sites", "count", "untrained")
 
 
 @dataclass(frozen=True)
@@ -36,6 +48,9 @@ class ClusterSummary(Record):
         site_sizes: The sizes at each site, unless aggregation is secure.
         features: For each cluster, pairs of a column and its difference from everyone's mean.
         neighbour_similarity: The result of the test for structure.
+        links: The edge weight between each two clusters.
+        clusters: Each cluster's description, with words only from the sites that share theirs.
+        sharing: Those sites.
     """
 
     key = "summary"
@@ -45,59 +60,9 @@ class ClusterSummary(Record):
     site_sizes: dict[str, list[int]] = field(default_factory=dict)
     features: list[list[list[float]]] = field(default_factory=list)
     neighbour_similarity: float | None = None
-
-
-class ClusterTotals(Statistic):
-    """Each cluster's size and edge weights, and how mixed the site is, for scores and warnings."""
-
-    def compute(self, site: Site, request: Tensors) -> Tensors:
-        clusters, count = site.received.clusters, len(site.received.anchors)
-        allowed = site.large_enough(clusters, count)
-        sizes = clusters.bincount(minlength=count).double() * allowed
-        internal, volume = (t * allowed for t in edge_totals(clusters, site.raw.adjacency, count))
-        return {
-            "sizes": sizes,
-            "internal": internal,
-            "volume": volume,
-            "own_modularity": modularity(internal, volume) * volume.sum(),
-            "own_entropy": entropy(sizes) * sizes.sum(),
-            "size_entropy": torch.special.entr(sizes.sum()),
-        }
-
-    def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
-        count = (len(require_anchors(broadcast.anchors)),)
-        shapes: Shapes = dict.fromkeys(["sizes", "internal", "volume"], count)
-        return shapes | dict.fromkeys(["own_modularity", "own_entropy", "size_entropy"], ())
-
-
-class FeatureSums(Statistic):
-    """Each cluster's sum of scaled features, to name what sets it apart."""
-
-    def compute(self, site: Site, request: Tensors) -> Tensors:
-        clusters, count = site.received.clusters, len(site.received.anchors)
-        members = torch.eye(count, device=site.device)[clusters] * site.large_enough(
-            clusters, count
-        )
-        return {"sums": transposed_matmul(site.scaled.x, members).T}
-
-    def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
-        return {"sums": (len(require_anchors(broadcast.anchors)), int(request["width"]))}
-
-
-class SiteSizes(Statistic):
-    """The site's own cluster sizes, for the report's table of clusters by site."""
-
-    additive = False
-
-    def compute(self, site: Site, request: Tensors) -> Tensors:
-        clusters, count = site.received.clusters, len(site.received.anchors)
-        return {"sizes": clusters.bincount(minlength=count) * site.large_enough(clusters, count)}
-
-    def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
-        return {"sizes": (len(require_anchors(broadcast.anchors)),)}
-
-    def combine(self, replies: dict[str, Tensors]) -> Tensors:
-        return {site: reply["sizes"] for site, reply in replies.items()}
+    links: list[list[float]] = field(default_factory=list)
+    clusters: list[dict[str, Any]] = field(default_factory=list)
+    sharing: list[str] = field(default_factory=list)
 
 
 def distinctive_features(sums: Tensor, sizes: Tensor, columns: Tensor) -> list[list[list[float]]]:
@@ -108,36 +73,92 @@ def distinctive_features(sums: Tensor, sizes: Tensor, columns: Tensor) -> list[l
 
 
 class Summary(ServerCallback):
-    """Drop the anchors that no group of nodes chose, and leave a `ClusterSummary`."""
+    """Drop the anchors that no group of nodes chose, and describe the others in two exchanges.
+
+    It leaves a `ClusterSummary`, and adds to the model what a site needs for stability and novelty.
+    """
 
     def __init__(self, by_site: bool) -> None:
-        self.by_site = by_site
-        self.on_demand = (ClusterTotals(), FeatureSums(), NeighbourSimilarity())
-        if by_site:
-            self.on_demand = (*self.on_demand, SiteSizes())
+        self.by_site = (SiteSizes(), SharedWords()) if by_site else ()
+        self.on_demand = (
+            *(ClusterTotals(), NumberSums(), WordCounts(), FeatureSums(), SlotSums()),
+            *(NeighbourSimilarity(), NoveltyCounts(), *self.by_site),
+        )
 
     def on_finish(self, server: Server) -> None:
-        state = server.state
-        totals = server.exchange(ClusterTotals())
-        used = totals["sizes"] > 0
-        if used.any() and not used.all():
+        state, totals = server.state, self._describing_totals(server)
+        used = totals["ClusterTotals"]["sizes"] > 0
+        if used.any() and not used.all() and not ClusterIds.of(state.shared):
             state.anchors = server.anchors[used]
-            totals = server.exchange(ClusterTotals())
-        sizes, edges = totals["sizes"], (totals["internal"], totals["volume"])
-        scores = {
-            "modularity": float(modularity(*edges)),
-            "conductance": float(conductance(*edges)),
-        }
-        by_site = server.exchange(SiteSizes()) if self.by_site else {}
-        site_sizes = {site: own.tolist() for site, own in by_site.items()}
+            totals = self._describing_totals(server)
+        counts, features = totals["ClusterTotals"], []
+        counts["internal"], sizes = counts["links"].diag(), counts["sizes"]
 
-        width = state.space.up_to_mixing().width(server.schema.width)
-        features, similarity = [], None
-        if len(sizes) * width <= MAX_PROFILE_CELLS and used.any():
-            sums = server.exchange(FeatureSums(), width=torch.tensor(width))["sums"]
-            scaling = state.space.find(Scaling)
-            columns = scaling.columns if scaling else torch.arange(width)
+        feature_mean = None
+        if "FeatureSums" in totals and used.any():
+            sums, scaling = totals["FeatureSums"]["sums"], state.space.find(Scaling)
+            columns = scaling.columns if scaling else torch.arange(sums.shape[1])
             features = distinctive_features(sums, sizes, columns)
-            similarity = neighbour_similarity(server, sums.sum(0) / sizes.sum())
-        ClusterSummary(sizes.long().tolist(), scores, site_sizes, features, similarity).write(state)
-        diagnose(server, totals, similarity)
+            feature_mean = sums.sum(0) / sizes.sum()
+        similarity = _test_and_calibrate(server, totals, feature_mean)
+        if others := alternatives(server, totals["SlotSums"]):
+            state.shared = state.shared | others.to_shared()
+
+        edges = (counts["internal"], counts["volume"])
+        words = shared_cells(totals.get("SharedWords", {}), len(sizes))
+        ClusterSummary(
+            sizes.long().tolist(),
+            {"modularity": float(modularity(*edges)), "conductance": float(conductance(*edges))},
+            {site: own.tolist() for site, own in totals.get("SiteSizes", {}).items()},
+            features,
+            similarity,
+            counts["links"].tolist(),
+            _describe(server, totals, words),
+            list(words),
+        ).write(state)
+        diagnose(server, counts, similarity)
+        told = [state.warnings[key] for key in FOR_SITES if key in state.warnings]
+        state.shared = state.shared | {"warnings": json_to_tensor(told)}
+
+    def _describing_totals(self, server: Server) -> Totals:
+        space, schema = server.state.space, server.schema
+        asked = (ClusterTotals(), NumberSums(), *self.by_site)
+        requests: dict[Statistic, Tensors] = {statistic: {} for statistic in asked}
+        requests[SlotSums()] = slot_request(server)
+        if word_columns(schema, space):
+            requests[WordCounts()] = {}
+        width = space.up_to_mixing().width(schema.width)
+        if len(server.anchors) * width <= MAX_PROFILE_CELLS:
+            requests[FeatureSums()] = {"width": torch.tensor(width)}
+        return server.exchange_all(requests)
+
+
+def _test_and_calibrate(
+    server: Server, totals: Totals, feature_mean: Tensor | None
+) -> float | None:
+    """Add novelty and its thresholds to the model, and return the neighbours' similarity."""
+    state, requests = server.state, dict[Statistic, Tensors]()
+    usual = usual_of(server, totals["NumberSums"]["sums"], totals.get("WordCounts"))
+    if parts := usual.parts(server.schema, state.space):
+        state.shared = state.shared | usual.to_shared()
+        requests[NoveltyCounts()] = {"parts": torch.tensor(len(parts))}
+    if feature_mean is not None:
+        requests[NeighbourSimilarity()] = {"mean": feature_mean}
+    found = server.exchange_all(requests) if requests else {}
+    if parts:
+        floors = np.array([floor for _, floor in parts])
+        calibration = Calibration.fit(found["NoveltyCounts"]["counts"].numpy(), floors)
+        state.shared = state.shared | calibration.to_shared()
+    return None if feature_mean is None else standard_errors(found["NeighbourSimilarity"])
+
+
+def _describe(
+    server: Server, totals: Totals, words: dict[str, list[dict[str, Any]]]
+) -> list[dict[str, Any]]:
+    counts = {key: totals["ClusterTotals"][key].numpy() for key in COUNTS}
+    columns = tallies(cells for own in words.values() for cells in own)
+    # The shares of words are those at the sites that gave them.
+    readers = np.sum([totals["SiteSizes"][site].numpy() for site in words], 0) if words else None
+    profile = Profile(**counts, numbers=totals["NumberSums"]["sums"].numpy(), words=columns)
+    ids = ClusterIds.of_model(server.anchors, server.state.shared).ids.tolist()
+    return profile.describe(server.schema, server.state.space, ids, readers)

@@ -1,0 +1,1 @@
+"""What each cluster is about, in the user's own words, units and members."""

@@ -1,0 +1,108 @@
+"""Counts and sums by group of nodes, and the description of each group that follows from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from fedgraph.data.graph import to_matrix
+from fedgraph.data.schema import Schema
+from fedgraph.describe.columns import cells_of, members_matrix, number_columns, numbers_of
+from fedgraph.describe.members import cluster_kinds, empty_nodes
+from fedgraph.describe.names import cluster_names, name_parts
+from fedgraph.describe.numbers import describe_numbers, number_sums
+from fedgraph.describe.words import Tally, count_cells, describe_words, shown_words, tallies
+from fedgraph.protocol.messages import Tensors
+from fedgraph.site.prepared import PreparedGraph
+from fedgraph.space import FeatureSpace
+
+# A word marks a group only if this many of its nodes have it.
+MIN_NODES = 3
+COUNTS = ("sizes", "isolated", "empty", "links")
+
+
+def count_nodes(site: PreparedGraph, groups: np.ndarray, count: int) -> Tensors:
+    """Each group's nodes, those without an edge, those without features, and its edge weights."""
+    adjacency = to_matrix(site.raw.adjacency)
+    assert not isinstance(adjacency, np.ndarray)
+    pairs = (groups * count).astype(np.int32).repeat(np.diff(adjacency.indptr))
+    pairs += groups.astype(np.int32)[adjacency.indices]
+    counts = {
+        "sizes": np.bincount(groups, minlength=count),
+        "isolated": np.bincount(groups, np.diff(adjacency.indptr) == 0, count),
+        "empty": np.bincount(groups, empty_nodes(site), count),
+        "links": np.bincount(pairs, adjacency.data, count**2).reshape(count, count),
+    }
+    return {key: torch.from_numpy(value).double() for key, value in counts.items()}
+
+
+def site_profile(site: PreparedGraph, groups: np.ndarray, count: int) -> dict[str, Any]:
+    """One site's part of a `Profile`, as plain data."""
+    cells = [count_cells(own, groups, count) for own in cells_of(site, embedded_too=True)]
+    numbers = torch.from_numpy(number_sums(numbers_of(site), groups, count))
+    return count_nodes(site, groups, count) | {"numbers": numbers, "cells": cells}
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What is known of k groups. The first four are the results of `count_nodes`.
+
+    Attributes:
+        numbers: Their `number_sums`.
+        words: A tally of each column of words or categories.
+    """
+
+    sizes: np.ndarray
+    isolated: np.ndarray
+    empty: np.ndarray
+    links: np.ndarray
+    numbers: np.ndarray
+    words: list[Tally]
+
+    @classmethod
+    def of(cls, parts: Sequence[dict[str, Any]]) -> Self:
+        """The sum of the sites' parts."""
+        keys = (*COUNTS, "numbers")
+        sums = {key: np.sum([part[key].numpy() for part in parts], 0) for key in keys}
+        return cls(**sums, words=tallies(cells for part in parts for cells in part["cells"]))
+
+    def joined(self, larger: np.ndarray, count: int) -> Self:
+        """The profile of `count` larger groups, given the one that each of these belongs to."""
+        members = members_matrix(larger, count).astype(np.int64)
+        return type(self)(
+            members @ self.sizes,
+            members @ self.isolated,
+            members @ self.empty,
+            members @ (members @ self.links).T,
+            np.stack([members @ sums for sums in self.numbers]),
+            [tally.joined(members) for tally in self.words],
+        )
+
+    def describe(
+        self,
+        schema: Schema,
+        space: FeatureSpace,
+        ids: Sequence[int],
+        read: np.ndarray | None = None,
+    ) -> list[dict[str, Any]]:
+        """Each group as the `clusters` of `summary.json` list it.
+
+        `read` is the number of each group's nodes whose words were counted, if not all were.
+        """
+        words = describe_words(self.words, self.sizes if read is None else read, MIN_NODES)
+        numbers = describe_numbers(self.numbers, number_columns(schema, space), schema)
+        kinds = cluster_kinds(self.sizes, self.isolated, self.empty)
+        names = cluster_names(list(map(name_parts, words, numbers)), kinds, ids)
+        return [
+            {
+                "id": ids[group],
+                "name": names[group],
+                "size": int(size),
+                "kind": kinds[group],
+                "words": shown_words(words[group]),
+                "numbers": numbers[group],
+            }
+            for group, size in enumerate(self.sizes)
+        ]
