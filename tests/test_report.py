@@ -17,7 +17,8 @@ import torch
 from sklearn.manifold import trustworthiness
 from sklearn.neighbors import KNeighborsClassifier
 
-from fedgraph.reporting.outcome import Assignment, Outcome
+from fedgraph.reporting.assignment import Assignment
+from fedgraph.reporting.outcome import Outcome
 from fedgraph.reporting.page.layout import lay_out
 from fedgraph.reporting.report import write_report
 from tests.helpers import QUICK, ROOT, command, summary_of
@@ -37,19 +38,16 @@ def made_up(nodes=120, count=4, sites=2, labels=3, text=""):
     sizes = np.bincount(groups).tolist()
 
     def assignment(site, rows):
-        own = Assignment(
+        return Assignment(
             f"{text}site{site}",
             [f"{text}node{row}" for row in rows],
             torch.tensor(ids)[groups[rows]],
             torch.full((len(rows),), 0.9),
             torch.tensor(points[rows]),
-        )
-        vars(own).update(
             stability=torch.full((len(rows),), 0.75),
             novelty=torch.tensor(rows / nodes),
             captions=[f"{text}paper about topic{group}" for group in groups[rows]],
         )
-        return own
 
     def table(name, count):
         parts = np.array_split(groups, count)
@@ -140,11 +138,9 @@ def test_tables_and_links_follow_the_clusters_when_these_are_sorted_by_size():
 
 @pytest.mark.parametrize("absent", [True, False])
 def test_a_summary_with_sizes_alone_makes_a_page(absent):
-    summary = made_up().summary | {"cluster_sizes": [70, 50]}
     keys = "clusters links site_sizes label_sizes hierarchy stability novelty changes"
-    for key in keys.split():
-        summary.pop(key) if absent else summary.update({key: None})
-    page, data = parts(written(Outcome(summary | {"view": "coordinator"})))
+    summary = {"view": "coordinator", "cluster_sizes": [70, 50]}
+    page, data = parts(written(Outcome(summary | dict.fromkeys([] if absent else keys.split()))))
     assert "<h1>2 communities" in page and "120 nodes" in page and "from totals alone" in page
     assert not any(data[name] for name in ("map", "hierarchy", "links", "sites", "labels"))
 
@@ -183,7 +179,7 @@ def test_nodes_that_are_all_alike_still_get_a_place(nodes, value):
 
 
 @pytest.mark.processes
-def test_writing_the_page_imports_no_plotting_library(toy_folder):
+def test_writing_the_page_imports_no_plotting_library():
     probe = (
         "import sys, pathlib, fedgraph.reporting.report as report, tests.helpers as helpers;"
         "outcome = helpers.fit(helpers.toy_sites()); before = set(sys.modules);"
@@ -210,7 +206,7 @@ class Browser:
 
     def texts(self, selector):
         script = "return [...document.querySelectorAll(arguments[0])].map((e) => e.textContent)"
-        return self.run(script, selector)
+        return [text.strip() for text in self.run(script, selector)]
 
     def until(self, condition):
         from selenium.webdriver.support.wait import WebDriverWait

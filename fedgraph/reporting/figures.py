@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from fedgraph.reporting.outcome import Assignment
+from fedgraph.reporting.assignment import Assignment
 from fedgraph.reporting.page.layout import lay_out
 from fedgraph.reporting.page.tables import clip, colour
 
@@ -26,11 +26,11 @@ def map_nodes(sample: Sequence[Assignment]) -> dict[str, list[Any]]:
         "site": [site for site, own in enumerate(sample) for _ in own.ids],
         "cluster": torch.cat([own.clusters for own in sample]).tolist(),
     }
-    if any(getattr(own, "captions", None) for own in sample):
-        captions = (t for own in sample for t in getattr(own, "captions") or [""] * len(own.ids))  # noqa: B009
+    if any(own.captions for own in sample):
+        captions = (text for own in sample for text in own.captions or [""] * len(own.ids))
         columns["caption"] = [clip(text, 120) for text in captions]
     for name in MEASURES:
-        values: list[Any] = [getattr(own, name, None) for own in sample]
+        values = [getattr(own, name) for own in sample]
         if all(own is not None for own in values):
             columns[name] = _rounded(torch.cat(values).numpy(), 2)
     order = np.random.default_rng(0).permutation(len(columns["id"])).tolist()

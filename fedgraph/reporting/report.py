@@ -20,12 +20,13 @@ PAGE = Path(__file__).with_name("page")
 MOST_BYTES = 9_900_000
 # What the page shows at most. If it is still too large, these shrink together until it fits.
 MOST = {"nodes": 25_000, "cards": 256, "rows": 200}
+# For the parts that a summary may lack.
+NOTHING: dict[str, Any] = {"warnings": [], "notes": [], "input": [], "scores": {}, "floors": {}}
 
 
 def write_report(folder: Path, outcome: Outcome, anchors: object = None) -> None:
     """Write the page. The map needs no `anchors`; programs written for 0.1 still pass them."""
-    summary: dict[str, Any] = dict(outcome.summary, clusters=tables.described(outcome.summary))
-    summary.setdefault("view", "fit" if outcome.assignments else "coordinator")
+    summary = NOTHING | outcome.summary | {"clusters": tables.described(outcome.summary)}
     clusters, nodes = tables.cluster_rows(summary), figures.map_nodes(outcome.sample)
     drawn = {
         "palette": tables.PALETTE,
@@ -54,7 +55,8 @@ def _template() -> Template:
         loader=FileSystemLoader(PAGE), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
-    templates.filters |= {"clip": tables.clip, "commas": "{:,}".format, "percent": _percent}
+    templates.filters |= {"clip": tables.clip, "brief": tables.brief}
+    templates.filters |= {"commas": "{:,}".format, "percent": _percent}
     return templates.get_template("report.html.jinja", globals=_assets())
 
 

@@ -14,11 +14,14 @@ figure("hierarchy", (chart) => {
   const parents = branches.map(({ level, parent }) => `${level - 1}/${parent}`).map((key) => (known.has(key) ? key : "all"));
   const divided = new Set(parents);
   const shade = ({ level, colour }) => (colour ? tint(colour, level === main ? 0.6 : 0.28) : "#e6eaf0");
+  const columns = isNarrow(chart) ? 3 : Math.min(branches.at(-1).level + 1, Math.max(5, Math.min(main + 1, 6)));
+  const room = Math.floor(chart.clientWidth / columns / 7);
+  const label = ({ level, id, name }) => " " + plain(brief(level === main ? numbered(id, name) : name, room));
   const trace = {
     type: "icicle",
     ids: ["all", ...keys],
     parents: ["", ...parents],
-    labels: ["All", ...branches.map(({ level, id, name }) => plain(shorten(level === main ? `${id} ${name}` : name, 38)))],
+    labels: [" All nodes", ...branches.map(label)],
     // Only the leaves carry sizes, because withheld counts need not add up to their parent's.
     values: [0, ...branches.map(({ size }, index) => (divided.has(keys[index]) ? 0 : size))],
     hovertext: ["All nodes", ...branches.map(({ level, id, name, size }) => hover(name, `Level ${level}, cluster ${id}`, `${commas(size)} nodes`))],
@@ -28,9 +31,9 @@ figure("hierarchy", (chart) => {
     textfont: { color: INK },
     marker: { colors: ["#f5f7fa", ...branches.map(shade)], line: { color: "white", width: 1.5 } },
     leaf: { opacity: 1 },
-    maxdepth: isNarrow(chart) ? 3 : Math.max(4, Math.min(main + 1, 6)),
+    maxdepth: columns,
   };
-  const height = Math.min(680, 160 + 16 * (keys.length - divided.size));
+  const height = Math.min(720, 160 + 26 * (keys.length - divided.size));
   draw(chart, [trace], { height, margin: { l: 0, r: 0, t: 26, b: 0 }, uniformtext: { minsize: 10, mode: "hide" } });
 });
 
@@ -62,7 +65,7 @@ figure("links", (chart) => {
     mode: "none",
     hoverinfo: "text",
     hovertext: edges.flatMap(({ ends, weight, shares }, edge) => {
-      const parts = ends.map((end, index) => `${percent(shares[index])} of the links of ${ids[end]} ${shorten(nameOf(ids[end]), 36)}`);
+      const parts = ends.map((end, index) => `${percent(shares[index])} of the links of ${ids[end]} ${brief(nameOf(ids[end]), 36)}`);
       return middle(lines[edge].x).fill(hover(`Edge weight ${commas(weight)}`, ...parts));
     }),
   };
@@ -80,7 +83,7 @@ figure("links", (chart) => {
   const annotations = places.map(({ x, y }, index) => ({
     x,
     y,
-    text: `<b>${ids[index]}</b> ${isNarrow(chart) ? "" : plain(shorten(nameOf(ids[index]), Math.floor(room / 7) - 7))}`,
+    text: `<b>${ids[index]}</b> ${isNarrow(chart) ? "" : plain(brief(nameOf(ids[index]), Math.floor(room / 7) - 7))}`,
     showarrow: false,
     xanchor: x > 0 ? "left" : "right",
     xshift: Math.sign(x) * (diameters[index] / 2 + 4),
@@ -113,7 +116,7 @@ function drawMix(chart, { names, totals, counts }) {
       x: shares,
       width: 0.8,
       marker: { color: tint(colourOf(id), 0.6), line: { color: "white", width: 1 } },
-      text: room.map((length) => (length >= 10 ? plain(shorten(`${id} ${name}`, length)) : length >= 2 ? `${id}` : "")),
+      text: room.map((length) => (length >= 14 ? plain(brief(numbered(id, name), length)) : length >= 2 ? `${id}` : "")),
       textposition: "inside",
       insidetextanchor: "middle",
       textangle: 0,
@@ -144,10 +147,10 @@ figure("evidence", (chart) => {
   const hovertemplate = "%{x} clusters: %{y:.3f}<extra></extra>";
   const curve = { x: counts, y: agreement, mode: "lines+markers", line: { color: colourOf(0) }, hovertemplate };
   const top = {
-    x: [best], y: [agreement[counts.indexOf(best)]], mode: "markers+text", text: "best", textposition: "bottom center",
+    x: [best], y: [agreement[counts.indexOf(best)]], mode: "markers+text", text: "best", textposition: "top center", cliponaxis: false,
     marker: { size: 12, color: colourOf(3) }, hovertemplate,
   };
-  draw(chart, [curve, top], { height: 260, xaxis: titled("number of clusters", whole(counts)), yaxis: titled("agreement above chance") });
+  draw(chart, [curve, top], { height: 260, margin: { l: 0, r: 10, t: 20, b: 0 }, xaxis: titled("number of clusters", whole(counts)), yaxis: titled("agreement above chance") });
 });
 
 figure("anchors", (chart) => {

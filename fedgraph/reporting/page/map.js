@@ -4,7 +4,7 @@
 // The map is SVG, which needs no WebGL but is slow with more points than this.
 const MOST_DRAWN = 5000, MOST_LISTED = 50, MOST_NAMED = 40;
 const SCALES = {
-  stability: { cmin: 0, cmax: 1, colorscale: [[0, "#c4302b"], [0.6, "#f2bd35"], [1, "#3b75c4"]] },
+  stability: { cmin: 0, cmax: 1, colorscale: [[0, "#c4302b"], [0.5, "#f2bd35"], [1, "#3b75c4"]] },
   confidence: { colorscale: [[0, "#c4302b"], [0.6, "#f2bd35"], [1, "#3b75c4"]] },
   novelty: { cmin: 0, cmax: 1.5, colorscale: [[0, "#dbe3ee"], [0.5, "#9db4d6"], [0.67, "#f08a24"], [1, "#a01c1c"]] },
 };
@@ -116,7 +116,7 @@ class NodeMap {
     return [
       caption?.[row] || id[row],
       caption?.[row] ? `${shorten(id[row], 50)} · ${sites[site[row]]}` : sites[site[row]],
-      `Cluster ${cluster[row]}: ${shorten(nameOf(cluster[row]), 44)}`,
+      `Cluster ${cluster[row]}: ${brief(nameOf(cluster[row]), 44)}`,
       known.map((name) => `${name} ${this.nodes[name][row].toFixed(2)}`).join(" · "),
     ];
   }
@@ -146,7 +146,7 @@ class NodeMap {
       const y = spread * scale < 12 ? middle + 2 * spread + 12 / scale : middle;
       const fits = (text) => placed.every((other) =>
         Math.abs(other.y - y) * scale > 22 || Math.abs(other.x - x) * scale > 3.2 * (text.length + other.text.length) + 12);
-      const text = [`${id} ${shorten(nameOf(id), isNarrow(this.chart) ? 16 : 30)}`, `${id}`].find(fits);
+      const text = [brief(numbered(id, nameOf(id)), isNarrow(this.chart) ? 20 : 32), `${id}`].find(fits);
       if (text) placed.push({ id, x, y, text });
     }
     return placed.map(({ id, x, y, text }) => ({

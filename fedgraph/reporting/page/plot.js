@@ -6,7 +6,7 @@ const clusters = new Map(data.clusters.map((cluster) => [cluster.id, cluster]));
 const INK = "#1b2432", FAINT = "#5c6777", LINE = "#e3e7ed", GREY = "#cfd5de";
 
 const colourOf = (index) => data.palette[index % data.palette.length];
-const nameOf = (id) => clusters.get(id)?.name ?? `Cluster ${id}`;
+const nameOf = (id) => clusters.get(id)?.name ?? `cluster ${id}`;
 const commas = (number) => number.toLocaleString("en", { maximumFractionDigits: 1 });
 const percent = (share) => (share > 0 && share < 0.005 ? "under 1%" : `${Math.round(100 * share)}%`);
 const largest = (values) => values.reduce((a, b) => Math.max(a, b), 0);
@@ -16,6 +16,16 @@ function shorten(text, length) {
   const characters = [...text];
   return characters.length > length ? characters.slice(0, length - 1).join("") + "…" : text;
 }
+
+// As many of a name's comma-separated parts as fit, and at least the start of the first.
+function brief(name, length) {
+  const parts = name.split(", ");
+  while (parts.length > 1 && parts.join(", ").length > length) parts.pop();
+  return shorten(parts.join(", "), length);
+}
+
+// A cluster's id and name. One that nothing describes is named by its id already.
+const numbered = (id, name) => (name === `cluster ${id}` ? name : `${id} ${name}`);
 
 // Plotly reads tags and entities in every text, so a user's text passes through here. It also
 // never goes into a hovertemplate or texttemplate, where "%{...}" would be read.

@@ -24,12 +24,19 @@ def clip(text: object, length: int = 80) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
+def brief(name: str, length: int) -> str:
+    """As many of a name's comma-separated parts as fit, and at least the start of the first."""
+    parts = name.split(", ")
+    while len(parts) > 1 and len(", ".join(parts)) > length:
+        parts.pop()
+    return clip(", ".join(parts), length)
+
+
 def described(summary: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """The summary's clusters; where it describes none, what its sizes and features tell."""
-    features = summary.get("features")
+    """The summary's clusters; where it describes none, their sizes alone."""
     return summary.get("clusters") or [
-        {"id": k, "name": f"Cluster {k}", "size": size, "kind": "community", "stability": None}
-        | {"words": [], "numbers": [], "members": [], "features": features[k] if features else []}
+        {"id": k, "name": f"cluster {k}", "size": size, "kind": "community", "stability": None}
+        | {"words": [], "numbers": [], "members": []}
         for k, size in enumerate(summary["cluster_sizes"])
     ]
 
