@@ -286,6 +286,16 @@ def test_the_map_answers_to_hover_search_and_its_legend(browser):
 
 
 @pytest.mark.processes
+def test_the_camera_saves_a_figure(browser):
+    browser.open(written(made_up()))
+    downloads = {"behavior": "allow", "downloadPath": str(Path.cwd())}
+    browser.driver.execute_cdp_cmd("Browser.setDownloadBehavior", downloads)
+    browser.point_at("#map-chart .modebar-btn", -1).click().perform()
+    image = Path("map-chart.png")
+    browser.until(lambda: image.exists() and image.read_bytes().startswith(b"\x89PNG"))
+
+
+@pytest.mark.processes
 def test_a_click_zooms_into_the_hierarchy(browser):
     browser.open(written(made_up()))
     slices = "#hierarchy-chart .slice"

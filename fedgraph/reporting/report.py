@@ -26,7 +26,8 @@ NOTHING: dict[str, Any] = {"warnings": [], "notes": [], "input": [], "scores": {
 
 def write_report(folder: Path, outcome: Outcome, anchors: object = None) -> None:
     """Write the page. The map needs no `anchors`; programs written for 0.1 still pass them."""
-    summary = NOTHING | outcome.summary | {"clusters": tables.described(outcome.summary)}
+    summary = NOTHING | outcome.summary
+    summary["clusters"] = tables.described(summary)
     clusters, nodes = tables.cluster_rows(summary), figures.map_nodes(outcome.sample)
     drawn = {
         "palette": tables.PALETTE,

@@ -14,7 +14,7 @@ figure("hierarchy", (chart) => {
   const parents = branches.map(({ level, parent }) => `${level - 1}/${parent}`).map((key) => (known.has(key) ? key : "all"));
   const divided = new Set(parents);
   const shade = ({ level, colour }) => (colour ? tint(colour, level === main ? 0.6 : 0.28) : "#e6eaf0");
-  const columns = isNarrow(chart) ? 3 : Math.min(branches.at(-1).level + 1, Math.max(5, Math.min(main + 1, 6)));
+  const columns = isNarrow(chart) ? 3 : Math.min(branches.at(-1).level + 1, Math.max(5, Math.min(main + 1, 8)));
   const room = Math.floor(chart.clientWidth / columns / 7);
   const label = ({ level, id, name }) => " " + plain(brief(level === main ? numbered(id, name) : name, room));
   const trace = {

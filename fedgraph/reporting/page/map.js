@@ -142,12 +142,13 @@ class NodeMap {
     const scale = Math.min(this.chart.clientWidth / span(xaxis), height / span(yaxis));
     const placed = [];
     for (const { id, x, y: middle, spread } of this.centres) {
-      // Above a cluster that the name would hide.
-      const y = spread * scale < 12 ? middle + 2 * spread + 12 / scale : middle;
-      const fits = (text) => placed.every((other) =>
+      const beside = [1, -1].map((side) => middle + side * (2 * spread + 12 / scale));
+      const heights = spread * scale < 12 ? beside : [middle, ...beside]; // Not on a cluster that it would hide.
+      const texts = [brief(numbered(id, nameOf(id)), isNarrow(this.chart) ? 20 : 32), `${id}`];
+      const fits = ({ y, text }) => placed.every((other) =>
         Math.abs(other.y - y) * scale > 22 || Math.abs(other.x - x) * scale > 3.2 * (text.length + other.text.length) + 12);
-      const text = [brief(numbered(id, nameOf(id)), isNarrow(this.chart) ? 20 : 32), `${id}`].find(fits);
-      if (text) placed.push({ id, x, y, text });
+      const found = texts.flatMap((text) => heights.map((y) => ({ id, x, y, text }))).find(fits);
+      if (found) placed.push(found);
     }
     return placed.map(({ id, x, y, text }) => ({
       x, y, text: plain(text), showarrow: false, borderpad: 2, bordercolor: colourOf(id), bgcolor: "rgba(255,255,255,0.85)",

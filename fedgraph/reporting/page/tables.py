@@ -10,7 +10,9 @@ MOST_GROUPS = 24
 
 PALETTE = (  # noqa: SIM905
     "#3b75c4 #f08a24 #35a062 #dc4a4a #8e63c7 #1fb0bd #dd6bb3 #a9aa25 #96603f #28477f "
-    "#f2bd35 #84c765 #9c2755 #7fb3ee #17705f #f49b8b #5b3a9b #b85a0e #c0a0e4 #62731f"
+    "#f2bd35 #84c765 #9c2755 #7fb3ee #17705f #f49b8b #5b3a9b #b85a0e #c0a0e4 #62731f "
+    "#00c49a #c21f9b #6d7ff2 #d9a066 #7a1f1f #0b84a5 #ff6f91 #4fbf26 #4d4d5e #b45ff0 "
+    "#c98a00 #1d4fe0 #8fd3c7 #ff5c26 #2c5e1a #a3788f #c3d941 #6b1f73 #5cd0f5 #7d8c7a"
 ).split()
 
 
