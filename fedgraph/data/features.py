@@ -4,17 +4,18 @@ Categories, words and long-form features are hashed, so sites share a space with
 exchanging a vocabulary.
 """
 
-from array import array
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from itertools import chain
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import scipy.sparse as sp
 
-from fedgraph.data.columns.column import Column
+from fedgraph.data.columns.column import Coder, Column
 from fedgraph.data.columns.kind import Hashed, Measured
+from fedgraph.data.hashing import murmur_hashes
 from fedgraph.data.matrices import Matrix
 from fedgraph.data.schema import Schema, agree, check_fits, describe
 from fedgraph.data.site_data import SiteData
@@ -26,10 +27,27 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Tokens:
-    """Which rows have which tokens: a column of `rows` for each name in `vocabulary`."""
+    """Which rows have which tokens.
+
+    Attributes:
+        rows: A column for each name in `vocabulary`.
+        vocabulary: The tokens.
+        hashes: Each token's hash.
+    """
 
     rows: sp.csr_array
     vocabulary: list[str]
+    hashes: np.ndarray
+
+    @classmethod
+    def of(cls, rows: sp.csr_array, vocabulary: list[str]) -> Self:
+        return cls(rows, vocabulary, murmur_hashes(vocabulary))
+
+    def hashed(self, width: int) -> sp.csr_array:
+        """The rows in `width` columns. Tokens that share a column add up."""
+        offsets = np.arange(len(self.hashes) + 1, dtype=np.int32)
+        cells = np.ones(len(self.hashes), np.float32), _slots(self.hashes, width), offsets
+        return self.rows @ sp.csr_array(cells, (len(self.hashes), width))
 
 
 def build_graph(site: SiteData, schema: Schema) -> "Graph":
@@ -58,10 +76,7 @@ def build_features(site: SiteData, schema: Schema) -> Matrix:
     if schema.measured_width:
         blocks.append(_filled(site, schema))
     if schema.hashed:
-        parts = [
-            own.rows @ _slots(own.vocabulary, schema.hash_width)
-            for own in site_tokens(site, schema)
-        ]
+        parts = [own.hashed(schema.hash_width) for own in site_tokens(site, schema)]
         blocks.append(sp.csr_array(sum(parts[1:], parts[0])))
     if len(blocks) == 1:
         return blocks[0]
@@ -81,13 +96,15 @@ def measures(site: SiteData, schema: Schema) -> np.ndarray:
 def site_tokens(site: SiteData, schema: Schema) -> list[Tokens]:
     """The tokens of each hashed column, and then the long-form features."""
     found = [_tokens(site.columns[name], kind) for name, kind in schema.of_kind(Hashed).items()]
-    return found + ([] if site.entries is None else [Tokens(site.entries, list(site.vocabulary))])
+    if site.entries is not None:
+        found.append(Tokens.of(site.entries, list(site.vocabulary)))
+    return found
 
 
 def token_columns(vocabulary: list[str], schema: Schema) -> np.ndarray:
     """The feature column that each token hashes to."""
     first_hashed = schema.matrix_width + schema.measured_width
-    return first_hashed + _slots(vocabulary, schema.hash_width).indices
+    return first_hashed + _slots(murmur_hashes(vocabulary), schema.hash_width)
 
 
 def feature_names(
@@ -135,22 +152,28 @@ def _filled(site: SiteData, schema: Schema) -> np.ndarray:
 
 
 def _tokens(column: Column, kind: Hashed) -> Tokens:
-    def of_each_value() -> Tokens:
-        positions: dict[str, int] = {}
-        indices, offsets = array("i"), array("i", [0])
-        for tokens in kind.tokens(column):
-            indices.extend([positions.setdefault(token, len(positions)) for token in tokens])
-            offsets.append(len(indices))
-        cells = (np.ones(len(indices), np.float32), np.asarray(indices), np.asarray(offsets))
-        return Tokens(sp.csr_array(cells, (len(column.values), len(positions))), list(positions))
-
-    whole = column.remember(kind, of_each_value)
-    return Tokens(whole.rows[column.codes], whole.vocabulary)
+    whole = column.remember(kind, lambda: _tokens_of_values(column, kind))
+    return replace(whole, rows=whole.rows[column.codes])
 
 
-def _slots(vocabulary: list[str], width: int) -> sp.csr_array:
-    """A row for each token, with a 1 in the column that it hashes to."""
-    from sklearn.feature_extraction import FeatureHasher
+def _tokens_of_values(column: Column, kind: Hashed) -> Tokens:
+    """A row for each of the column's values, with a 1 for each token that it has."""
+    coder, lengths = Coder(), [0]
 
-    hasher = FeatureHasher(width, input_type="string", alternate_sign=False, dtype=np.float32)
-    return sp.csr_array(hasher.transform([token] for token in [*vocabulary, ""]))[:-1]
+    def counted() -> Iterator[list[str]]:
+        for terms in kind.terms(column):
+            lengths.append(len(terms))
+            yield terms
+
+    indices = coder(chain.from_iterable(counted()))
+    prefix = column.name + kind.joiner
+    vocabulary = [prefix + term for term in coder.values]
+    cells = np.ones(len(indices), bool), indices, np.cumsum(lengths, dtype=np.int32)
+    rows = sp.csr_array(cells, (len(column.values), len(vocabulary)))
+    rows.sum_duplicates()
+    return Tokens.of(rows.astype(np.float32), vocabulary)
+
+
+def _slots(hashes: np.ndarray, width: int) -> np.ndarray:
+    """Each hash's column among `width`, as scikit-learn's `FeatureHasher` chooses it."""
+    return (np.abs(hashes.astype(np.int64)) % width).astype(np.int32)

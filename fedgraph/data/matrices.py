@@ -28,3 +28,22 @@ def undirected(
         values = weights[proper][kept].astype(np.float32)
         upper = sp.csr_array((values, (low[kept], high[kept])), shape)
     return sp.csr_array(upper + upper.T)
+
+
+def as_undirected(adjacency: sp.csr_array) -> sp.csr_array | None:
+    """A square matrix with edges as `undirected` would give it, if only its types need change."""
+    if adjacency.dtype.kind not in "biuf" or not adjacency.has_canonical_format:
+        return None
+    with np.errstate(over="ignore"):
+        weights = adjacency.data.astype(np.float32, copy=False)
+    lowest, highest = weights.min(), weights.max()
+    if not 0 < lowest <= highest < np.inf:
+        return None
+    pattern = [part.astype(np.int32, copy=False) for part in (adjacency.indices, adjacency.indptr)]
+    # Equal weights need no comparing, and a byte for each is quicker to transpose.
+    compared = np.ones(len(weights), bool) if lowest == highest else weights
+    mirror = sp.csc_array((compared, *pattern), adjacency.shape).tocsr()
+    mirrored = (mirror.data, mirror.indices, mirror.indptr)
+    if not all(map(np.array_equal, (compared, *pattern), mirrored)) or mirror.diagonal().any():
+        return None
+    return sp.csr_array((weights, *pattern), adjacency.shape)

@@ -3,7 +3,7 @@ import sys
 
 from tests.helpers import ROOT
 
-HEAVY = ("torch", "lightning")
+HEAVY = ("torch", "lightning", "sklearn", "pandas")
 
 
 def imported_by(*commands):

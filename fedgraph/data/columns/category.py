@@ -39,11 +39,11 @@ class Category(Hashed):
     def of(cls, column: Column) -> Self:
         return cls(codes=column.share(column.texts, DIGITS.fullmatch) > 0.5)
 
-    def tokens(self, column: Column) -> Iterator[list[str]]:
+    def terms(self, column: Column) -> Iterator[list[str]]:
         for key in map(value_key, column.texts):
             # A spreadsheet drops the zeros of 02139, perhaps at one site only.
             key = (key.lstrip("0") or "0") if self.codes and key.isdecimal() else key
-            yield [f"{column.name} = {key}"] if key else []
+            yield [key] if key else []
 
     def explain(self) -> str:
         return f"its numbers are codes; {self.why}" if self.codes else self.why

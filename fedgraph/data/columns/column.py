@@ -2,8 +2,10 @@
 
 import json
 import shlex
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from itertools import compress, count
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -15,6 +17,21 @@ T = TypeVar("T")
 EMPTY_CELLS = frozenset({"", "na", "n/a", "#n/a", "nan", "nat", "null", "<na>", "\\n"})
 # Among numbers, dates and booleans, these can mean nothing else either.
 PLACEHOLDERS = frozenset({"-", "--", "\u2013", "\u2014", "?", ".", "none"})
+LONGEST_MARK = max(map(len, EMPTY_CELLS | PLACEHOLDERS))
+
+
+class Coder:
+    """Numbers distinct texts in the order in which they first come, with no loop in Python."""
+
+    def __init__(self) -> None:
+        self._codes: dict[str, int] = defaultdict(count().__next__)
+
+    def __call__(self, texts: Iterable[str]) -> np.ndarray:
+        return np.fromiter(map(self._codes.__getitem__, texts), np.int32)
+
+    @property
+    def values(self) -> list[str]:
+        return list(self._codes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,21 +65,23 @@ class Column:
     def of(
         cls, name: str, cells: Iterable[str], where: str, rows: np.ndarray | None = None
     ) -> Self:
-        positions: dict[str, int] = {}
-        codes = np.array([positions.setdefault(cell, len(positions)) for cell in cells], np.int32)
+        coder = Coder()
+        codes = coder(cells)
         rows = np.arange(1, len(codes) + 1) if rows is None else rows
-        return cls.coded(name, list(positions), codes, where, rows)
+        return cls.coded(name, coder.values, codes, where, rows)
 
     @classmethod
     def coded(
         cls, name: str, values: list[str], codes: np.ndarray, where: str, rows: np.ndarray
     ) -> Self:
         """The column of `values[codes]`. Values that no row has are dropped."""
-        used, first, codes, counts = np.unique(
-            codes, return_index=True, return_inverse=True, return_counts=True
-        )
-        kept = [values[code] for code in used.tolist()]
-        return cls(name, kept, codes.astype(np.int32), counts, rows[first], where)
+        counts = np.bincount(codes, minlength=len(values))
+        first = np.full(len(values), len(codes))
+        np.minimum.at(first, codes, np.arange(len(codes)))
+        used = counts > 0
+        renumbered = (np.cumsum(used, dtype=np.int32) - 1)[codes]
+        kept = list(compress(values, used.tolist()))
+        return cls(name, kept, renumbered, counts[used], rows[first[used]], where)
 
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, codes=self.codes[rows])
@@ -84,14 +103,19 @@ class Column:
     @property
     def measures(self) -> list[str]:
         """The same, for a column in which a dash or `None` cannot be a value."""
-        return self.remember(
-            "measures", lambda: ["" if own.lower() in PLACEHOLDERS else own for own in self.texts]
-        )
+        return self.remember("measures", lambda: _blanked(self.texts, PLACEHOLDERS))
+
+    @property
+    def keys(self) -> list[str]:
+        """The values without padding, as ids are compared."""
+        return self.remember("keys", lambda: list(map(str.strip, self.values)))
 
     def filled(self, texts: list[str], most: int = 2000) -> list[tuple[str, int]]:
         """An even sample of the texts that are not empty, each with its count."""
-        pairs = [pair for pair in zip(texts, self.counts.tolist(), strict=True) if pair[0]]
-        return pairs[:: len(pairs) // most + 1]
+        sample = np.flatnonzero(not_empty(texts))
+        sample = sample[:: len(sample) // most + 1]
+        chosen = map(texts.__getitem__, sample.tolist())
+        return list(zip(chosen, self.counts[sample].tolist(), strict=True))
 
     def share(self, texts: list[str], test: Callable[[str], object]) -> float:
         """About what share of the filled cells passes a test."""
@@ -100,7 +124,7 @@ class Column:
 
     def variety(self) -> tuple[int, int]:
         """The numbers of distinct values and of filled cells."""
-        filled = np.array([bool(text) for text in self.texts], bool)
+        filled = not_empty(self.texts)
         return int(filled.sum()), int(self.counts[filled].sum())
 
     def refuse(self, index: int, problem: str, kind: str = "") -> FedGraphError:
@@ -117,11 +141,20 @@ class Column:
         return kind_flag(self.name, kind)
 
     def _texts(self) -> list[str]:
-        texts = [value.strip() for value in self.values]
         # Among other codes of two capitals, NA is a country or a continent.
-        codes = sum(len(text) == 2 and text.isalpha() and text.isupper() for text in texts)
-        real = "NA" if codes > max(1, len(texts) / 2) else None
-        return ["" if len(t) < 5 and t.lower() in EMPTY_CELLS and t != real else t for t in texts]
+        codes = sum(text.isalpha() and text.isupper() for text in self.keys if len(text) == 2)
+        return _blanked(self.keys, EMPTY_CELLS, "NA" if codes > max(1, len(self.keys) / 2) else "")
+
+
+def not_empty(texts: list[str]) -> np.ndarray:
+    return np.fromiter(map(bool, texts), bool, len(texts))
+
+
+def _blanked(texts: list[str], marks: frozenset[str], but: str = "") -> list[str]:
+    return [
+        "" if len(text) <= LONGEST_MARK and text.lower() in marks and text != but else text
+        for text in texts
+    ]
 
 
 def kind_flag(column: str, kind: str) -> str:

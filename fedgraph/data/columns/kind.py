@@ -57,6 +57,8 @@ class Measured(Kind):
 class Hashed(Kind):
     """A kind that becomes tokens, which sites hash into shared columns."""
 
-    def tokens(self, column: Column) -> Iterator[list[str]]:
-        """The distinct tokens of each of the column's values."""
+    joiner: ClassVar[str] = " = "
+
+    def terms(self, column: Column) -> Iterator[list[str]]:
+        """The terms of each of the column's values. A token is the name, `joiner` and a term."""
         raise NotImplementedError

@@ -12,13 +12,11 @@ from fedgraph.data.names import column_key
 
 @dataclass(frozen=True)
 class ReleasedCategory(Category):
-    def tokens(self, column: Column) -> Iterator[list[str]]:
-        return ([f"{column.name} = {key}"] if key else [] for key in map(column_key, column.values))
+    def terms(self, column: Column) -> Iterator[list[str]]:
+        return ([key] if key else [] for key in map(column_key, column.values))
 
 
 @dataclass(frozen=True)
 class ReleasedText(Text):
-    def tokens(self, column: Column) -> Iterator[list[str]]:
-        for value in column.values:
-            words = dict.fromkeys(re.findall(r"\w+", column_key(value)))
-            yield [f"{column.name}: {word}" for word in words]
+    def terms(self, column: Column) -> Iterator[list[str]]:
+        return (re.findall(r"\w+", column_key(value)) for value in column.values)

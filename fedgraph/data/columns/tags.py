@@ -35,20 +35,18 @@ class Tags(Hashed):
     @classmethod
     def recognise(cls, column: Column) -> Self | None:
         separator = separator_of(column)
+        share = column.share(column.texts, separator.search)
+        bracketed = column.share(column.texts, BRACKETED.fullmatch) > 0.5
+        if not bracketed and share < (MIN_SHARE if separator is STRONG else MIN_SHARE_BY_COMMA):
+            return None
         lists = [split_tags(text, separator) for text, _ in column.filled(column.texts)]
         tags = [tag for own in lists for tag in own]
         if sum(map(count_words, tags)) > MAX_WORDS_PER_TAG * len(tags):
             return None
-        share = column.share(column.texts, separator.search)
         # With always two parts, it is more likely "Portland, OR".
         varying = len(set(map(len, lists))) > 1 or len(lists[0]) > 2
-        listed = (
-            share >= MIN_SHARE if separator is STRONG else share >= MIN_SHARE_BY_COMMA and varying
-        )
-        return cls() if listed or column.share(column.texts, BRACKETED.fullmatch) > 0.5 else None
+        return cls() if bracketed or separator is STRONG or varying else None
 
-    def tokens(self, column: Column) -> Iterator[list[str]]:
+    def terms(self, column: Column) -> Iterator[list[str]]:
         separator = separator_of(column)
-        for text in column.texts:
-            tags = dict.fromkeys(map(value_key, split_tags(text, separator)))
-            yield [f"{column.name} = {tag}" for tag in tags]
+        return (list(map(value_key, split_tags(text, separator))) for text in column.texts)

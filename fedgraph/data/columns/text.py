@@ -20,29 +20,38 @@ UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Mya
 # Here, unlike in `re`, a word includes its combining marks, such as Hindi's vowel signs.
 RUNS = regex.compile(rf"([{UNSPACED}]+)|([^\W{UNSPACED}]+)")
 CHARACTER, UNSPACED_CHARACTER = regex.compile(r"\X"), regex.compile(f"[{UNSPACED}]")
-ASCII_WORD = regex.compile(r"\w+", regex.ASCII)
+WORD = regex.compile(r"\w+")
+# Lowers the letters and blanks what is no part of a word, three times as fast as a pattern would.
+ASCII_WORDS = bytes(
+    ord(chr(k).lower() if k < 128 and WORD.match(chr(k)) else " ") for k in range(256)
+)
 # A column is text if its cells average over this many words and mostly differ, or are long.
 SHORT, LONG = 2, 6
 
 
 def words(text: str) -> list[str]:
     if text.isascii():
-        return ASCII_WORD.findall(text.lower())
+        return text.encode().translate(ASCII_WORDS).decode().split()
+    text = column_key(text)
+    if not UNSPACED_CHARACTER.search(text):
+        return WORD.findall(text)
     found = []
-    for unspaced, word in RUNS.findall(column_key(text)):
+    for unspaced, word in RUNS.findall(text):
         characters = CHARACTER.findall(unspaced)
         found += [a + b for a, b in pairwise(characters)] or [word or unspaced]
     return found
 
 
 def count_words(text: str) -> float:
-    return max(len(text.split()), len(UNSPACED_CHARACTER.findall(text)) / 2)
+    unspaced = 0 if text.isascii() else len(UNSPACED_CHARACTER.findall(text))
+    return max(len(text.split()), unspaced / 2)
 
 
 @dataclass(frozen=True)
 class Text(Hashed):
     name = "text"
     why = "cells have several words, and each word is a feature"
+    joiner = ": "
 
     @classmethod
     def recognise(cls, column: Column) -> Self | None:
@@ -50,9 +59,8 @@ class Text(Hashed):
         length = sum(count_words(text) * n for text, n in sample) / sum(n for _, n in sample)
         return cls() if length > LONG or (length > SHORT and 2 * distinct > filled) else None
 
-    def tokens(self, column: Column) -> Iterator[list[str]]:
-        prefix = f"{column.name}: "
-        return ([prefix + word for word in dict.fromkeys(words(text))] for text in column.texts)
+    def terms(self, column: Column) -> Iterator[list[str]]:
+        return map(words, column.texts)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from fedgraph.data.account import NOT_USED
 from fedgraph.data.columns.number import MAX_VALUE
-from fedgraph.data.matrices import Matrix, undirected
+from fedgraph.data.matrices import Matrix, as_undirected, undirected
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import FedGraphError, require
 
@@ -40,8 +40,26 @@ def from_arrays(
                 f"{weights[bad[0]]}; weights must be finite and not negative."
             )
         weights = None if (weights == 1).all() else weights.astype(np.float32)
+    return _with_nodes(name, where, undirected(*ends, num_nodes, weights), x, labels)
+
+
+def from_adjacency(
+    name: str, where: str, adjacency: sp.csr_array, x: Matrix | None, labels: np.ndarray | None
+) -> SiteData:
+    """As `from_arrays`, for a square matrix of weights. One that needs no change is not copied."""
+    if 0 < adjacency.nnz < MAX_EDGES and (ready := as_undirected(adjacency)) is not None:
+        return _with_nodes(name, where, ready, x, labels)
+    edges = adjacency.tocoo()
+    ends = (edges.row, edges.col)
+    return from_arrays(name, where, adjacency.shape[0], ends, edges.data, x, labels)
+
+
+def _with_nodes(
+    name: str, where: str, adjacency: sp.csr_array, x: Matrix | None, labels: np.ndarray | None
+) -> SiteData:
+    num_nodes = adjacency.shape[0]
     matrix = None if x is None else checked_matrix(x, num_nodes, where)
-    graph = SiteData(name, np.arange(num_nodes), undirected(*ends, num_nodes, weights), matrix)
+    graph = SiteData(name, np.arange(num_nodes), adjacency, matrix)
     if labels is None:
         return graph
     require(labels.size == num_nodes, f"{where}: {labels.size} labels for {num_nodes} nodes.")

@@ -5,19 +5,24 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from fedgraph.data.layout import Layout
 from fedgraph.data.readers.tables import (
     HEADER_SEARCH_ROWS,
+    Block,
     Row,
     Table,
     Wanted,
     find_header,
+    in_blocks,
     make_table,
+    rows_at_once,
 )
 from fedgraph.errors import FedGraphError, require
 
@@ -65,12 +70,10 @@ def read_bytes(path: Path, where: str, limit: int) -> bytes:
 
 def read_delimited(path: Path, wanted: Wanted, layout: Layout) -> Table:
     """Read a table. A title above its header is skipped and, in an edge list, so are comments."""
-    text = read_text(path, wanted.where, layout.encoding, MAX_TEXT_BYTES)
-    lines = enumerate(io.StringIO(text, newline=""), 1)
-    del text
+    file = io.StringIO(read_text(path, wanted.where, layout.encoding, MAX_TEXT_BYTES), newline="")
     head: list[tuple[int, str]] = []
     comments = []
-    for number, line in lines:
+    for number, line in enumerate(file, 1):
         if wanted.is_data and not head and COMMENT.match(line):
             comments.append((number, line))
         elif head or line.strip():
@@ -87,12 +90,16 @@ def read_delimited(path: Path, wanted: Wanted, layout: Layout) -> Table:
     separator = separators[start] or ("\t" if ".tsv" in path.name.lower() else ",")
     skipped = [f"{len(comments)} comment lines"] * bool(comments)
     skipped += [f"a title, down to row {head[start][0] - 1}"] * bool(start)
-    records = _records(chain(head[start:], lines), separator, wanted, layout.quotes, skipped)
-    names = None if header is None else next(records)[1]
+    lines = chain((line for _, line in head[start:]), file)
+    blocks = _blocks(lines, head[start][0], separator, wanted, layout.quotes, skipped)
+    names = None
+    if header is not None:
+        numbers, cells = next(blocks, (np.zeros(1, int), [rows[header]]))
+        names, blocks = cells[0], chain([(numbers[1:], cells[1:])], blocks)
     if header is None and comments and wanted.header:  # SNAP's last comment names the columns.
-        cells = _cells(COMMENT.sub("", comments[-1][1], count=1), separator)
-        names = cells if len(cells) == len(rows[0]) and wanted.is_header(cells) else None
-    return make_table(wanted, names, records, skipped)
+        last = _cells(COMMENT.sub("", comments[-1][1], count=1), separator)
+        names = last if len(last) == len(rows[0]) and wanted.is_header(last) else None
+    return make_table(wanted, names, blocks, skipped)
 
 
 def _separator(line: str, given: str | None, spaces: bool) -> str:
@@ -114,6 +121,43 @@ def _cells(line: str, separator: str) -> list[str]:
     return next(cells, [])
 
 
+def _reader(lines: Iterable[str], separator: str, quotes: bool) -> Iterator[list[str]]:
+    quoting: Any = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
+    if separator == " ":
+        lines = (line.rstrip() + "\n" for line in lines)
+    return csv.reader(
+        lines, delimiter=separator, quoting=quoting, strict=True, skipinitialspace=True
+    )
+
+
+def _blocks(
+    lines: Iterator[str],
+    number: int,
+    separator: str,
+    wanted: Wanted,
+    quotes: bool,
+    skipped: list[str],
+) -> Iterator[Block]:
+    """The rows from line `number` on. While each line is a row, `csv` reads many in one call."""
+    size = HEADER_SEARCH_ROWS
+    while block := list(islice(lines, size)):
+        try:
+            rows = list(_reader(block, separator, quotes))
+        except csv.Error:
+            rows = []
+        if len(rows) != len(block) or (wanted.is_data and _has_comments(block)):
+            rest = enumerate(chain(block, lines), number)
+            yield from in_blocks(_records(rest, separator, wanted, quotes, skipped))
+            return
+        yield np.arange(number, number + len(rows)), rows
+        number, size = number + len(rows), rows_at_once(len(rows[0]))
+
+
+def _has_comments(lines: list[str]) -> bool:
+    text = "".join(lines)
+    return ("#" in text or "%" in text) and any(map(COMMENT.match, lines))
+
+
 def _records(
     lines: Iterator[tuple[int, str]],
     separator: str,
@@ -131,15 +175,11 @@ def _records(
                 skipped.extend({"comments among the rows"} - set(skipped))
             else:
                 record.append(numbered)
-                yield line.rstrip() + "\n" if separator == " " else line
+                yield line
 
-    quoting: Any = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
-    reader = csv.reader(
-        source(), delimiter=separator, quoting=quoting, strict=True, skipinitialspace=True
-    )
     advice = "If quotes are plain text in these files, pass --data.quotes false"
     try:
-        for cells in reader:
+        for cells in _reader(source(), separator, quotes):
             if len(record) > 1 and _swallows_rows([line for _, line in record], cells, separator):
                 raise FedGraphError(
                     f"{wanted.where}, row {record[0][0]}: a quote joins it to the next. {advice}"

@@ -13,7 +13,7 @@ from fedgraph.data.columns.number import read_numbers
 from fedgraph.data.layout import Layout
 from fedgraph.data.names import column_key, value_key
 from fedgraph.data.readers.from_tables import look_up
-from fedgraph.data.readers.tables import INDEX, Table, Wanted, make_table
+from fedgraph.data.readers.tables import INDEX, Table, Wanted, in_blocks, make_table
 from fedgraph.data.readers.typed_tables import as_cell
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import require
@@ -71,7 +71,7 @@ def with_feature_map(graph: SiteData, features: Any, where: str, layout: Layout)
     if _holds_vectors(list(features.values())):
         require(VECTOR_COLUMN not in graph.columns, f"{where}: the nodes have features already.")
         rows = enumerate(([node, as_cell(own)] for node, own in features.items()), 1)
-        table = make_table(Wanted(where), ["node", VECTOR_COLUMN], rows, [])
+        table = make_table(Wanted(where), ["node", VECTOR_COLUMN], in_blocks(rows), [])
         nodes, cells = _nodes(graph, table, "node", layout), np.full(graph.num_nodes, "", object)
         cells[nodes[nodes >= 0]] = table.columns[VECTOR_COLUMN].cells()[nodes >= 0]
         column = replace(Column.of(VECTOR_COLUMN, cells, where), declared="vector")
@@ -82,9 +82,8 @@ def with_feature_map(graph: SiteData, features: Any, where: str, layout: Layout)
         for number, (node, own) in enumerate(features.items(), 1)
         for name in own
     )
-    return with_long_form(
-        graph, make_table(Wanted(where), ["node", "feature", "value"], entries, []), layout
-    )
+    table = make_table(Wanted(where), ["node", "feature", "value"], in_blocks(entries), [])
+    return with_long_form(graph, table, layout)
 
 
 def _holds_vectors(lists: list[Any]) -> bool:

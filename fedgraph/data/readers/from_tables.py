@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import repeat
 
 import numpy as np
 
@@ -43,7 +44,7 @@ def from_tables(
         edges.need(layout.target_column, (*usual.TARGET_NAMES, "column2"), "target_column"),
     ]
     require(ends[0] != ends[1], f"{edges.where}: '{ends[0]}' cannot be both ends of an edge.")
-    linked = {value.strip() for end in ends for value in edges.columns[end].values}
+    linked = {*edges.columns[ends[0]].keys, *edges.columns[ends[1]].keys}
     id_column = _id_column(nodes, layout, linked)
     extra = _rows_that_are_no_nodes(nodes, id_column, linked) & (not layout.legacy_reading)
     given = NodeTable(nodes.columns, nodes.headers, id_column, np.flatnonzero(~extra))
@@ -89,9 +90,9 @@ def from_tables(
 def look_up(table: Table, name: str, positions: Positions, layout: Layout) -> np.ndarray:
     """Each row's node. An unknown one is refused or, if the user allows it, -1."""
     column = table.columns[name]
-    found = np.array([positions.get(value.strip(), -1) for value in column.values], np.int32)
+    found = np.fromiter(map(positions.get, column.keys, repeat(-1)), np.int32)
     for index in sorted(np.flatnonzero(found < 0).tolist(), key=column.first_rows.__getitem__):
-        value = column.values[index].strip()
+        value = column.keys[index]
         whole = WHOLE_NUMBER.fullmatch(value)
         if twin := next(
             (own for own in (whole and whole[1], f"{value}.0") if own in positions), ""
@@ -118,7 +119,7 @@ def _id_column(nodes: Table, layout: Layout, linked: set[str]) -> str:
     names = (*usual.ID_NAMES, "column1", role_key(INDEX))
     if layout.id_column is None:
         for column in nodes.usual((*names, "unnamed0", "indexlevel0")):
-            if any(value.strip() in linked for value in nodes.columns[column].values):
+            if not linked.isdisjoint(nodes.columns[column].keys):
                 return column
     return nodes.need(layout.id_column, names, "id_column")
 
@@ -140,13 +141,14 @@ def _rows_that_are_no_nodes(nodes: Table, id_column: str, linked: set[str]) -> n
 
 
 def _positions(nodes: Table, id_column: str) -> Positions:
-    positions: Positions = {}
-    for index, node in enumerate(nodes.columns[id_column].cells()):
-        key = node.strip()
-        if not key:
-            raise nodes.refuse(index, f"the id (column '{id_column}') is empty.")
-        if positions.setdefault(key, index) != index:
-            raise nodes.refuse(index, f"id '{node}' repeats row {nodes.rows[positions[key]]}.")
+    ids = nodes.columns[id_column]
+    keys = list(map(ids.keys.__getitem__, ids.codes.tolist()))
+    # From the last row up, so that an id that repeats keeps its first row.
+    positions = dict(zip(reversed(keys), reversed(range(len(keys))), strict=True))
+    if "" in positions or len(positions) < len(keys):
+        row = next(row for row, key in enumerate(keys) if not key or positions[key] != row)
+        twice = f"id '{ids.cells()[row]}' repeats row {nodes.rows[positions[keys[row]]]}."
+        raise nodes.refuse(row, twice if keys[row] else f"the id (column '{id_column}') is empty.")
     return positions
 
 

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 from fedgraph.data.account import NOT_USED, Account
 from fedgraph.data.matrices import Matrix
-from fedgraph.data.readers.arrays import from_arrays
+from fedgraph.data.readers.arrays import from_adjacency
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import FedGraphError, require
 
@@ -30,9 +30,7 @@ def read_npz(path: Path, name: str, account: Account | None = None) -> SiteData:
         adjacency.shape[0] == adjacency.shape[1],
         f"{where}: the adjacency must be square, not {adjacency.shape}.",
     )
-    edges = adjacency.tocoo()
-    ends = (edges.row, edges.col)
-    graph = from_arrays(name, where, adjacency.shape[0], ends, edges.data, x, labels)
+    graph = from_adjacency(name, where, adjacency, x, labels)
     graph.account.entries[:0] = account.entries if account else []
     for key in keys:
         if not (key.startswith(("adj_", "attr_")) or key == "labels"):

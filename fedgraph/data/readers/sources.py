@@ -156,7 +156,7 @@ def _assemble(
     nodes = read("nodes", _wanted(layout, usual.ID_NAMES, layout.id_column))
     names = (*usual.ID_NAMES, "column1")
     id_column = nodes.find(layout.id_column, names, "id_column")
-    ids = {value.strip() for value in nodes.columns[id_column].values} if id_column else set()
+    ids = set(nodes.columns[id_column].keys) if id_column else set()
     wanted = _wanted(layout, usual.SOURCE_NAMES, layout.source_column)
 
     def is_edge(cells: list[str]) -> bool:

@@ -1,13 +1,12 @@
 """Tables of text cells, from any format, with errors that say where a bad cell is."""
 
-from array import array
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice, zip_longest
+from itertools import chain, islice, repeat, zip_longest
 
 import numpy as np
 
-from fedgraph.data.columns.column import Column
+from fedgraph.data.columns.column import Coder, Column, not_empty
 from fedgraph.data.names import column_key, nearest, role_key, untyped
 from fedgraph.errors import FedGraphError, require
 
@@ -19,6 +18,8 @@ INDEX = "(first column)"
 
 # A row's number in its file, and its cells.
 Row = tuple[int, list[str]]
+# The numbers and the cells of many rows.
+Block = tuple[np.ndarray, Sequence[list[str]]]
 
 
 @dataclass(frozen=True)
@@ -123,45 +124,68 @@ def find_header(rows: list[list[str]], wanted: Wanted) -> int | None:
     )
 
 
+def in_blocks(rows: Iterable[Row]) -> Iterator[Block]:
+    rows = iter(rows)
+    for first in rows:
+        numbers, cells = zip(first, *islice(rows, rows_at_once(len(first[1]))), strict=True)
+        yield np.array(numbers), cells
+
+
+def rows_at_once(width: int) -> int:
+    return CELLS_AT_ONCE // (width or 64) + 1
+
+
 def make_table(
-    wanted: Wanted, names: list[str] | None, rows: Iterable[Row], skipped: list[str]
+    wanted: Wanted, names: list[str] | None, blocks: Iterable[Block], skipped: list[str]
 ) -> Table:
     """A table of the given rows. Blank ones, and any that repeat the header, are left out."""
-    where, rows = wanted.where, iter(rows)
-    numbers, repeats = array("q"), 0
-    positions: list[dict[str, int]] = [{"": 0} for _ in names or ()]
-    codes = [array("i") for _ in positions]
-    while chunk := list(islice(rows, CELLS_AT_ONCE // (len(codes) or 64) + 1)):
-        repeats += sum(cells == names for _, cells in chunk)
-        chunk = [row for row in chunk if row[1] != names and "".join(row[1]).strip()]
-        columns = list(zip_longest(*(cells for _, cells in chunk), fillvalue=""))
-        require(
-            max(len(columns), len(codes)) <= MAX_COLUMNS,
-            f"{where} has over {MAX_COLUMNS} columns. Put wide features in a features file.",
-        )
-        for _ in range(len(codes), len(columns)):
-            positions.append({"": 0})
-            codes.append(array("i", [0]) * len(numbers))
-        columns += [("",) * len(chunk)] * (len(codes) - len(columns))
-        for seen, own, cells in zip(positions, codes, columns, strict=True):
-            own.extend([seen.setdefault(cell, len(seen)) for cell in cells])
-        numbers.extend(number for number, _ in chunk)
+    where = wanted.where
+    numbers, columns = _coded_columns(blocks, len(names or ()), where)
+    repeats, blank = np.full(len(numbers), bool(names)), np.ones(len(numbers), bool)
+    for (values, codes), name in zip(columns, chain(names or (), repeat("")), strict=False):
+        repeats &= codes == (values.index(name) if name in values else -1)
+        blank &= ~not_empty(list(map(str.strip, values)))[codes]
+    kept = ~(repeats | blank)
 
-    table = Table(where, {}, np.asarray(numbers), skipped + ["a repeated header"] * bool(repeats))
-    for position, (seen, own) in enumerate(zip(positions, codes, strict=True)):
+    repeated = ["a repeated header"] * bool((repeats & ~blank).any())
+    table = Table(where, {}, numbers[kept], skipped + repeated)
+    for position, (values, codes) in enumerate(columns):
         key = _name(names, position, wanted.typed_names)
-        column = Column.coded(
-            key or f"{position + 1}", list(seen), np.asarray(own), where, table.rows
-        )
-        filled = [index for index, value in enumerate(column.values) if value.strip()]
-        if not key and filled:
+        column = Column.coded(key or f"{position + 1}", values, codes[kept], where, table.rows)
+        filled = next((index for index, value in enumerate(column.keys) if value), None)
+        if not key and filled is not None:
             problem = "is past the columns that have names. Look for a separator that needs quotes."
-            raise column.refuse(filled[0], problem)
-        if filled or (names and key not in ("", INDEX)):
+            raise column.refuse(filled, problem)
+        if filled is not None or (names and key not in ("", INDEX)):
             require(key not in table.columns, f"{where} has two columns named '{key}'.")
             table.columns[key] = column
             table.headers[key] = names[position] if names else key
     return table
+
+
+def _coded_columns(
+    blocks: Iterable[Block], width: int, where: str
+) -> tuple[np.ndarray, list[tuple[list[str], np.ndarray]]]:
+    """The rows' numbers, and each column's values and codes. A short row ends in empty cells."""
+    numbers, length = [np.zeros(0, int)], 0
+    coders: list[Coder] = []
+    codes: list[list[np.ndarray]] = []
+    for own, rows in chain([(numbers[0], ())], blocks):
+        cells = list(zip_longest(*rows, fillvalue=""))
+        width = max(width, len(cells))
+        require(
+            width <= MAX_COLUMNS,
+            f"{where} has over {MAX_COLUMNS} columns. Put wide features in a features file.",
+        )
+        while len(coders) < width:
+            coders.append(Coder())
+            codes.append([coders[-1]([""]).repeat(length)])
+        for coder, parts, column in zip_longest(coders, codes, cells):
+            parts.append(coder(column or [""] * len(rows)))
+        numbers.append(own)
+        length += len(rows)
+    columns = [(coder.values, np.hstack(parts)) for coder, parts in zip(coders, codes, strict=True)]
+    return np.hstack(numbers), columns
 
 
 def _name(names: list[str] | None, position: int, typed: bool) -> str:

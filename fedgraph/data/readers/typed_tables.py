@@ -16,6 +16,7 @@ from fedgraph.data.readers.tables import (
     Table,
     Wanted,
     find_header,
+    in_blocks,
     make_table,
 )
 from fedgraph.errors import FedGraphError, require
@@ -54,7 +55,7 @@ def read_parquet(path: Path, wanted: Wanted) -> Table:
             names = [column[0] for column in result.description]
             rows = chain.from_iterable(iter(lambda: result.fetchmany(4096), []))
             numbered = ((k, [cell or "" for cell in row]) for k, row in enumerate(rows, 1))
-            return make_table(wanted, names, numbered, [])
+            return make_table(wanted, names, in_blocks(numbered), [])
     except duckdb.Error as error:
         cause = " ".join(str(error).splitlines()[:3])
         raise FedGraphError(f"{wanted.where} cannot be read as Parquet: {cause}") from error
@@ -88,9 +89,10 @@ class Workbook:
         require(head, f"{wanted.where} is empty.")
         header = find_header([cells for _, cells in head], wanted)
         if header is None:
-            return make_table(wanted, None, chain(head, rows), [])
+            return make_table(wanted, None, in_blocks(chain(head, rows)), [])
         title = [f"a title, down to row {head[header][0] - 1}"] * bool(header)
-        return make_table(wanted, head[header][1], chain(head[header + 1 :], rows), title)
+        below = in_blocks(chain(head[header + 1 :], rows))
+        return make_table(wanted, head[header][1], below, title)
 
     def _rows(self, name: str) -> Iterator[Row]:
         sheet = self.sheets[name]
