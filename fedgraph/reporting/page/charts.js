@@ -128,11 +128,11 @@ function drawMix(chart, { names, totals, counts }) {
   });
   const ticktext = names.map((name) => plain(shorten(name, isNarrow(chart) ? 12 : 28)) + " ");
   draw(chart, traces, {
-    height: 40 + 34 * names.length,
+    height: 56 + 34 * names.length,
     barmode: "stack",
     xaxis: { tickformat: ".0%", range: [0, 1], showgrid: false },
     yaxis: { tickvals: names.map((_, group) => group), ticktext, range: [names.length - 0.5, -0.5], showgrid: false },
-    margin: { l: 0, r: 20, t: 10, b: 0 },
+    margin: { l: 0, r: 20, t: 26, b: 0 },
   });
 }
 
