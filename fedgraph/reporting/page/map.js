@@ -142,7 +142,7 @@ class NodeMap {
     const scale = Math.min(this.chart.clientWidth / span(xaxis), height / span(yaxis));
     const placed = [];
     for (const { id, x, y: middle, spread } of this.centres) {
-      const beside = [1, -1].map((side) => middle + side * (2 * spread + 12 / scale));
+      const beside = [1, -1].map((side) => middle + side * Math.min(2 * spread + 12 / scale, 30 / scale));
       const heights = spread * scale < 12 ? beside : [middle, ...beside]; // Not on a cluster that it would hide.
       const texts = [brief(numbered(id, nameOf(id)), isNarrow(this.chart) ? 20 : 32), `${id}`];
       const fits = ({ y, text }) => placed.every((other) =>
