@@ -3,10 +3,11 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -15,20 +16,30 @@ from fedgraph.data.readers.arrays import from_pyg
 from fedgraph.data.readers.from_networkx import from_networkx
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import require
+from fedgraph.export import to_networkx, to_tables
 from fedgraph.losses import Loss
-from fedgraph.nn.embedding import Embedding, require_anchors
-from fedgraph.nn.levels import level_column
+from fedgraph.nn.embedding import require_anchors
+from fedgraph.reporting.answer import Names, answer, misfit_warnings
+from fedgraph.reporting.assignment import Assignment
+from fedgraph.reporting.frames import clusters_frame, details_frame, result_columns
 from fedgraph.reporting.outcome import collect
+from fedgraph.reporting.reading import Reading
 from fedgraph.run.build import build, resolve, trainer_flags
 from fedgraph.run.checkpoint import Checkpoint, for_prediction, read_checkpoint
 from fedgraph.run.config import Config, import_from, merge, read_config, stack
 from fedgraph.run.method import Method
 from fedgraph.run.trainer import make_trainer
+from fedgraph.run.warm_start import warm_start
 
+T = TypeVar("T")
 # One array for each site: a list for a list of graphs, and otherwise a dictionary by site name.
 BySite = list[np.ndarray] | dict[str, np.ndarray]
 
 IN_MEMORY = "(graphs given from Python)"
+WARM_START_FROM_A_FILE = (
+    "warm_start must be True or False. To start from a checkpoint, use "
+    "FederatedClustering.load(path).set_params(warm_start=True).fit(graphs)."
+)
 
 
 class FederatedClustering(BaseEstimator):
@@ -48,6 +59,7 @@ class FederatedClustering(BaseEstimator):
         output_dir: If given, write a run folder there, as `fedgraph fit` does.
         verbose: Show a progress bar.
         random_state: The seed; by default, the config's, which is 0 unless it says otherwise.
+        warm_start: Whether `fit` keeps the cluster ids of the model that was fitted or loaded last.
 
     Attributes:
         labels_: Each node's cluster.
@@ -56,6 +68,8 @@ class FederatedClustering(BaseEstimator):
         ids_: Each node's id.
         n_clusters_: The number of communities found.
         summary_: What `summary.json` would hold, warnings included.
+        clusters_: A DataFrame with a row for each cluster: its name, size, stability and more.
+        details_: A DataFrame with the rows and columns of `details.csv`.
     """
 
     def __init__(
@@ -68,6 +82,7 @@ class FederatedClustering(BaseEstimator):
         output_dir: str | Path | None = None,
         verbose: bool = False,
         random_state: int | None = None,
+        warm_start: bool = False,
     ) -> None:
         self.n_clusters = n_clusters
         self.rounds = rounds
@@ -76,6 +91,7 @@ class FederatedClustering(BaseEstimator):
         self.output_dir = output_dir
         self.verbose = verbose
         self.random_state = random_state
+        self.warm_start = warm_start
 
     @classmethod
     def load(cls, checkpoint: str | Path, losses: Sequence[Loss] | None = None) -> Self:
@@ -96,6 +112,9 @@ class FederatedClustering(BaseEstimator):
         config = self._resolved()
         federation, data = build(_with_source(config, graphs))
         _load(data, graphs)
+        require(isinstance(self.warm_start, bool), WARM_START_FROM_A_FILE)
+        if self.warm_start and hasattr(self, "_saved"):
+            warm_start(federation, self._saved)
         flags = trainer_flags(config)
         make_trainer(None, self.output_dir, self.verbose, **flags).fit(federation, datamodule=data)
 
@@ -108,6 +127,8 @@ class FederatedClustering(BaseEstimator):
         self.levels_ = _by_site(graphs, {own.site: np.asarray(own.levels) for own in ordered})
         self.ids_ = _by_site(graphs, {site.name: site.ids for site in data.sites})
         self.summary_ = outcome.summary
+        self.clusters_ = clusters_frame(outcome.summary["clusters"])
+        self.details_ = details_frame(ordered, outcome.summary["clusters"])
         for warning in self.summary_["warnings"]:
             warnings.warn(warning, stacklevel=2)
         return self
@@ -117,20 +138,29 @@ class FederatedClustering(BaseEstimator):
 
     def predict(self, graphs: Any, level: int | None = None) -> BySite:
         """The clusters of the nodes of new graphs, at the main level or at another, from 1."""
-        found = {
-            site: own.clusters if level is None else level_column(own.levels, level)
-            for site, own in self._embed(graphs).items()
-        }
-        return _by_site(graphs, {site: clusters.numpy() for site, clusters in found.items()})
+        found = self._assign(graphs, level)
+        return _by_site(graphs, {own.site: own.clusters.numpy() for own in found})
 
     def predict_levels(self, graphs: Any) -> BySite:
         """The clusters of the nodes of new graphs at every level, each of shape (n, levels)."""
-        embedded = self._embed(graphs)
-        return _by_site(graphs, {site: own.levels.numpy() for site, own in embedded.items()})
+        return _by_site(graphs, {own.site: np.asarray(own.levels) for own in self._assign(graphs)})
+
+    def predict_details(self, graphs: Any) -> pd.DataFrame:
+        """The rows of `details.csv` for the nodes of any graphs."""
+        return self._details(graphs)[0]
 
     def transform(self, graphs: Any) -> BySite:
         """The embeddings of the nodes of new graphs, each of shape (n, d)."""
-        return _by_site(graphs, {site: own.h.numpy() for site, own in self._embed(graphs).items()})
+        readings = self._readings(graphs)[0]
+        return _by_site(graphs, {r.site.name: r.site.embed(r.model).h.numpy() for r in readings})
+
+    def to_tables(self, graphs: Any) -> list[pd.DataFrame] | dict[str, pd.DataFrame]:
+        """For each of the graphs, a table of its nodes' own columns with the results joined on."""
+        return _by_site(graphs, to_tables(*self._details(graphs)[1:]))
+
+    def to_networkx(self, graphs: Any) -> nx.Graph:
+        """The graphs as one, with the results as attributes. `nx.write_gexf` saves it for Gephi."""
+        return to_networkx(*self._details(graphs)[1:])
 
     def _resolved(self) -> Config:
         own: Config = {"model": {}}
@@ -149,7 +179,7 @@ class FederatedClustering(BaseEstimator):
         self._saved = saved | {"config": config}
         self.n_clusters_ = len(require_anchors((saved["final"] or saved["server"])["anchors"]))
 
-    def _embed(self, graphs: Any) -> dict[str, Embedding]:
+    def _readings(self, graphs: Any) -> tuple[list[Reading], list[SiteData]]:
         check_is_fitted(self)
         method, data = build(_with_source(for_prediction(self._saved), graphs), Method)
         _load(data, graphs)
@@ -158,9 +188,32 @@ class FederatedClustering(BaseEstimator):
         sites = {prefix + own.name: method.make_site(own) for own in data.sites}
         saved, server = Checkpoint.from_plain(self._saved), method.make_server()
         for warning in saved.restore(method, sites):
-            warnings.warn(warning, stacklevel=3)
+            warnings.warn(warning, stacklevel=4)
         state = saved.final or saved.server
-        return {site.name: site.embed(server.broadcast(key, state)) for key, site in sites.items()}
+        return [
+            Reading(own, server.broadcast(key, state)) for key, own in sites.items()
+        ], data.sites
+
+    def _assign(self, graphs: Any, level: int | None = None) -> list[Assignment]:
+        readings = self._readings(graphs)[0]
+        for warning in misfit_warnings(
+            [(r.site.name, r.site.num_nodes, r.novel()) for r in readings]
+        ):
+            warnings.warn(warning, stacklevel=3)
+        return [own.assignment(level) for own in readings]
+
+    def _details(self, graphs: Any) -> tuple[pd.DataFrame, list[SiteData], dict[str, Any]]:
+        """The table of details, the sites' data, and each site's results with its levels."""
+        readings, sites = self._readings(graphs)
+        saved = Checkpoint.from_plain(self._saved)
+        found = answer(
+            readings, sites, readings[0].model, names=Names.read(saved.final or saved.server)
+        )
+        for warning in found.misfit:
+            warnings.warn(warning, stacklevel=3)
+        by_name, clusters = {own.site: own for own in found.assignments}, found.summary["clusters"]
+        results = {name: result_columns(own, clusters) for name, own in by_name.items()}
+        return details_frame([by_name[site.name] for site in sites], clusters), sites, results
 
 
 def _with_source(config: Config, graphs: Any) -> Config:
@@ -195,5 +248,5 @@ def _read(graph: Any, name: str, data: FederatedGraphs) -> SiteData:
     return from_pyg(graph, name)
 
 
-def _by_site(graphs: Any, arrays: dict[str, np.ndarray]) -> BySite:
+def _by_site(graphs: Any, arrays: dict[str, T]) -> list[T] | dict[str, T]:
     return list(arrays.values()) if isinstance(graphs, list | tuple) else arrays

@@ -42,6 +42,7 @@ COMMANDS = {
         "Train OFAG's network on synthetic graphs.",
     ),
 }
+CHECKPOINT_KEYS = ("ckpt_path", "warm_start")
 
 
 @dataclass(frozen=True)
@@ -53,12 +54,14 @@ class Call:
         configs: Each `--config`, by the name that it was given under.
         ckpt_path: The checkpoint that a flag or a config names.
         flags: The other arguments, for the command's own parser.
+        warm_start: The checkpoint whose cluster ids a fit is to keep.
     """
 
     command: str
     configs: dict[str, Config]
     ckpt_path: str | None
     flags: list[str]
+    warm_start: str | None = None
 
     @property
     def about(self) -> dict[str, str]:
@@ -71,14 +74,16 @@ def run(command: str, args: list[str]) -> None:
     loader = argparse.ArgumentParser(f"fedgraph {command}", add_help=False, allow_abbrev=False)
     loader.add_argument("-c", "--config", action="append", default=[])
     loader.add_argument("--import_from", action="append", default=[])
-    loader.add_argument("--ckpt_path")
+    for key in CHECKPOINT_KEYS:
+        loader.add_argument(f"--{key}")
     found, flags = loader.parse_known_args(args)
     import_from([Path.cwd(), *found.import_from])
     configs = {name: read_config(name) for name in found.config}
-    checkpoint = None
-    for config in configs.values():
-        checkpoint = config.get("ckpt_path", checkpoint)
-    if found.ckpt_path:
-        checkpoint = None if found.ckpt_path == "null" else found.ckpt_path
-        flags = [f"--ckpt_path={found.ckpt_path}", *flags]
-    resolve_name(COMMANDS[command][0])(Call(command, configs, checkpoint, flags))
+    paths: dict[str, str | None] = dict.fromkeys(CHECKPOINT_KEYS)
+    for key in CHECKPOINT_KEYS:
+        for config in configs.values():
+            paths[key] = config.get(key, paths[key])
+        if given := getattr(found, key):
+            paths[key] = None if given == "null" else given
+            flags = [f"--{key}={given}", *flags]
+    resolve_name(COMMANDS[command][0])(Call(command, configs, flags=flags, **paths))

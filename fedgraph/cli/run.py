@@ -16,6 +16,8 @@ from fedgraph.run.checkpoint import for_prediction, read_checkpoint
 from fedgraph.run.config import FIRST_DEFAULT, Config, import_from, stack
 from fedgraph.run.federation import Federation
 from fedgraph.run.trainer import TRAINER_DEFAULTS, build_trainer, quiet_lightning
+from fedgraph.run.warm_start import warm_start
+from fedgraph.server.warm.carry import Earlier
 
 TRAINING_FLAGS = ("max_epochs", "gradient_clip_val", "gradient_clip_algorithm")
 
@@ -28,6 +30,7 @@ class FederatedCLI(LightningCLI):
     def __init__(self, call: Call) -> None:
         quiet_lightning()
         self.call = call
+        self.earlier: dict[str, Any] | None = None
         defaults = [str(FIRST_DEFAULT)] if "--help" in call.flags else None
         super().__init__(
             Federation,
@@ -41,6 +44,8 @@ class FederatedCLI(LightningCLI):
             parser_kwargs={**call.about, "default_config_files": defaults},
         )
         self.model.config = record(self.settings, self.model.method)
+        if self.earlier:
+            warm_start(self.model, self.earlier)
         extra = {"verbose": False} if call.command == "test" else {}
         getattr(self.trainer, call.command)(
             self.model,
@@ -55,6 +60,12 @@ class FederatedCLI(LightningCLI):
             "--ckpt_path",
             type=str | None,
             help="The checkpoint to resume from or to apply. Its settings become the defaults.",
+        )
+        parser.add_argument(
+            "--warm_start",
+            type=str | None,
+            help="For fit: the checkpoint of an earlier run, whose cluster ids to keep on changed "
+            "data. Its settings become the defaults.",
         )
         parser.add_argument(
             "--import_from",
@@ -80,9 +91,10 @@ class FederatedCLI(LightningCLI):
 
     def parse_arguments(self, parser: Any, args: Any) -> None:
         command, layers, saved = self.call.command, [*self.call.configs.values()], {}
-        if self.call.ckpt_path:
-            checkpoint = read_checkpoint(self.call.ckpt_path)
+        if path := self.call.ckpt_path or self.call.warm_start:
+            checkpoint = read_checkpoint(path)
             saved = checkpoint["config"]
+            self._note_warm_start(checkpoint)
             import_from(saved.get("import_from", []))
             layers.insert(0, for_prediction(checkpoint) if command == "predict" else saved)
         self.config = parser.parse_over(stack(*layers), args)
@@ -97,12 +109,22 @@ class FederatedCLI(LightningCLI):
         if saved:
             drop_repeated_additions(self.config.model, saved["model"])
         self.settings = parser.plain(self.config)
-        if saved:
+        if saved and not self.earlier:
             self._check_against(resolve(saved))
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         results = Results(self.config.save_embeddings, level=self.config.level)
         return build_trainer(vars(self.config_init.trainer), results)
+
+    def _note_warm_start(self, checkpoint: dict[str, Any]) -> None:
+        """A run that began warm may name both checkpoints. Its own holds all that it needs."""
+        if self.call.ckpt_path:
+            require(
+                not self.call.warm_start or Earlier.key in checkpoint["server"]["memory"],
+                "--warm_start begins a new fit, and --ckpt_path takes up a run. Give one of them.",
+            )
+        else:
+            self.earlier = checkpoint
 
     def _check_against(self, saved: Config) -> None:
         """Refuse what the checkpoint has settled. Name what is unused, and record what was used."""

@@ -13,6 +13,8 @@ from fedgraph.run.changes import check_changes
 from fedgraph.run.checkpoint import read_checkpoint
 from fedgraph.run.config import merge
 from fedgraph.run.trainer import make_trainer
+from fedgraph.run.warm_start import warm_start
+from fedgraph.server.warm.carry import Earlier
 
 
 def coordinate(path: Path, grid: Grid, context: Context) -> None:
@@ -32,6 +34,13 @@ def coordinate(path: Path, grid: Grid, context: Context) -> None:
         )
         check_changes(saved, config, trains=True)
     federation, data = build(config)
+    if earlier := str(given.get("warm-start", "")):
+        require(
+            not checkpoint or Earlier.key in read_checkpoint(checkpoint)["server"]["memory"],
+            "`warm-start` begins a new fit, and `resume` takes up a run. Give one of them.",
+        )
+        if not checkpoint:
+            warm_start(federation, read_checkpoint(earlier))
     secure = federation.server.settings.secure_aggregation
     # The server's arithmetic runs on the CPU; each site chooses its own device.
     flags = trainer_flags(merge(config, {"trainer": {"accelerator": "cpu"}}))

@@ -23,8 +23,6 @@ from fedgraph.deploy.secure import write_digits
 from fedgraph.deploy.store import Store
 from fedgraph.errors import require
 from fedgraph.protocol.messages import Broadcast, Update
-from fedgraph.reporting.files import write_assignments
-from fedgraph.reporting.outcome import Assignment
 from fedgraph.run.build import build
 from fedgraph.run.config import read_config
 from fedgraph.run.method import Method, StepFlags
@@ -55,7 +53,9 @@ def answer(path: Path, content: RecordDict, context: Context, masked: bool) -> R
         store.clear()
 
     data_key = repr((file_stamps(source), data.layout, broadcast.schema))
-    site_data, raw = _read(store, data_key, str(own["name"]), source, data.layout)
+    asked = (s for s in method.make_server().statistics if s.name in broadcast.requests)
+    whole = broadcast.deliver or any(statistic.reads_columns for statistic in asked)
+    site_data, raw = _read(store, data_key, str(own["name"]), source, data.layout, whole)
     upload_log = output / "uploads.jsonl" if own.get("log-uploads", True) else None
     flags = StepFlags(**{k: v for k, v in config["trainer"].items() if hasattr(StepFlags, k)})
     site = method.make_site(
@@ -63,6 +63,7 @@ def answer(path: Path, content: RecordDict, context: Context, masked: bool) -> R
     )
     own_minimum = int(own.get("min-group-size", DEFAULT_MIN_GROUP_SIZE))
     site.min_group_size = max(site.min_group_size, own_minimum)
+    site.shares_words = _shares_words(own.get("share-words", False), method, broadcast)
     update = _answer_with_memory(site, raw, broadcast, store, job_key(config), data_key)
     if broadcast.schema and not raw:
         found = inventory([site_data], Schema.from_json(broadcast.schema), Account())
@@ -72,7 +73,9 @@ def answer(path: Path, content: RecordDict, context: Context, masked: bool) -> R
         store.put("raw", data_key, {"ids": site_data.ids.tolist(), "graph": _plain(site.raw)})
 
     if broadcast.deliver:
-        for warning in write_assignments(output, [Assignment.of(site_data, site.received)]):
+        from fedgraph.reporting.at_site import write_site_results  # No other message needs it.
+
+        for warning in write_site_results(output, site, site_data):
             log.warning(warning)
     if not masked:
         return wire.write_update(update)
@@ -80,13 +83,25 @@ def answer(path: Path, content: RecordDict, context: Context, masked: bool) -> R
     return write_digits(digits.encode(update.values, any_scale(method)))
 
 
+def _shares_words(setting: object, method: Method, broadcast: Broadcast) -> bool:
+    require(isinstance(setting, bool), "`share-words` must be true or false, without quotes.")
+    if setting and broadcast.deliver and method.settings.secure_aggregation:
+        log.warning("`share-words` is not used: under secure aggregation no site's words are sent.")
+    return bool(setting)
+
+
 def _read(
-    store: Store, key: str, name: str, source: Path, layout: Layout
+    store: Store, key: str, name: str, source: Path, layout: Layout, whole: bool
 ) -> tuple[SiteData, Graph | None]:
-    """The site's data or, while its files are unchanged, its ids and the graph built before."""
+    """The site's data, and the graph built before if its files are unchanged.
+
+    With that graph, the data is only the ids unless the `whole` of it is needed.
+    """
     if kept := store.get("raw", key):
-        ids = np.array(kept["ids"], object)
-        return SiteData(name, ids, sp.csr_array((len(ids), len(ids)))), Graph(**kept["graph"])
+        ids, graph = np.array(kept["ids"], object), Graph(**kept["graph"])
+        if whole:
+            return read_graph(source, layout, name), graph
+        return SiteData(name, ids, sp.csr_array((len(ids), len(ids)))), graph
     site_data = read_graph(source, layout, name)
     # A listed column may be at other sites only. One that is nearly here is a slip of the pen.
     for problem in layout.unknown_names(site_data.account.column_names):

@@ -26,11 +26,11 @@ SITES_NAMED, CAUSES_NAMED = 5, 3
 
 @dataclass(frozen=True)
 class Names(Record):
-    """The name and kind of each cluster of each level, as the training data gave them."""
+    """The name, kind and size of each cluster of each level, as the training data gave them."""
 
     key = "names"
 
-    levels: list[list[dict[str, str]]]
+    levels: list[list[dict[str, Any]]]
 
 
 def describe_levels(
@@ -52,7 +52,7 @@ def describe_levels(
 def names_of(levels: Sequence[Mapping[str, Any]]) -> Names:
     return Names(
         [
-            [{key: own[key] for key in ("name", "kind")} for own in level["clusters"]]
+            [{key: own[key] for key in ("name", "kind", "size")} for own in level["clusters"]]
             for level in levels
         ]
     )
@@ -123,7 +123,7 @@ def novelty_summary(shared: Mapping[str, Tensor], share: float | None) -> dict[s
 
 def missing_measures(shared: Mapping[str, Tensor]) -> list[str]:
     """Notes on why the stability or the novelty in `details.csv` is blank, if either is."""
-    if "warnings" not in shared:
+    if "about" not in shared:
         return [
             "This checkpoint has no stability or novelty: it is from release 0.1, or its run did "
             "not finish. fit --warm_start adds both."
@@ -196,7 +196,10 @@ def answer(
     level, levels = level or outline.main, describe_levels(readings, model, gather)
     names = names or names_of(levels)
     for described, kept in zip(levels, names.levels, strict=True):
-        described["clusters"] = [a | b for a, b in zip(described["clusters"], kept, strict=True)]
+        described["clusters"] = [
+            own | old | {"size": own["size"]}
+            for own, old in zip(described["clusters"], kept, strict=True)
+        ]
     clusters, count = levels[level - 1]["clusters"], len(outline.ids_at(level))
     members = typical_members(
         gather(lambda: [m for r in readings for m in r.typical(level)]), count

@@ -29,6 +29,9 @@ from fedgraph.server.anchors.hierarchy import Levels
 from fedgraph.server.closing.summary import ClusterSummary
 from fedgraph.server.features.filter_choice import ChosenFilter
 from fedgraph.server.state import ServerState
+from fedgraph.server.warm.carry import Lineage
+
+CARRIED = "The clusters are those of the earlier run, except where the data has changed."
 
 
 @dataclass
@@ -62,7 +65,7 @@ def collect(
     )
     if federation.remote:
         summary["input"] += _findings(state, schema)
-        return Outcome(summary | {"changes": change_rows(state.shared, summary["clusters"])})
+        return Outcome(summary | {"changes": change_rows(Lineage.read(state), summary["clusters"])})
 
     data, model = federation.data.sites, federation.server.broadcast("", state)
     readings = [Reading(site, federation.model_for(site)) for site in federation.sites]
@@ -77,7 +80,7 @@ def collect(
     if level not in (None, summary["level"]):
         summary["level"], summary["features"] = level, []
     elif summary["view"] != "predict":
-        summary["changes"] = change_rows(state.shared, summary["clusters"])
+        summary["changes"] = change_rows(Lineage.read(state), summary["clusters"])
 
     clusters = [own.positions.at_level(summary["level"]).clusters for own in readings]
     summary["scores"] = score_federation(federation, clusters, summary["num_clusters"])
@@ -141,7 +144,7 @@ def _choices(state: ServerState, count: int) -> dict[str, Any]:
         levels = found.levels
     return {
         "filter": filter_ and vars(filter_) | {"description": filter_.describe()},
-        "count_reason": reason and reason.reason,
+        "count_reason": CARRIED if Lineage.read(state) else reason and reason.reason,
         "levels": levels,
         "level": next(own["level"] for own in levels if own["main"]),
     }

@@ -19,7 +19,12 @@ from fedgraph.run.parser import CommandParser
 from fedgraph.run.trainer import TRAINER_DEFAULTS
 
 # The options of the commands, which a run's `config.yaml` holds too.
-COMMAND_DEFAULTS: Config = {"ckpt_path": None, "save_embeddings": False, "level": None}
+COMMAND_DEFAULTS: Config = {
+    "ckpt_path": None,
+    "save_embeddings": False,
+    "level": None,
+    "warm_start": None,
+}
 NOT_RECORDED = "(not recorded)"
 
 

@@ -17,6 +17,7 @@ from fedgraph.errors import require
 from fedgraph.nn.embedding import Embedding, require_anchors
 from fedgraph.protocol.messages import Broadcast, Tensors
 from fedgraph.protocol.runtime import Runtime
+from fedgraph.protocol.shared import ClusterIds
 from fedgraph.run.checkpoint import KEY, Checkpoint, SavedSite, own_part
 from fedgraph.run.config import Config
 from fedgraph.run.method import Method, StepFlags
@@ -161,7 +162,8 @@ class Federation(LightningModule):
         """The clusters of this process's sites."""
         with torch.autocast(self.device.type, enabled=False):
             self.gather(lambda: [len(self.embed(site).clusters) for site in self.sites])
-            return {site.name: self.embed(site).clusters for site in self.sites}
+            ids = ClusterIds.of_model(self.anchors, self.state.shared).ids.to(self.device)
+            return {site.name: ids[self.embed(site).clusters] for site in self.sites}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint[KEY] = self.checkpoint().to_plain()

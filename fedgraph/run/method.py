@@ -19,6 +19,7 @@ from fedgraph.server.callback import ServerCallback
 from fedgraph.server.closing.summary import Summary
 from fedgraph.server.server import Server
 from fedgraph.server.state import Settings
+from fedgraph.server.warm.carry import CarryOver
 from fedgraph.site.client import Client, loss_names
 from fedgraph.site.site import Site
 
@@ -95,7 +96,7 @@ class Method:
         require(batch_size is None or batch_size > 0, "--model.batch_size must be at least 1.")
         self.encoder, self.losses, self.optimizer, self.client = encoder, losses, optimizer, client
         self.local_steps, self.batch_size, self.log_uploads = local_steps, batch_size, log_uploads
-        self.callbacks = [*server, Summary(by_site=not secure_aggregation)]
+        self.callbacks = [*server, CarryOver(), Summary(by_site=not secure_aggregation)]
         self.settings = Settings(
             num_clusters=num_clusters,
             min_clusters=min_clusters,

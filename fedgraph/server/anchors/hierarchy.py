@@ -106,7 +106,7 @@ class Hierarchy(ServerCallback):
 
     def on_finish(self, server: Server) -> None:
         state = server.state
-        count, chosen = ChosenCount.read(state), ChosenFilter.read(state)
+        count = ChosenCount.read(state)
         assigns = False
         if count and count.owners is not None:
             sizes = count.owners.bincount(count.sizes)
@@ -117,25 +117,45 @@ class Hierarchy(ServerCallback):
             totals = server.exchange(LeafLinks(), cells=leaves, parents=parents)
         else:
             leaves, parents, totals = _divide(server, count.cells if count else server.anchors)
-        by_edges = not chosen or chosen.links == "alike"
-        # A clear community has no parts.
-        divides = by_edges and not (count and count.owners is not None)
-        levels, main = nest(leaves, parents, totals, by_edges, divides)
-        paths = torch.stack([groups.of_cell for groups in levels], dim=1)
-        state.anchors = server.anchors.clone()  # New anchors tell a site to assign anew.
-        tree = Tree(state.anchors, leaves, parents, paths, torch.tensor(assigns))
-        state.shared = state.shared | tree.to_shared()
-        evidence = [
-            {
-                "level": index + 1,
-                "clusters": len(groups),
-                "main": index == main,
-                "agreement": groups.modularity(),
-                "link_ratio": float(groups.link_ratios().max()),
-            }
-            for index, groups in enumerate(levels)
-        ]
-        Levels(evidence).write(state)
+        _write_tree(server, leaves, parents, _nested(server, leaves, parents, totals), assigns)
+
+
+def regrow(server: Server, leaves: Tensor, parents: Tensor) -> None:
+    """Give levels to a model whose leaves assign the nodes, so that every leaf must stay."""
+    totals = server.exchange(LeafLinks(), cells=leaves, parents=parents)
+    kept, heirs, joined = _strong_leaves(leaves, parents, totals)
+    paths = _nested(server, leaves[kept], parents[kept], joined)
+    _write_tree(server, leaves, parents, paths[heirs], assigns=True)
+
+
+def _nested(server: Server, leaves: Tensor, parents: Tensor, totals: Tensors) -> Tensor:
+    """Each leaf's group at every level. It records the `Levels`."""
+    count, chosen = ChosenCount.read(server.state), ChosenFilter.read(server.state)
+    by_edges = not chosen or chosen.links == "alike"
+    # A clear community has no parts.
+    divides = by_edges and not (count and count.owners is not None)
+    levels, main = nest(leaves, parents, totals, by_edges, divides)
+    evidence = [
+        {
+            "level": index + 1,
+            "clusters": len(groups),
+            "main": index == main,
+            "agreement": groups.modularity(),
+            "link_ratio": float(groups.link_ratios().max()),
+        }
+        for index, groups in enumerate(levels)
+    ]
+    Levels(evidence).write(server.state)
+    return torch.stack([groups.of_cell for groups in levels], dim=1)
+
+
+def _write_tree(
+    server: Server, leaves: Tensor, parents: Tensor, paths: Tensor, assigns: bool
+) -> None:
+    state = server.state
+    state.anchors = server.anchors.clone()  # New anchors tell a site to assign anew.
+    tree = Tree(state.anchors, leaves, parents, paths, torch.tensor(assigns))
+    state.shared = state.shared | tree.to_shared()
 
 
 def _divide(server: Server, cells: Tensor) -> tuple[Tensor, Tensor, Tensors]:
@@ -149,10 +169,17 @@ def _divide(server: Server, cells: Tensor) -> tuple[Tensor, Tensor, Tensors]:
         if used.all() or not used.any():
             break
         server.state.anchors = server.anchors[used]
-    # A leaf with too few nodes or edges to judge joins the nearest one of its cluster.
+    kept, _, joined = _strong_leaves(leaves, parents, totals)
+    return leaves[kept], parents[kept], joined
+
+
+def _strong_leaves(
+    leaves: Tensor, parents: Tensor, totals: Tensors
+) -> tuple[Tensor, Tensor, Tensors]:
+    """A mask of the leaves large enough to judge, each leaf's nearest such, and their totals."""
     kept = (totals["counts"] > 0) & (totals["links"].diag() >= MIN_INSIDE)
     for parent in parents.unique():
         kept[(totals["counts"] + 1).mul(parents == parent).argmax()] = True
     heirs = Groups(nearest_leaves(leaves, parents, leaves[kept], parents[kept]), totals["links"])
     joined = {"links": heirs.links, "counts": heirs.total(totals["counts"])}
-    return leaves[kept], parents[kept], joined
+    return kept, heirs.of_cell, joined

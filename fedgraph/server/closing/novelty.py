@@ -24,6 +24,8 @@ MIN_LENGTH_DEVIATION = 0.25
 class WordCounts(Statistic):
     """How many nodes have each feature, and how many words nodes have, to tell what is new."""
 
+    reads_columns = True
+
     def compute(self, site: Site, request: Tensors) -> Tensors:
         counts = (to_matrix(site.raw.x) != 0).sum(0)
         lengths = log_lengths(list(cells_of(site.prepared)))
@@ -36,6 +38,8 @@ class WordCounts(Statistic):
 
 class NoveltyCounts(Statistic):
     """A histogram of each part of the nodes' novelty, to set its threshold."""
+
+    reads_columns = True
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
         usual, nodes = Usual.of(site.broadcast.shared), site.sample_nodes(NUMBER_SAMPLE_SIZE)

@@ -28,7 +28,8 @@ from fedgraph.server.closing.totals import (
     shared_cells,
 )
 from fedgraph.server.server import Server
-from fedgraph.server.state import Record
+from fedgraph.server.state import Record, ServerState
+from fedgraph.server.warm.carry import Lineage
 from fedgraph.space import Scaling
 from fedgraph.trust.novelty import Calibration
 
@@ -117,8 +118,7 @@ class Summary(ServerCallback):
             list(words),
         ).write(state)
         diagnose(server, counts, similarity)
-        told = [state.warnings[key] for key in FOR_SITES if key in state.warnings]
-        state.shared = state.shared | {"warnings": json_to_tensor(told)}
+        state.shared = state.shared | {"about": json_to_tensor(_for_sites(state, sizes))}
 
     def _describing_totals(self, server: Server) -> Totals:
         space, schema = server.state.space, server.schema
@@ -150,6 +150,17 @@ def _test_and_calibrate(
         calibration = Calibration.fit(found["NoveltyCounts"]["counts"].numpy(), floors)
         state.shared = state.shared | calibration.to_shared()
     return None if feature_mean is None else standard_errors(found["NeighbourSimilarity"])
+
+
+def _for_sites(state: ServerState, sizes: Tensor) -> dict[str, Any]:
+    """What a site's own report needs to know of the federation. It has no word of any site's."""
+    lineage = Lineage.read(state)
+    nameless = lineage and [own | {"name": ""} for own in lineage.earlier]
+    return {
+        "warnings": [state.warnings[key] for key in FOR_SITES if key in state.warnings],
+        "sizes": sizes.long().tolist(),
+        "lineage": lineage and vars(lineage) | {"earlier": nameless},
+    }
 
 
 def _describe(

@@ -1,0 +1,69 @@
+"""Start a fit from an earlier run's checkpoint."""
+
+from collections.abc import Mapping
+from pkgutil import resolve_name
+from typing import Any
+
+import torch
+
+from fedgraph.data.schema import Schema
+from fedgraph.errors import require
+from fedgraph.nn.embedding import require_anchors
+from fedgraph.protocol.messages import pack
+from fedgraph.protocol.shared import ClusterIds
+from fedgraph.reporting.answer import Names
+from fedgraph.reporting.reading import Outline
+from fedgraph.run.build import resolve
+from fedgraph.run.checkpoint import Checkpoint
+from fedgraph.run.federation import Federation
+from fedgraph.server.closing.summary import ClusterSummary
+from fedgraph.server.state import ServerState
+from fedgraph.server.warm.carry import Earlier
+
+
+def warm_start(federation: Federation, checkpoint: Mapping[str, Any]) -> None:
+    """Make the fit keep the cluster ids of a checkpoint, as `read_checkpoint` gives it."""
+    saved = Checkpoint.from_plain(checkpoint)
+    require(
+        saved.final,
+        "That run did not finish, so it has no ids to keep. Finish it with fit --ckpt_path.",
+    )
+    assert saved.final
+    _check_encoder(federation, saved, saved.final)
+    model, totals = federation.server.broadcast("", saved.final), ClusterSummary.read(saved.final)
+    assert totals
+    clusters = totals.clusters or [{"name": "", "size": size} for size in totals.sizes]
+    if names := Names.read(saved.final):
+        clusters = names.levels[Outline.of(model).main - 1]
+    shown = [{key: own[key] for key in ("name", "size")} for own in clusters]
+
+    # Sites need only what assigns nodes, and the new method may have other losses.
+    plain = model.to_plain()
+    plain["weights"] = {k: v for k, v in model.weights.items() if k.startswith("encoder.")}
+    plain["shared"] = {k: v for k, v in model.shared.items() if k.startswith("hierarchy_")}
+    plain["shared"] |= ClusterIds.of_model(require_anchors(model.anchors), model.shared).to_shared()
+    packed = torch.frombuffer(bytearray(pack(plain)), dtype=torch.uint8)
+    Earlier(packed, totals.sizes, shown).write(federation.server.state)
+
+
+def _check_encoder(federation: Federation, saved: Checkpoint, final: ServerState) -> None:
+    """Refuse an earlier model that this run's encoder cannot apply."""
+    same_class = True
+    if saved.config and federation.config:
+        old = resolve({"model": {"encoder": saved.config["model"]["encoder"]}})["model"]["encoder"]
+        new = federation.config["model"]["encoder"]
+        same_class = old["class_path"] == new["class_path"]
+        require(
+            isinstance(federation.method.encoder, resolve_name(old["class_path"]))
+            and old.get("init_args") == new.get("init_args"),
+            f"A warm start needs the earlier run's encoder: {old['class_path']}, with "
+            f"{old.get('init_args')}.",
+        )
+    width = final.space.width(Schema.from_json(final.schema).width)
+    own = federation.method.make_client(width, final.space.count).weights()
+    private = [name for name in own if name.startswith("encoder.") and name not in final.weights]
+    require(
+        not (final.site_weights or (private and same_class)),
+        "The earlier run's method keeps a model for each site, so its clusters cannot be applied "
+        "to new data, and a warm start cannot keep their ids.",
+    )
