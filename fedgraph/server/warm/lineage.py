@@ -14,8 +14,8 @@ from fedgraph.server.anchors.cells import CLEARLY_APART, ONE_COMMUNITY, Groups
 # How far a cluster's mean has moved, as a share of the way to the next anchor: if its data has
 # changed, and if it holds other nodes altogether. Either must also be well above the usual move.
 MOVED, REPLACED, ABOVE_USUAL = 0.1, 0.6, 3.0
-# Growth accounts for a fresh cluster if it can supply this share of the nodes.
-ACCOUNTED = 0.6
+# A fresh cluster was added if this share of its nodes was. Up to this growth, none were.
+ADDED, SAME_NODES = 0.6, 1.25
 # Two clusterings are nested if this share of all nodes lies in a cluster that lies in another.
 NESTED, WHOLLY = 0.95, 0.9
 # A cluster that no fresh one continues ends when less than this share of it is left.
@@ -30,6 +30,7 @@ class Crossing:
         before: The earlier clusters' sizes in the earlier data, shape (o,).
         anchors: Their anchors, shape (o, d).
         table: The nodes in each pair of an earlier and a fresh cluster, shape (o, f).
+        pair_sums: Their sums of the earlier embedding, shape (o, f, d).
         old_sizes: The earlier clusters' sizes today, shape (o,).
         old_sums: Their sums of the earlier embedding, shape (o, d).
         old_links: The edge weight between them, shape (o, o).
@@ -41,6 +42,7 @@ class Crossing:
     before: Tensor
     anchors: Tensor
     table: Tensor
+    pair_sums: Tensor
     old_sizes: Tensor
     old_sums: Tensor
     old_links: Tensor
@@ -63,12 +65,10 @@ class Crossing:
         """From each earlier anchor to the next."""
         return torch.cdist(self.anchors, self.anchors).fill_diagonal_(torch.inf).amin(1)
 
-    @property
-    def expected(self) -> Tensor:
-        """The earlier clusters' sizes, had each grown as the typical one has."""
-        present = self.old_sizes > 0
-        growth = (self.old_sizes / self.before.clamp(min=1))[present]
-        return self.before * (growth.median() if present.any() else 1)
+    def expected(self, sizes: Tensor) -> Tensor:
+        """The earlier clusters' sizes, had each grown as the typical one of `sizes` has."""
+        growth = (sizes / self.before.clamp(min=1))[sizes > 0]
+        return self.before * (growth.quantile(0.5) if len(growth) else 1)
 
     def moved(self, share: float) -> Tensor:
         """A mask of the earlier clusters whose mean has gone this share of the way to the next."""
@@ -83,13 +83,18 @@ class Crossing:
         whole = self.table >= WHOLLY * torch.minimum(rows, columns)
         return bool(self.table[whole].sum() >= NESTED * self.new_sizes.sum())
 
-    def accounted(self) -> Tensor:
-        """A mask of the fresh clusters whose nodes may well be those that were added."""
-        # A community that the earlier model cannot place swells all of its clusters alike.
-        scattered = self.table.amax(0) < self.new_sizes / 2
-        base = torch.where(scattered, self.before.unsqueeze(1), self.expected.unsqueeze(1))
-        surplus = (self.old_sizes.unsqueeze(1) - base).clamp(min=0)
-        return self.table.minimum(surplus).sum(0) >= ACCOUNTED * self.new_sizes
+    def added(self) -> Tensor:
+        """A mask of the fresh clusters whose nodes were mostly not in the earlier data.
+
+        Their hosts must have grown by that many. And since each anchor was its cluster's mean,
+        added nodes pull today's mean their way, while those that were there before do not.
+        """
+        growth = (self.old_sizes - self.before).clamp(min=0).unsqueeze(1)
+        supplied = self.table.minimum(growth).sum(0) / self.table.sum(0).clamp(min=1)
+        whole = self.old_sums - self.old_sizes.unsqueeze(1) * self.anchors
+        parts = self.pair_sums - self.table.unsqueeze(2) * self.anchors.unsqueeze(1)
+        pulled = torch.einsum("od,ofd->f", whole, parts) / parts.square().sum((0, 2))
+        return (supplied >= ADDED) & (pulled >= ADDED)
 
     def apart(self) -> Tensor:
         """A mask of the fresh clusters that keep their edges to themselves."""
@@ -132,31 +137,37 @@ def succeed(crossing: Crossing, by_edges: bool, anew: bool = False) -> Successio
     has_heir = guests.any(1) & ~replaced
     is_heir = has_heir[hosts] & (heirs[hosts] == fresh)
 
-    changed = crossing.moved(MOVED) | (anew or count == 1 or crossing.nested())
+    # A cluster that has moved without growing holds nodes that have changed.
+    changed = crossing.moved(MOVED) & (crossing.old_sizes <= SAME_NODES * crossing.before)
+    changed |= anew or count == 1 or crossing.nested()
     distinct = crossing.apart() if by_edges and not anew else torch.ones_like(is_heir)
-    new = ~is_heir & distinct & (changed[hosts] | crossing.accounted())
+    new = ~is_heir & distinct & (changed[hosts] | crossing.added())
 
     takers = hosts[table.argmax(1)]
     linked = Groups.apart(crossing.old_links).link_ratios()[earlier, takers] >= ONE_COMMUNITY
     left = crossing.old_sizes - table[:, new].sum(1)
-    dwindled = left < REMNANT * crossing.expected
+    expected = crossing.expected(left)
+    dwindled = left < REMNANT * expected
     merges = ~has_heir & has_heir[takers] & ~dwindled & ~replaced & (anew or linked & by_edges)
     gone = ~has_heir & (dwindled | replaced | merges | anew)
     new = (new | (~is_heir & gone[hosts])) & (crossing.new_sizes > 0)
 
     redrawn = new | gone.unsqueeze(1) | ((changed & has_heir).unsqueeze(1) & is_heir)
     becomes = torch.where(new, count + new.cumsum(0) - 1, hosts)
+
     # A new cluster split from its host if the host is short of about that many nodes.
-    missing = (crossing.expected - left * ~gone)[hosts] >= crossing.new_sizes / 2
-    inside = table.amax(0) >= crossing.new_sizes / 2
+    shortfall, sizes = expected - left * ~gone, crossing.new_sizes
+    inside = (shortfall[hosts] >= sizes / 2) & (table.amax(0) >= sizes / 2)
     alone = replaced[hosts] & (guests.sum(1)[hosts] == 1)
-    parents = torch.where(missing & inside & ~alone, hosts, -1)[new]
-    merged = torch.where(merges, takers, _swallowed(crossing, left, gone & dwindled))
-    return Succession(becomes, redrawn, merged, parents)
+    # The earlier model cannot follow nodes whose features have changed, but the sizes may tell.
+    parents = torch.where(inside & ~alone, hosts, _same_amount(sizes, shortfall * ~gone))
+    swallowed = torch.where(
+        gone & dwindled, _same_amount(expected - crossing.old_sizes, -shortfall), -1
+    )
+    return Succession(becomes, redrawn, torch.where(merges, takers, swallowed), parents[new])
 
 
-def _swallowed(crossing: Crossing, left: Tensor, emptied: Tensor) -> Tensor:
-    """For each emptied cluster, the one that has grown by just its size, or -1."""
-    surplus, lost = left - crossing.expected, crossing.expected - crossing.old_sizes
-    misfit, takers = (surplus - lost.unsqueeze(1)).abs().min(1)
-    return torch.where(emptied & (misfit < REMNANT * lost), takers, -1)
+def _same_amount(amounts: Tensor, candidates: Tensor) -> Tensor:
+    """For each amount, the position of the candidate that is about equal to it, or -1."""
+    misfit, closest = (candidates - amounts.unsqueeze(1)).abs().min(1)
+    return torch.where(misfit < REMNANT * amounts, closest, -1)

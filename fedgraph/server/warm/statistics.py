@@ -43,8 +43,8 @@ class CrossTotals(Statistic):
         earlier, fresh = _under_earlier(site, request["model"]), site.received
         shape = (len(earlier.anchors), len(fresh.anchors))
         pairs = earlier.clusters * shape[1] + fresh.clusters
-        table = pairs.bincount(minlength=shape[0] * shape[1]).view(shape)
-        reply = {"table": table * (table >= site.min_group_size)}
+        sums, table = site.group_sums(earlier.h, pairs, shape[0] * shape[1])
+        reply = {"table": table.view(shape), "pair_sums": sums.view(*shape, -1)}
         sources, targets, weights = site.raw.edges()
         for name, clusters, count in zip(
             ("old", "new"), (earlier.clusters, fresh.clusters), shape, strict=True
@@ -58,7 +58,7 @@ class CrossTotals(Statistic):
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
         (old, width), new = request["shape"].tolist(), len(require_anchors(broadcast.anchors))
-        shapes: Shapes = {"table": (old, new)}
+        shapes: Shapes = {"table": (old, new), "pair_sums": (old, new, width)}
         for name, count in (("old", old), ("new", new)):
             shapes |= {f"{name}_links": (count, count), f"{name}_sums": (count, width)}
             shapes[f"{name}_sizes"] = (count,)
