@@ -77,7 +77,8 @@ def made_up(nodes=120, count=4, sites=2, labels=3, text=""):
         {"level": 2, "id": own["id"], "parent": k % 2, "size": own["size"], "name": own["name"]}
         for k, own in enumerate(clusters)
     ]
-    change = {"id": 10, "name": f"{text}topic0", "change": "grew", "before": 7, "after": sizes[0]}
+    grew = {"id": 10, "name": f"{text}topic0", "change": "grew", "before": 24, "after": 30}
+    merged = {"id": 11, "name": f"{text}gone", "change": "merged", "before": 6, "after": 0}
     summary = {
         "view": "fit",
         "num_clusters": count,
@@ -89,7 +90,7 @@ def made_up(nodes=120, count=4, sites=2, labels=3, text=""):
         "level": 2,
         "stability": 0.75,
         "novelty": {"threshold": 1.0, "share": 0.012, "training_share": 0.01},
-        "changes": [change | {"sentence": f"{text}It grew."}],
+        "changes": [own | {"sentence": f"{text}It {own['change']}."} for own in (grew, merged)],
         "warnings": [f"{text}Mind this."],
         "notes": [f"{text}A note."],
         "input": [],
@@ -114,7 +115,7 @@ def parts(path):
 
 def test_the_answer_comes_first_and_the_curves_last():
     page, _ = parts(written(made_up()))
-    order = ["Mind this.", "<h1>3 communities", "It grew.", "isolated nodes", "typical0"]
+    order = ["Mind this.", "<h1>3 communities", "+25%", "It merged.", "isolated nodes", "typical0"]
     charts = ("map", "hierarchy", "links", "sites", "labels", "losses")
     order += [f'id="{name}-chart"' for name in charts]
     assert sorted(order, key=page.index) == order
