@@ -3,7 +3,7 @@
 import gc
 import sys
 
-from fedgraph.cli import COMMANDS, run
+from fedgraph.cli import COMMANDS, start
 from fedgraph.errors import FedGraphError
 
 USAGE = "\n".join(
@@ -24,7 +24,7 @@ def main(args: list[str] | None = None) -> None:
     if command not in COMMANDS:
         sys.exit(f"error: there is no command '{command}'.\n\n{USAGE}")
     try:
-        run(command, options)
+        start(command, options)
     except (FedGraphError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:

@@ -69,7 +69,7 @@ class Call:
         return {"prog": f"fedgraph {self.command}", "description": COMMANDS[self.command][1]}
 
 
-def run(command: str, args: list[str]) -> None:
+def start(command: str, args: list[str]) -> None:
     """Read what must be known before a parser can check the flags, and start the command."""
     loader = argparse.ArgumentParser(f"fedgraph {command}", add_help=False, allow_abbrev=False)
     loader.add_argument("-c", "--config", action="append", default=[])

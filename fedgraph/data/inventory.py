@@ -7,7 +7,6 @@ from typing import Any
 
 from fedgraph.data.account import NOT_USED, Account, Entry, listed, tabulate
 from fedgraph.data.columns import DECLARABLE
-from fedgraph.data.columns.column import not_empty
 from fedgraph.data.columns.kind import Hashed, Measured
 from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
@@ -90,7 +89,7 @@ def _of_site(site: SiteData, schema: Schema) -> dict[str, Any]:
     for name, kind in (schema.of_kind(Measured) | schema.of_kind(Hashed)).items():
         column = site.columns[name]
         texts = column.measures if isinstance(kind, Measured) else column.texts
-        gaps[name] = site.num_nodes - int(not_empty(texts)[column.codes].sum())
+        gaps[name] = site.num_nodes - int(column.has(texts)[column.codes].sum())
         if gaps[name] == site.num_nodes:
             rule = "the federation's mean" if isinstance(kind, Measured) else "no feature from it"
             warnings.append(

@@ -4,7 +4,7 @@ import json
 import shlex
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self, TypeVar
 
 from fedgraph.data.columns import KINDS, agree_on, infer
@@ -86,6 +86,7 @@ class Schema:
         return json.dumps(asdict(self))
 
     @classmethod
+    @lru_cache(maxsize=8)  # Every site asks for the same few, in every exchange.
     def from_json(cls, text: str) -> Self:
         return cls(**json.loads(text))
 

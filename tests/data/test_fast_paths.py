@@ -46,7 +46,7 @@ def test_ascii_words_are_runs_of_word_characters():
 @pytest.mark.parametrize("odd", ['"two\nlines",x', "# a comment", "", "source,target", "short"])
 @pytest.mark.parametrize("position", [0, 18, 19, 22, 39])
 def test_rows_and_their_numbers_do_not_depend_on_blocks(odd, position, monkeypatch):
-    monkeypatch.setattr("fedgraph.data.readers.tables.CELLS_AT_ONCE", 6)
+    monkeypatch.setattr("fedgraph.data.readers.delimited.rows_at_once", lambda _: 4)
     lines = [f"u{row},v{row % 3}" for row in range(40)]
     text = "\n".join(["source,target", *lines[:position], odd, *lines[position:]])
     Path("edges.csv").write_text(text)

@@ -12,7 +12,8 @@ from fedgraph.errors import FedGraphError, require
 
 MAX_COLUMNS = 4096
 HEADER_SEARCH_ROWS = 20
-CELLS_AT_ONCE = 2**17
+# A block of rows stays in the processor's cache, yet is long enough to be worth a call per column.
+CELLS_AT_ONCE, MIN_ROWS_AT_ONCE = 2**12, 128
 # The name of a first column that has none, as pandas and R write their index.
 INDEX = "(first column)"
 
@@ -132,7 +133,7 @@ def in_blocks(rows: Iterable[Row]) -> Iterator[Block]:
 
 
 def rows_at_once(width: int) -> int:
-    return CELLS_AT_ONCE // (width or 64) + 1
+    return max(CELLS_AT_ONCE // (width or 64), MIN_ROWS_AT_ONCE)
 
 
 def make_table(
