@@ -11,6 +11,7 @@ import numpy as np
 from fedgraph.data.account import Account
 from fedgraph.data.inventory import Gather, alone
 from fedgraph.data.layout import Layout
+from fedgraph.data.matrices import share_unit_weights
 from fedgraph.data.perturb import Perturbation, perturb
 from fedgraph.data.readers.discovery import find_sites
 from fedgraph.data.readers.sources import read_graph, read_source, stored_bytes
@@ -162,6 +163,7 @@ class SiteLoader:
         read = cache(partial(self._read, rank, world_size))
         found = gather(lambda: [name for site in read()[1] for name in site.account.column_names])
         sizes, sites, real = read()
+        share_unit_weights([site.adjacency for site in sites])
         self._keep(sites, list(sizes), real, set(found))
         return self.sites
 

@@ -47,3 +47,11 @@ def as_undirected(adjacency: sp.csr_array) -> sp.csr_array | None:
     if not all(map(np.array_equal, (compared, *pattern), mirrored)) or mirror.diagonal().any():
         return None
     return sp.csr_array((weights, *pattern), adjacency.shape)
+
+
+def share_unit_weights(adjacencies: list[sp.csr_array]) -> None:
+    """Have unweighted graphs store their ones only once, which nearly halves their memory."""
+    unweighted = [own for own in adjacencies if own.dtype == np.float32 and (own.data == 1).all()]
+    ones = max((own.data for own in unweighted), key=len, default=np.ones(0))
+    for own in unweighted:
+        own.data = ones[: own.nnz]

@@ -7,7 +7,6 @@ from typing import Literal
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components
 
 from fedgraph.data.columns.column import Column
 from fedgraph.data.names import value_key
@@ -39,6 +38,8 @@ def split_nodes(adjacency: sp.csr_array, num_clients: int, method: SplitName, se
 
 def largest_component(adjacency: sp.csr_array) -> np.ndarray:
     """The node numbers of the largest connected component."""
+    from scipy.sparse.csgraph import connected_components
+
     return max(_groups(connected_components(adjacency, directed=False)[1]), key=len)
 
 

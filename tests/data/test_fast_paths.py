@@ -20,7 +20,7 @@ from fedgraph.data.readers.arrays import from_adjacency
 from fedgraph.data.readers.delimited import read_delimited
 from fedgraph.data.readers.tables import Wanted
 from fedgraph.errors import FedGraphError
-from tests.data.helpers import read, site
+from tests.data.helpers import NODES, files, read, site
 
 
 def test_the_hash_is_scikit_learns():
@@ -86,3 +86,12 @@ def test_a_matrix_is_taken_as_it_is_only_if_it_is_undirected(dense, ready):
 def test_a_symmetric_matrix_of_bad_weights_is_still_refused(weight):
     with pytest.raises(FedGraphError, match="finite and not negative"):
         from_adjacency("a", "a", sp.csr_array([[0, weight], [weight, 0]]), None, None)
+
+
+def test_unweighted_sites_share_their_weights_and_others_keep_their_own():
+    edges = {"a": "1,2,1", "b": "1,2,1\n2,3,1", "c": "1,2,1\n2,3,5"}
+    for name, rows in edges.items():
+        files(**{f"{name}__nodes_csv": NODES, f"{name}__edges_csv": f"u,v,weight\n{rows}"})
+    a, b, c = (own.adjacency for own in read()[0].sites)
+    assert (a.sum(), b.sum(), c.sum()) == (2, 4, 12)
+    assert np.shares_memory(a.data, b.data) and not np.shares_memory(b.data, c.data)
