@@ -20,6 +20,8 @@ RESERVED = (
     *("id", "label", "timeset", "viz", "pid", "parents", "start", "end", "spells", "slices"),
     *("x", "y", "z", "xpos", "ypos", "size", "color", "r", "g", "b", "d3"),
 )
+# XML spells the last three otherwise, and Gephi has no use for them.
+NO_NUMBERS = {"", "nan", "inf", "-inf"}
 CAPTION_NAMES = ("label", "title", "name", "fullname", "displayname", "caption", "desc")
 NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -93,7 +95,8 @@ def _parts_of(key: str, parts: list[Joined], columns: list[dict[str, Column]]) -
 def _result(parts: list[Joined], name: str) -> Attribute:
     kind = result_type(name)
     cells = (cell for part in parts for cell in part.by_node(name).tolist())
-    return Attribute(kind, [kind(cell) if cell else None for cell in cells])
+    empty = {""} if kind is str else NO_NUMBERS
+    return Attribute(kind, [None if cell in empty else kind(cell) for cell in cells])
 
 
 def _captions(graph: SiteData, columns: dict[str, Column]) -> list[str]:

@@ -144,9 +144,11 @@ def _nodes(ids: Sequence[object]) -> str:
 def _read(path: Path, needed: Iterable[str]) -> Cells:
     try:
         with path.open(newline="", encoding="utf-8-sig") as file:
-            columns = zip(*filter(None, csv.reader(file)), strict=True)
-            cells = {column[0]: np.array(column[1:], object) for column in columns}
+            rows = list(filter(None, csv.reader(file)))
+        require(len(set(map(len, rows))) < 2, "its rows differ in length, or have no commas")
+        cells = {column[0]: np.array(column[1:], object) for column in zip(*rows, strict=True)}
         require(set(needed) <= cells.keys(), f"it needs the columns {', '.join(needed)}")
+        require("" not in cells, "a column has no name")
         require(len(cells["node"]), "it has no rows")
         for name in cells.keys() - set(TEXTS):
             for cell in set(cells[name]) - {""}:

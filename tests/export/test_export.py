@@ -19,7 +19,7 @@ from tests.data.helpers import files
 from tests.helpers import ROOT, command, refusal, rows_of
 
 DETAILS = """site,node,cluster,name,confidence,stability,novelty
-a,007,12,wind,0.25,,
+a,007,12,wind,0.25,nan,
 a,p,3,"soil, rain",0.5,0.9,0.1
 a,q,12,wind,0.75,1,
 b,p,40,sun,1,0.5,0.2
@@ -66,7 +66,7 @@ def test_a_table_keeps_every_row_and_column_and_gains_the_results(two_sites, cap
     assert [",".join(row.values()) for row in rows] == [
         "p,$1,200.50,yes,02139,two\nlines & <b>,3,soil, rain,0.5,0.9,0.1,0,3",
         "q,$3,no,10001,,12,wind,0.75,1,,0,12",
-        "007,,yes,10001,\x01,12,wind,0.25,,,0,12",
+        "007,,yes,10001,\x01,12,wind,0.25,nan,,0,12",
         "Total,$1,203.50,,,,,,,,,,",
     ]
     assert [row["cluster"] for row in rows_of(Path("run/export/b.csv"))] == ["3", "40"]
@@ -166,7 +166,7 @@ def test_a_deployed_sites_folder_needs_its_source(two_sites):
     [
         ("details.csv", None, "has no assignments.csv"),
         ("details.csv", DETAILS.replace("12", "twelve"), "not as the run wrote it"),
-        ("details.csv", DETAILS[:-10], "not as the run wrote it"),
+        ("details.csv", DETAILS[:-10], "rows differ in length"),
         ("hierarchy.csv", HIERARCHY.replace("007", "7"), "does not have the rows"),
         ("config.yaml", "data: {source: moved}", "The data is not at 'moved'"),
         ("config.yaml", "model: {}", "it has no `data`"),
