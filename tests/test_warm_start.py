@@ -123,9 +123,9 @@ def test_a_given_count_holds(first):
 
 
 def test_data_without_the_earlier_columns_is_refused(first):
-    with pytest.raises(FedGraphError, match="no column 'x0'.*warm start"):
+    with pytest.raises(FedGraphError, match=r"no column .x0.*warm start"):
         refit(first, sites(0, 1, words=True))
-    with pytest.raises(FedGraphError, match="FederatedClustering.load"):
+    with pytest.raises(FedGraphError, match="set_params"):
         refit(first, sites(0, 1), warm_start="last.ckpt")
 
 
