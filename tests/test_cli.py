@@ -155,7 +155,7 @@ def test_help_is_quick_and_print_config_spells_out_the_default(capsys):
     with pytest.raises(SystemExit):
         command("fit", "--print_config")
     model = yaml.safe_load(capsys.readouterr().out)["model"]
-    assert model["server"][3]["init_args"]["reselect_at"] == [25]
+    assert model["server"][3]["init_args"]["plateau"] == 0.98
     with pytest.raises(SystemExit):
         command("fit", "--help")
     assert "if you know it" in " ".join(capsys.readouterr().out.split())

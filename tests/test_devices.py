@@ -53,7 +53,7 @@ def test_dense_features_and_a_probe_do_too():
 def test_a_planted_fault_is_caught(owner, name, fault, words, monkeypatch):
     monkeypatch.setattr(owner, name, fault)
     with pytest.raises(WrongDevice, match=words):
-        on_the_other_device("default", toy_sites()[:2])
+        on_the_other_device("default", toy_sites()[:2], batched=False)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

@@ -66,6 +66,7 @@ def test_exactly_one_optimiser_step_per_site_round_and_local_step():
             "--model.server.reselect_at=[3,5]",
             "--model.late_share=0.4",
             "--model.max_clusters=6",
+            "--model.stop_when_settled=false",
         ],
     ],
 )
@@ -105,6 +106,7 @@ def test_a_companion_method_resumes_exactly_even_in_half_precision(method, toy_f
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_run_resumes_to_the_unbroken_result(stop, toy_folder):
     flags = ["--data.source", toy_folder, "--model.max_clusters", 6]
+    flags += ["--model.stop_when_settled", "false"]
     checkpoint = Path("lightning_logs/version_0", CHECKPOINT)
     with start("fit", *flags, "--trainer.max_epochs", 100_000) as process:
         try:

@@ -1,7 +1,6 @@
 # The default with the count that modularity chooses, and no correction for unequal sizes.
+base: default
 model:
-  encoder:
-    class_path: fedgraph.nn.MixingEncoder
   server:
     - class_path: fedgraph.server.ColumnWeighing
     - class_path: fedgraph.server.FilterChoice
@@ -9,7 +8,7 @@ model:
     - class_path: fedgraph.server.CommunityMerging
       init_args: {clear: false, split: false}
     - class_path: fedgraph.server.LloydStep
-      init_args: {setup_steps: 2, final_steps: 8}
+      init_args: {setup_steps: 0, final_steps: 3}
+    - class_path: fedgraph.server.Settling
     - class_path: fedgraph.server.EmbeddingMoments
     - class_path: fedgraph.server.Hierarchy
-  min_clusters: 1

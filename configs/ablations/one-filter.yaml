@@ -1,14 +1,13 @@
 # The default with one filter for every graph.
+base: default
 model:
-  encoder:
-    class_path: fedgraph.nn.MixingEncoder
   server:
     - class_path: fedgraph.server.ColumnWeighing
     - class_path: fedgraph.server.SpectralStart
     - class_path: fedgraph.server.FedAvg
     - class_path: fedgraph.server.CommunityMerging
     - class_path: fedgraph.server.LloydStep
-      init_args: {setup_steps: 2, final_steps: 8}
+      init_args: {setup_steps: 0, final_steps: 3}
+    - class_path: fedgraph.server.Settling
     - class_path: fedgraph.server.EmbeddingMoments
     - class_path: fedgraph.server.Hierarchy
-  min_clusters: 1

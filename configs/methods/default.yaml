@@ -1,15 +1,28 @@
 # What `fedgraph fit` runs with no config.
 base: default-0.1
+trainer:
+  max_epochs: 15
 model:
   encoder:
     class_path: fedgraph.nn.MixingEncoder
+  losses:
+    - class_path: fedgraph.losses.CommunityLoss
+      init_args: {weight: 0.5}
+    - class_path: fedgraph.losses.NodeLoss
+    - class_path: fedgraph.losses.TopologyLoss
   server:
     - class_path: fedgraph.server.ColumnWeighing
     - class_path: fedgraph.server.FilterChoice
     - class_path: fedgraph.server.FedAvg
     - class_path: fedgraph.server.CommunityMerging
     - class_path: fedgraph.server.LloydStep
-      init_args: {setup_steps: 2, final_steps: 8}
+      init_args: {setup_steps: 0, final_steps: 3}
+    - class_path: fedgraph.server.Settling
     - class_path: fedgraph.server.EmbeddingMoments
     - class_path: fedgraph.server.Hierarchy
+  optimizer:
+    init_args:
+      lr: 1.5
+  local_steps: 2
+  batch_size: 256
   min_clusters: 1

@@ -1,18 +1,27 @@
 """The default community loss."""
 
 from torch import Tensor
-from torch.nn.functional import cross_entropy, normalize
+from torch.nn.functional import normalize
 
 from fedgraph.errors import require
 from fedgraph.losses.base import Batch, ContrastiveLoss
 
 
+def community_terms(
+    h: Tensor, anchors: Tensor, clusters: Tensor, confident: Tensor, temperature: float
+) -> Tensor:
+    """Cross-entropy over each unit row's cosines to the anchors, or 0 where not `confident`."""
+    # With the nodes last, the softmax runs over many of them at once.
+    logits = (normalize(anchors, dim=-1) / temperature) @ h.mT
+    own = logits.float().log_softmax(-2).gather(-2, clusters.unsqueeze(-2)).squeeze(-2)
+    return -own * confident
+
+
 def community_loss(
     h: Tensor, anchors: Tensor, clusters: Tensor, confident: Tensor, temperature: float
 ) -> Tensor:
-    """Cross-entropy over unit `h`'s cosines to the anchors, 0 where not `confident`; the mean."""
-    logits = h @ (normalize(anchors).T / temperature)
-    return (cross_entropy(logits, clusters, reduction="none") * confident).mean()
+    """The mean of `community_terms`."""
+    return community_terms(h, anchors, clusters, confident, temperature).mean()
 
 
 class CommunityLoss(ContrastiveLoss):

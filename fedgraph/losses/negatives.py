@@ -1,6 +1,5 @@
 """Negatives from the whole federation, at a cost that does not depend on its size."""
 
-import torch
 from torch import Tensor
 
 from fedgraph.losses.base import Batch
@@ -15,8 +14,8 @@ def log_mean_similarity(
 
     D is at least 1/2, since `1 + t + t^2 / 2` is. The expansion is unfit for a tau well below 1.
     """
-    slope = torch.addmm(mean, u, second_moment, beta=1 / temperature, alpha=0.5 / temperature**2)
-    return (u * slope).sum(1).log1p()
+    slope = u @ (second_moment * (0.5 / temperature**2)) + mean / temperature
+    return (u * slope).sum(-1).log1p()
 
 
 def moments(batch: Batch) -> tuple[Tensor, Tensor]:

@@ -8,12 +8,19 @@ from fedgraph.losses.negatives import log_mean_similarity, moments
 from fedgraph.protocol.needs import MOMENTS
 
 
+def node_terms(
+    z: Tensor, h: Tensor, log_d_z: Tensor, log_d_h: Tensor, temperature: float
+) -> Tensor:
+    """Eq. 8 both ways: `-2 z . h / tau + log D(z) + log D(h)` for each unit row."""
+    return log_d_z + log_d_h - (z * h).sum(-1) * (2 / temperature)
+
+
 def node_loss(
     z: Tensor, h: Tensor, mean: Tensor, second_moment: Tensor, temperature: float
 ) -> Tensor:
-    """Eq. 8 both ways: the mean of `-2 z . h / tau + log D(z) + log D(h)`, on unit rows."""
-    repulsion = log_mean_similarity(torch.cat([z, h]), mean, second_moment, temperature)
-    return (repulsion.sum() - (z * h).sum() * (2 / temperature)) / len(h)
+    """The mean of `node_terms`."""
+    log_d_z, log_d_h = log_mean_similarity(torch.stack([z, h]), mean, second_moment, temperature)
+    return node_terms(z, h, log_d_z, log_d_h, temperature).mean()
 
 
 class NodeLoss(ContrastiveLoss):

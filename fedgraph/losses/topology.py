@@ -12,13 +12,18 @@ from fedgraph.nn.walks import random_walks
 from fedgraph.protocol.needs import MOMENTS
 
 
+def topology_terms(h: Tensor, positives: Tensor, log_d_h: Tensor, temperature: float) -> Tensor:
+    """`-log(P / (P + r D(h)))` for each unit row; `positives` has shape (..., r, n, d)."""
+    similarities = (positives * h.unsqueeze(-3)).sum(-1) / temperature
+    return softplus(math.log(positives.shape[-3]) + log_d_h - similarities.logsumexp(-2))
+
+
 def topology_loss(
     h: Tensor, positives: Tensor, mean: Tensor, second_moment: Tensor, temperature: float
 ) -> Tensor:
-    """The mean of `-log(P / (P + r D(h)))`, on unit rows; `positives` has shape (n, r, d)."""
-    similarities = (positives * h.unsqueeze(1)).sum(2) / temperature
-    repulsion = log_mean_similarity(h, mean, second_moment, temperature)
-    return softplus(math.log(positives.shape[1]) + repulsion - similarities.logsumexp(1)).mean()
+    """The mean of `topology_terms`; `positives` has shape (n, r, d)."""
+    log_d_h = log_mean_similarity(h, mean, second_moment, temperature)
+    return topology_terms(h, positives.transpose(0, 1), log_d_h, temperature).mean()
 
 
 class WalkLoss(ContrastiveLoss):

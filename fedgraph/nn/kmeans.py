@@ -1,16 +1,41 @@
 """Nearest-anchor assignment (Eq. 4 to 6) and weighted k-means."""
 
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
 
 CHUNK_ROWS = 2**15
+# The values to compute at a time. On a CPU they should stay in the cache.
+CHUNK_CELLS = {"cpu": 2**19, "cuda": 2**26}
+# The points that k-means++ tries for each centre.
+TRIALS = 4
+
+
+def chunk_rows(like: Tensor, width: int = 128) -> int:
+    """How many rows of the given width to compute at a time, on a tensor's device."""
+    return max(CHUNK_CELLS[like.device.type] // width, 1)
 
 
 def nearest(points: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:
     """Eq. 4: each point's nearest anchor and its squared distance, both of shape (n,)."""
-    found = [squared_distances(chunk, anchors).min(1) for chunk in points.split(CHUNK_ROWS)]
-    return torch.cat([f.indices for f in found]), torch.cat([f.values for f in found])
+    if len(points) > chunk_rows(points):
+        found = [nearest(chunk, anchors) for chunk in points.split(chunk_rows(points))]
+        return torch.cat([own[0] for own in found]), torch.cat([own[1] for own in found])
+    distances, indices = squared_distances(points, anchors).min(1)
+    return indices, distances
+
+
+def nearest_in_sets(points: Tensor, anchors: Tensor, sizes: list[int]) -> Tensor:
+    """Each point's nearest row of `anchors` in each of its consecutive sets, shape (n, sets)."""
+    starts = torch.tensor([0, *accumulate(sizes[:-1])], device=points.device)
+    norms, found = anchors.square().sum(1), []
+    for chunk in points.split(chunk_rows(points, len(anchors))):
+        costs = torch.addmm(norms, chunk, anchors.T, alpha=-2)
+        found.append(torch.stack([own.min(1).indices for own in costs.split(sizes, dim=1)], dim=1))
+    return torch.cat(found) + starts
 
 
 def confidence(points: Tensor, anchors: Tensor) -> Tensor:
@@ -64,32 +89,68 @@ def kmeans(
 
     All restarts advance together, at a cost of `restarts * len(points) * k` memory.
     """
-    device, points = points.device, points.cpu()
-    weights = torch.ones(len(points)) if weights is None else weights.float().cpu()
-    centres = points[_spread_out(points, k, generator, weights, restarts)]
-    for _ in range(steps):
-        members = one_hot(_distances(points, centres).argmin(2), k).mT * weights
-        centres = move_to_means(centres, members @ points, members.sum(2))
-    return centres[(_distances(points, centres).amin(2) @ weights).argmin()].to(device)
+    return kmeans_for_each(points, [k], generator, weights, restarts, steps)[0]
 
 
-def _distances(points: Tensor, centres: Tensor) -> Tensor:
-    """Squared distances to the centres of each restart, shape (restarts, n, k)."""
-    flat = squared_distances(points, centres.flatten(0, 1))
-    return flat.view(len(points), *centres.shape[:2]).transpose(0, 1)
+def kmeans_for_each(
+    points: Tensor,
+    counts: Sequence[int],
+    generator: torch.Generator,
+    weights: Tensor | None = None,
+    restarts: int = 1,
+    steps: int = 10,
+) -> list[Tensor]:
+    """As `kmeans` for each count. They share their seeding, which adds one centre at a time."""
+    # The arrays are mostly tiny, and then NumPy's calls cost a fraction of torch's.
+    mass = torch.ones(len(points)) if weights is None else weights.float().cpu()
+    first = torch.multinomial(mass, restarts, replacement=True, generator=generator)
+    draws = torch.rand(max(counts) - 1, restarts, TRIALS, generator=generator, dtype=torch.float64)
+    cloud = _Cloud(points.detach().cpu().numpy(), mass.numpy())
+    seeds = cloud.points[cloud.spread_out(first.numpy(), draws.numpy())]
+    return [torch.from_numpy(cloud.settle(seeds[:, :k], steps)).to(points.device) for k in counts]
 
 
-def _spread_out(
-    points: Tensor, k: int, generator: torch.Generator, weights: Tensor, restarts: int
-) -> Tensor:
-    runs = torch.arange(restarts)
-    chosen = [torch.multinomial(weights, restarts, replacement=True, generator=generator)]
-    gaps = squared_distances(points[chosen[0]], points)
-    for _ in range(k - 1):
-        trials = torch.multinomial(gaps * weights + 1e-12, 4, replacement=True, generator=generator)
-        trial_gaps = squared_distances(points[trials.flatten()], points).view(restarts, 4, -1)
-        trial_gaps = trial_gaps.minimum(gaps.unsqueeze(1))
-        best = (trial_gaps @ weights).argmin(1)
-        chosen.append(trials[runs, best])
-        gaps = trial_gaps[runs, best]
-    return torch.stack(chosen, dim=1)
+class _Cloud:
+    """Weighted points, and the two phases of k-means on them, for r restarts at once."""
+
+    def __init__(self, points: np.ndarray, weights: np.ndarray) -> None:
+        self.points, self.weights = points, weights
+        self.norms = np.einsum("nd,nd->n", points, points)
+
+    def spread_out(self, first: np.ndarray, draws: np.ndarray) -> np.ndarray:
+        """Greedy k-means++: the rows, shape (r, k), that uniform draws (k - 1, r, trials) pick."""
+        runs, chosen, gaps = np.arange(len(first)), [first], self._gaps_to(first)
+        for draw in draws:
+            running = (gaps * self.weights + 1e-12).cumsum(1)
+            targets = draw * running[:, -1:]
+            trials = np.array([running[run].searchsorted(targets[run]) for run in runs])
+            trial_gaps = np.minimum(self._gaps_to(trials), gaps[:, None])
+            best = (trial_gaps @ self.weights).argmin(1)
+            chosen.append(trials[runs, best])
+            gaps = trial_gaps[runs, best]
+        return np.stack(chosen, axis=1)
+
+    def settle(self, centres: np.ndarray, steps: int) -> np.ndarray:
+        """Lloyd steps from centres of shape (r, k, d). Returns the best restart's."""
+        restarts, k, _ = centres.shape
+        cells, before = (np.arange(restarts)[:, None], np.arange(len(self.points))), None
+        for step in range(steps + 1):
+            # A point's own norm is the same for every centre, so it is left out.
+            costs = self.points @ (-2 * centres).transpose(0, 2, 1)
+            costs += np.einsum("rkd,rkd->rk", centres, centres)[:, None]
+            groups = costs.argmin(2)
+            if step == steps or (before is not None and np.array_equal(groups, before)):
+                break
+            members, before = np.zeros((restarts, k, len(self.points)), centres.dtype), groups
+            members[cells[0], groups, cells[1]] = self.weights
+            sizes = members.sum(2, keepdims=True)
+            centres = np.divide(members @ self.points, sizes, out=centres.copy(), where=sizes > 0)
+        gaps = np.maximum(costs[*cells, groups] + self.norms, 0)
+        return centres[(gaps @ self.weights).argmin()].copy()
+
+    def _gaps_to(self, rows: np.ndarray) -> np.ndarray:
+        """The squared distance from each of the given points to all, shape (*rows.shape, n)."""
+        gaps = (-2 * self.points[rows]) @ self.points.T
+        gaps += self.norms
+        gaps += self.norms[rows][..., None]
+        return np.maximum(gaps, 0, out=gaps)

@@ -23,6 +23,20 @@ def transposed_matmul(matrix: Tensor, dense: Tensor) -> Tensor:
     return matmul(matrix.t().to_sparse_csr() if matrix.is_sparse_csr else matrix.T, dense)
 
 
+def sums_in_sets(values: Tensor, groups: Tensor, num_groups: int) -> Tensor:
+    """Each group's sum of rows, where a row is in one group for each column of `groups`."""
+    offsets = torch.arange(len(groups) + 1, device=groups.device) * groups.shape[1]
+    members = torch.sparse_csr_tensor(
+        offsets,
+        groups.flatten(),
+        values.new_ones(groups.numel()),
+        (len(groups), num_groups),
+        device=groups.device,
+        check_invariants=False,
+    )
+    return transposed_matmul(members, values)
+
+
 def unit_rows_(x: Tensor) -> Tensor:
     """Give each row length 1, in place."""
     if not x.is_sparse_csr:

@@ -13,9 +13,17 @@ def random_walks(
 
     A step takes an edge in proportion to its weight. A walk from an isolated node stays there.
     """
-    current = nodes.unsqueeze(1).expand(-1, num_walks)
-    draws = torch.rand(length, *current.shape, generator=generator, dtype=torch.float64)
-    visited = []
+    return follow(graph, nodes, draw_walks(len(nodes), num_walks, length, generator))
+
+
+def draw_walks(num_nodes: int, num_walks: int, length: int, generator: torch.Generator) -> Tensor:
+    """A uniform draw for each step of each walk, shape (length, num_nodes, num_walks)."""
+    return torch.rand(length, num_nodes, num_walks, generator=generator, dtype=torch.float64)
+
+
+def follow(graph: Graph, nodes: Tensor, draws: Tensor) -> Tensor:
+    """The `random_walks` that the given draws stand for."""
+    current, visited = nodes.unsqueeze(1).expand(draws.shape[1:]), []
     for draw in draws.to(nodes.device):
         current = _step(graph, current, draw)
         visited.append(current)
@@ -42,11 +50,11 @@ def _step(graph: Graph, nodes: Tensor, draw: Tensor) -> Tensor:
     offsets, neighbours = graph.adjacency.crow_indices(), graph.adjacency.col_indices()
     if not len(neighbours):
         return nodes
-    first, end = offsets[nodes], offsets[nodes + 1]
+    first, end = offsets.take(nodes).long(), offsets[1:].take(nodes).long()
     running = graph.cumulative_weight
     if running is None:
         entries = first + (draw * (end - first)).long()
     else:
         position = running[first].lerp(running[end], draw)
         entries = (torch.searchsorted(running, position, right=True) - 1).clamp(min=first)
-    return torch.where(end > first, neighbours[entries.minimum(end - 1)], nodes)
+    return torch.where(end > first, neighbours.take(entries.minimum(end - 1)), nodes)

@@ -141,14 +141,14 @@ class Federation(LightningModule):
         if self._needs_anchors:
             require_anchors(self.state.anchors)  # Say so before the rounds, and not after them.
         self._show_the_sites_rate()
-        self.trainer.should_stop |= self.server.state.settled
+        self._stop_if_settled()
 
     def training_step(self, batch: Any) -> Tensor:
         # Lightning autocasts the whole step; only the clients' local steps may be.
         with torch.autocast(self.device.type, enabled=False):
             self.server.run_round()
         self._show_the_sites_rate()
-        self.trainer.should_stop |= self.server.state.settled
+        self._stop_if_settled()
         self.log_dict(self.server.state.history[-1], logger=False, batch_size=1)
         return self.clock * 0
 
@@ -205,6 +205,9 @@ class Federation(LightningModule):
         client = self.method.make_client(in_channels, num_clusters)
         self._frozen = client.frozen_fingerprint()
         return client.weights(), client.encoder.width
+
+    def _stop_if_settled(self) -> None:
+        self.trainer.should_stop |= self.server.state.settled and self.method.stop_when_settled
 
     def _show_the_sites_rate(self) -> None:
         """A client may choose its own rate, or change it."""

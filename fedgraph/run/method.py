@@ -69,6 +69,10 @@ class Method:
         log_uploads: Write a log of each site's uploads to uploads/SITE.jsonl in the run folder.
         seed: The seed of all draws in set-up and training.
         client: The class of each site's LightningModule.
+        batched: Run all sites' local steps together, where the method's parts allow it. False
+            takes one site and one step at a time, which gives the same model up to rounding.
+        stop_when_settled: End the rounds once the server finds that more would be of no use.
+            False runs all of --trainer.max_epochs.
     """
 
     def __init__(
@@ -91,12 +95,15 @@ class Method:
         log_uploads: bool = False,
         seed: int = 0,
         client: type[Client] = Client,
+        batched: bool = True,
+        stop_when_settled: bool = True,
     ) -> None:
         require(local_steps >= 0, "--model.local_steps must not be negative.")
         require(batch_size is None or batch_size > 0, "--model.batch_size must be at least 1.")
         self.encoder, self.losses, self.optimizer, self.client = encoder, losses, optimizer, client
         self.local_steps, self.batch_size, self.log_uploads = local_steps, batch_size, log_uploads
         self.callbacks = [*server, CarryOver(), Summary(by_site=not secure_aggregation)]
+        self.batched, self.stop_when_settled = batched, stop_when_settled
         self.settings = Settings(
             num_clusters=num_clusters,
             min_clusters=min_clusters,
@@ -155,7 +162,9 @@ class Method:
         )
         # The same seed everywhere, so that parameters which stay private start alike too.
         with seeded(device, self.settings.seed, "weights"), torch.inference_mode(False):
-            return self.client(*(*parts, *sizes, *steps))
+            client = self.client(*(*parts, *sizes, *steps))
+        client.batched = self.batched
+        return client
 
     def make_site(
         self,

@@ -28,8 +28,10 @@ class Simulation:
 
     def exchange(self, broadcasts: Mapping[str, Broadcast], expected: Expected) -> list[Update]:
         def answer() -> list[dict[str, Any]]:
-            asked = (site for site in self.sites if site.name in broadcasts)
-            return [vars(site.answer(broadcasts[site.name])) for site in asked]
+            asked = {site: broadcasts[site.name] for site in self.sites if site.name in broadcasts}
+            if all(getattr(site.answer, "__func__", None) is Site.answer for site in asked):
+                return [vars(update) for update in Site.answer_together(asked)]
+            return [vars(site.answer(own)) for site, own in asked.items()]  # A user's own answer.
 
         return [Update(**fields) for fields in gather(answer, self.device)]
 

@@ -10,6 +10,7 @@ from fedgraph.server.anchors.evolution import AnchorEvolution
 from fedgraph.server.anchors.hierarchy import Hierarchy
 from fedgraph.server.anchors.lloyd import LloydStep
 from fedgraph.server.anchors.merging import AnchorMerging
+from fedgraph.server.anchors.settling import Settling
 from fedgraph.server.anchors.start import AnchorStart
 from fedgraph.server.callback import ServerCallback
 from fedgraph.server.features.filter_choice import FilterChoice
@@ -37,6 +38,7 @@ __all__ = [
     "Record",
     "Server",
     "ServerCallback",
+    "Settling",
     "SingleUploadAggregation",
     "SpectralStart",
     "Totals",

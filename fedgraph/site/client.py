@@ -25,6 +25,7 @@ L = TypeVar("L", bound=Loss)
 
 # Each try halves the scale of the gradient, which starts at 2^16.
 MAX_FLOAT16_TRIES = 32
+OVERFLOW = "A gradient overflows at any scale. Use another --trainer.precision."
 
 
 def loss_names(losses: Iterable[Loss]) -> list[str]:
@@ -53,7 +54,12 @@ class Client(LightningModule):
         half_dtype: The type to autocast local steps to, or None for full precision.
         device: Where to compute.
         clip: Limits the gradients of the given parameters before each step.
+
+    Attributes:
+        batched: Whether its steps may run together with other sites', if its parts allow that.
     """
+
+    batched = True
 
     def __init__(
         self,
@@ -139,6 +145,12 @@ class Client(LightningModule):
                 return loss
         raise FedGraphError(f"A server callback needs {kind.__name__} in model.losses.")
 
+    def draw_nodes(self, num_nodes: int, generator: torch.Generator) -> Tensor:
+        """The nodes of one local step, on the CPU. Every step of a round has equally many."""
+        if self.batch_size and self.batch_size < num_nodes:
+            return torch.randint(num_nodes, (self.batch_size,), generator=generator)
+        return torch.arange(num_nodes)
+
     def fit_round(
         self, graph: Graph, received: Embedding, broadcast: Broadcast, generator: torch.Generator
     ) -> Tensors:
@@ -167,9 +179,7 @@ class Client(LightningModule):
         num_arguments = len(signature(self.training_step).parameters)  # The index is optional.
         half = self.half_dtype
         for index in range(self.local_steps):
-            nodes = everyone
-            if self.batch_size and self.batch_size < graph.num_nodes:
-                nodes = torch.randint(graph.num_nodes, (self.batch_size,), generator=generator)
+            nodes = self.draw_nodes(graph.num_nodes, generator)
             arguments: tuple[Any, ...] = (batch_of(nodes.to(graph.device)), index)
             with torch.autocast(graph.device.type, half, enabled=half is not None):
                 objective = self.training_step(*arguments[:num_arguments])
@@ -213,4 +223,4 @@ class Client(LightningModule):
             self.scaler.update()
             if self.scaler.get_scale() >= scale or not objective.isfinite():
                 return
-        raise FedGraphError("A gradient overflows at any scale. Use another --trainer.precision.")
+        raise FedGraphError(OVERFLOW)

@@ -1,7 +1,7 @@
 """One site: it holds a graph and a client, and answers the server's broadcasts."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -23,6 +23,7 @@ from fedgraph.protocol.statistic import Statistic
 from fedgraph.seeding import make_generator, seeded
 from fedgraph.site.client import Client
 from fedgraph.site.prepared import PreparedGraph
+from fedgraph.site.stacked import LocalRound, can_stack, fit_together
 from fedgraph.space import FeatureSpace
 
 
@@ -80,26 +81,24 @@ class Site:
 
     def answer(self, broadcast: Broadcast) -> Update:
         """Train if asked to, and compute the requested statistics."""
-        self.receive(broadcast)
-        if self.num_nodes < self.min_group_size:
-            return Update(self.name)
-        unknown = sorted(broadcast.requests.keys() - self._statistics.keys())
-        require(not unknown, f"Site '{self.name}' knows no statistic named {', '.join(unknown)}.")
-        keys = (broadcast.seed, broadcast.round, self.name)
-        self.generator = make_generator(*keys, broadcast.train)
-        if broadcast.train:
-            arguments = (self.graph, self.received, broadcast, self.generator)
-            with seeded(self.device, *keys), torch.enable_grad():
-                self.losses = self.client.fit_round(*arguments)
-            self._client_version += 1
-        values = {}
-        with torch.no_grad():
-            for name, request in broadcast.requests.items():
-                placed = {key: value.to(self.device) for key, value in request.items()}
-                reply = self._statistics[name].compute(self, placed)
-                values[name] = {key: value.detach().cpu() for key, value in reply.items()}
-        self._log_upload(values)
-        return Update(self.name, values)
+        return self.answer_together({self: broadcast})[0]
+
+    @staticmethod
+    def answer_together(asked: Mapping["Site", Broadcast]) -> list[Update]:
+        """Each site's `answer`, which does not depend on the others. Together they train faster."""
+        uploading = [site for site, broadcast in asked.items() if site._begin(broadcast)]
+        training = [site for site in uploading if site.broadcast.train]
+        stacked = {
+            site: LocalRound(site.client, site.graph, site.received, site.broadcast, site.generator)
+            for site in training
+            if can_stack(site.client, site.graph, site.broadcast)
+        }
+        losses = dict(zip(stacked, fit_together(list(stacked.values())), strict=True))
+        for site in training:
+            site.losses = losses[site] if site in stacked else site._fit_alone()
+            site._client_version += 1
+        values = {site: site._compute() for site in uploading}
+        return [Update(site.name, values.get(site, {})) for site in asked]
 
     def receive(self, broadcast: Broadcast) -> None:
         """Take on the broadcast's feature space, weights and anchors."""
@@ -225,6 +224,32 @@ class Site:
         )
         once = sources < targets
         return sources[once], targets[once], weights[once] * (stored / max(len(weights), 1))
+
+    def _begin(self, broadcast: Broadcast) -> bool:
+        """Receive a broadcast, and tell whether the site is large enough to upload."""
+        self.receive(broadcast)
+        if self.num_nodes < self.min_group_size:
+            return False
+        unknown = sorted(broadcast.requests.keys() - self._statistics.keys())
+        require(not unknown, f"Site '{self.name}' knows no statistic named {', '.join(unknown)}.")
+        self.generator = make_generator(broadcast.seed, broadcast.round, self.name, broadcast.train)
+        return True
+
+    def _fit_alone(self) -> Tensors:
+        broadcast = self.broadcast
+        arguments = (self.graph, self.received, broadcast, self.generator)
+        with seeded(self.device, broadcast.seed, broadcast.round, self.name), torch.enable_grad():
+            return self.client.fit_round(*arguments)
+
+    @torch.no_grad()
+    def _compute(self) -> Totals:
+        values = {}
+        for name, request in self.broadcast.requests.items():
+            placed = {key: value.to(self.device) for key, value in request.items()}
+            reply = self._statistics[name].compute(self, placed)
+            values[name] = {key: value.detach().cpu() for key, value in reply.items()}
+        self._log_upload(values)
+        return values
 
     @torch.no_grad()
     def _encode(self, prepared: PreparedGraph, weights: Tensors) -> Tensor:

@@ -84,7 +84,7 @@ def test_sites_keep_the_simulations_assignments_and_read_their_files_three_times
     assert uploads[0].keys() == {"round", "name", "shape", "bytes", "purpose"}
 
 
-def test_the_default_sets_up_in_at_most_21_exchanges_and_takes_one_a_round(monkeypatch):
+def test_the_default_sets_up_in_at_most_16_exchanges_and_takes_one_a_round(monkeypatch):
     rounds, exchange = [], Simulation.exchange
 
     def counted(self, broadcasts, expected):
@@ -94,7 +94,7 @@ def test_the_default_sets_up_in_at_most_21_exchanges_and_takes_one_a_round(monke
     monkeypatch.setattr(Simulation, "exchange", counted)
     monkeypatch.setattr(lloyd, "TOLERANCE", -1)  # The worst case: the anchors never settle.
     fit(planted_sites(2, 100, 3, features=200), rounds=2, max_clusters=4)
-    assert (rounds.count(0), rounds.count(1)) == (20, 1)  # A deployment first asks for names.
+    assert (rounds.count(0), rounds.count(1)) == (15, 1)  # A deployment first asks for names.
 
 
 def test_personal_weights_cross_the_wire_as_in_the_simulation(toy_folder):

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from fedgraph.nn.kmeans import group_sums, kmeans, move_to_means, nearest
+from fedgraph.nn.kmeans import group_sums, kmeans, move_to_means, nearest, nearest_in_sets
+from fedgraph.nn.sparse import sums_in_sets
 from fedgraph.protocol.messages import Broadcast, Tensors
 from fedgraph.protocol.statistic import Shapes, Statistic
 from fedgraph.server.anchors.lloyd import anchor_shapes
@@ -44,12 +45,13 @@ class CandidateSums(Statistic):
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
         h = site.received.h[site.sample_nodes(SAMPLE_SIZE)]
-        candidates = request["anchors"].split(request["sizes"].tolist())
-        parts = [site.group_sums(h, nearest(h, anchors)[0], len(anchors)) for anchors in candidates]
-        sums, counts = (
-            torch.cat(part) * site.num_nodes / len(h) for part in zip(*parts, strict=True)
-        )
-        return {"sums": sums, "counts": counts}
+        groups = nearest_in_sets(h, request["anchors"], request["sizes"].tolist())
+        total = len(request["anchors"])
+        factors = site.large_enough(groups.flatten(), total) * (site.num_nodes / len(h))
+        return {
+            "sums": sums_in_sets(h, groups, total) * factors.unsqueeze(1),
+            "counts": groups.flatten().bincount(minlength=total) * factors,
+        }
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
         return anchor_shapes(request["anchors"])
@@ -75,7 +77,13 @@ def group_anchors(
 ) -> list[Tensor]:
     """One set of each size: weighted k-means on the anchors, then Lloyd steps on the nodes."""
     generator = server.generator("candidates")
-    joined = torch.cat([kmeans(anchors, size, generator, weights, RESTARTS) for size in sizes])
+    candidates = [kmeans(anchors, size, generator, weights, RESTARTS) for size in sizes]
+    return refine(server, candidates, steps)
+
+
+def refine(server: Server, candidates: list[Tensor], steps: int) -> list[Tensor]:
+    """Lloyd steps on the nodes, each one exchange for all candidates."""
+    joined, sizes = torch.cat(candidates), [len(candidate) for candidate in candidates]
     for _ in range(steps):
         totals = server.exchange(CandidateSums(), anchors=joined, sizes=torch.tensor(sizes))
         joined = move_to_means(joined, **totals)

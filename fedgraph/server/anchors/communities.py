@@ -6,16 +6,18 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fedgraph.nn.kmeans import nearest
+from fedgraph.nn.kmeans import kmeans_for_each, nearest
+from fedgraph.protocol.messages import Tensors
 from fedgraph.server.aggregation.moments import MomentSums
-from fedgraph.server.anchors.candidates import group_anchors
+from fedgraph.server.anchors.candidates import RESTARTS, refine
 from fedgraph.server.anchors.cells import (
     CellLinks,
+    Groups,
     clear_communities,
     group_means,
     parts_that_stand_apart,
 )
-from fedgraph.server.anchors.evidence import EvidenceMerging
+from fedgraph.server.anchors.evidence import Evidence, EvidenceMerging, weighing
 from fedgraph.server.anchors.gap import choose_by_features
 from fedgraph.server.features.filter_choice import ChosenFilter
 from fedgraph.server.server import Server
@@ -26,6 +28,10 @@ MAX_CELLS, NODES_PER_CELL = 48, 20
 MAX_WITHHELD = 0.4
 # With a lower mean degree, two groups often have no edge between them by chance.
 MIN_CLEAR_DEGREE = 1.0
+# Clear communities may have this much less agreement above chance than the best count has.
+MAX_SHORTFALL = 0.05
+# Every count within this factor of the present one is tried, and others at steps of this factor.
+NEAR, SPARSE_STEP = 1.5, 1.2
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,8 @@ class CommunityMerging(EvidenceMerging):
     """As `EvidenceMerging`, whose rule favours equal sizes, with rules that do not.
 
     Args:
-        reselect_at: The rounds that begin with a new choice. The first choice is part of set-up.
+        reselect_at: The rounds that begin with a new choice. A rough one is part of set-up, and
+            the last is made for the final model.
         num_anchors: The size of the over-complete set; it grows to twice the largest count.
         refine_steps: Lloyd steps on each candidate before it is scored.
         plateau: The share of the peak evidence that a count must reach.
@@ -64,7 +71,7 @@ class CommunityMerging(EvidenceMerging):
 
     def __init__(
         self,
-        reselect_at: Sequence[int] = (25,),
+        reselect_at: Sequence[int] = (),
         num_anchors: int = 128,
         refine_steps: int = 3,
         plateau: float = 0.98,
@@ -74,33 +81,49 @@ class CommunityMerging(EvidenceMerging):
         super().__init__(reselect_at, num_anchors, refine_steps, plateau)
         self.clear, self.split = clear, split
 
+    def on_setup(self, server: Server) -> None:
+        # Without alike links there are no rounds, so the first choice is the last.
+        self.select(server, rough=_edges_count(server))
+
     def on_finish(self, server: Server) -> None:
         if _edges_count(server):
             self.select(server, final=True)
 
-    def select(self, server: Server, final: bool = False) -> None:
-        """Choose the anchors anew or, for the `final` model, correct those that it has."""
+    def select(self, server: Server, final: bool = False, rough: bool = False) -> None:
+        """Choose the anchors anew. A `rough` choice only has to guide the rounds."""
         anchors, weights, counts = self.offer(server)
         # A cell spread over all sites must still be large enough at each to be uploaded.
         per_cell = max(NODES_PER_CELL, 1.5 * len(server.sites) * server.settings.min_group_size)
         size = min(len(anchors), MAX_CELLS, max(int(weights.sum() / per_cell), 2))
-        tried = [size] if final else [*counts, size]
-        *candidates, cells = group_anchors(server, anchors, weights, tried, self.refine_steps)
+        tried = counts
+        if _edges_count(server):
+            tried = thinned(counts, 0 if rough else len(server.anchors))
+        tried = [*tried, size]
+        grouped = kmeans_for_each(anchors, tried, server.generator("candidates"), weights, RESTARTS)
+        steps = min(self.refine_steps, 1) if rough else self.refine_steps
+        *candidates, cells = refine(server, grouped, steps)
         sizes = weights.new_ones(size).index_add_(0, nearest(anchors, cells)[0], weights)
         owners = None
         if not _edges_count(server):
             reason = self._by_features(server, candidates)
         else:
-            if not final:
-                self.settle(server, candidates, weights)
-            reason, owners = self._by_links(server, cells, sizes, counts, final)
+            totals = server.exchange_all(weighing(candidates) | {CellLinks(): {"cells": cells}})
+            self.settle(server, candidates, weights, totals)
+            links = totals["CellLinks"]
+            reason, owners = self._by_links(server, links, cells, sizes, counts, final)
         reason = "The count was given." if len(counts) == 1 else reason
         ChosenCount(reason, cells, sizes, owners).write(server.state)
 
     def _by_links(
-        self, server: Server, cells: Tensor, sizes: Tensor, counts: list[int], final: bool
+        self,
+        server: Server,
+        totals: Tensors,
+        cells: Tensor,
+        sizes: Tensor,
+        counts: list[int],
+        final: bool,
     ) -> tuple[str, Tensor | None]:
-        state, totals = server.state, server.exchange(CellLinks(), cells=cells)
+        state = server.state
         usable = bool(totals["sizes"].sum() >= (1 - MAX_WITHHELD) * sizes.sum())
         owners = None
         if (
@@ -109,6 +132,10 @@ class CommunityMerging(EvidenceMerging):
             and totals["links"].sum() >= MIN_CLEAR_DEGREE * totals["sizes"].sum()
         ):
             owners = clear_communities(totals["links"], cells, sizes)
+        if owners is not None and len(counts) > 1 and (evidence := Evidence.read(state)):
+            # In a dense graph, true communities can link so much that they merge into a few.
+            shortfall = evidence.peak() - Groups(owners, totals["links"]).modularity()
+            owners = owners if shortfall <= MAX_SHORTFALL else None
         if owners is not None and int(owners.max()) + 1 in counts:
             state.anchors = group_means(cells, sizes, owners)
             state.warnings.pop("count", None)
@@ -156,6 +183,15 @@ class CommunityMerging(EvidenceMerging):
         if count == 1:
             return "At no count are the features tighter than a single cloud of points would be."
         return f"With {count} clusters, the features are clearly tighter than a single cloud."
+
+
+def thinned(counts: list[int], near: int) -> list[int]:
+    """Of ascending counts, all around `near`, and a few others from the first to the last."""
+    kept = counts[:1]
+    for count in counts[1:]:
+        if near / NEAR <= count <= near * NEAR or count >= SPARSE_STEP * kept[-1]:
+            kept.append(count)
+    return sorted({*kept, counts[-1]})
 
 
 def _edges_count(server: Server) -> bool:

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from fedgraph.errors import require
-from fedgraph.nn.kmeans import group_sums
-from fedgraph.protocol.messages import Broadcast, Tensors
+from fedgraph.nn.kmeans import group_sums, nearest_in_sets
+from fedgraph.nn.sparse import sums_in_sets
+from fedgraph.protocol.messages import Broadcast, Tensors, Totals
 from fedgraph.protocol.needs import ANCHORS
 from fedgraph.protocol.statistic import Shapes, Statistic
 from fedgraph.server.anchors.candidates import CandidateSums, SlotSums, group_anchors, over_complete
@@ -35,6 +37,10 @@ class Evidence(Record):
     chance: list[float]
     chosen: int
 
+    def peak(self) -> float:
+        """The highest agreement above chance."""
+        return max(own - chance for own, chance in zip(self.agree, self.chance, strict=True))
+
     def at_bound(self, bound: int) -> bool:
         """Whether a higher bound might well have given a higher count."""
         curve = torch.tensor(self.agree) - torch.tensor(self.chance)
@@ -51,16 +57,15 @@ class EdgeAgreement(Statistic):
     def compute(self, site: Site, request: Tensors) -> Tensors:
         sources, targets, weights = site.sample_edges(EDGE_SAMPLE_SIZE)
         nodes, ends = torch.stack([sources, targets]).unique(return_inverse=True)
-        degree = group_sums(weights.repeat(2), ends.flatten(), len(nodes)).unsqueeze(1)
-        z = site.encoder.unfiltered(site.graph, nodes)
-        within, volumes = [], []
-        for anchors in request["anchors"].split(request["sizes"].tolist()):
-            clusters = (z @ torch.nn.functional.normalize(anchors).T).argmax(1)
-            within.append(weights @ (clusters[ends[0]] == clusters[ends[1]]).float())
-            volumes.append(site.group_sums(degree, clusters, len(anchors))[0].flatten())
+        degree = group_sums(weights.repeat(2), ends.flatten(), len(nodes))
+        # Among anchors of length 1, the nearest has the highest cosine.
+        z, anchors = site.encoder.unfiltered(site.graph, nodes), normalize(request["anchors"])
+        groups = nearest_in_sets(z, anchors, request["sizes"].tolist())
+        first, second = (groups.int().index_select(0, own) for own in ends)
+        volumes = sums_in_sets(degree.unsqueeze(1), groups, len(anchors)).flatten()
         return {
-            "within": torch.stack(within),
-            "volumes": torch.cat(volumes),
+            "within": weights @ (first == second).float(),
+            "volumes": volumes * site.large_enough(groups.flatten(), len(anchors)),
             "total": weights.sum(),
         }
 
@@ -86,6 +91,13 @@ def choose(agree: Tensor, chance: Tensor, plateau: float) -> int:
     evidence = agree - chance
     first = int((evidence >= evidence.max() - (1 - plateau) * evidence.max().abs()).nonzero()[0])
     return first + int((agree - chance / 2)[first:].argmax())
+
+
+def weighing(candidates: list[Tensor]) -> dict[Statistic, Tensors]:
+    """What to ask the sites, to choose among candidates. A single one needs nothing."""
+    sizes = torch.tensor([len(candidate) for candidate in candidates])
+    request = {"anchors": torch.cat(candidates), "sizes": sizes}
+    return {EdgeAgreement(): request} if len(candidates) > 1 else {}
 
 
 def _bounds(server: Server) -> tuple[int, int]:
@@ -132,10 +144,12 @@ class EvidenceMerging(ServerCallback):
         anchors, weights = over_complete(server, max(self.num_anchors, 2 * high))
         return anchors, weights, list(range(min(low, len(anchors)), min(high, len(anchors)) + 1))
 
-    def settle(self, server: Server, candidates: list[Tensor], weights: Tensor) -> None:
-        """Take the candidate that the edges support best, and warn if something bounds it."""
+    def settle(
+        self, server: Server, candidates: list[Tensor], weights: Tensor, totals: Totals
+    ) -> None:
+        """Take the best candidate by the totals of `weighing`, and warn if something bounds it."""
         state, least, (low, high) = server.state, server.settings.min_group_size, _bounds(server)
-        evidence = self._weigh(server, candidates) if len(candidates) > 1 else None
+        evidence = self._weigh(server, candidates, totals) if len(candidates) > 1 else None
         state.anchors = candidates[evidence.counts.index(evidence.chosen) if evidence else 0]
 
         state.warnings.pop("count", None)
@@ -157,14 +171,12 @@ class EvidenceMerging(ServerCallback):
     def select(self, server: Server) -> None:
         """Choose the anchors anew."""
         anchors, weights, sizes = self.offer(server)
-        self.settle(
-            server, group_anchors(server, anchors, weights, sizes, self.refine_steps), weights
-        )
+        candidates = group_anchors(server, anchors, weights, sizes, self.refine_steps)
+        requests = weighing(candidates)
+        self.settle(server, candidates, weights, server.exchange_all(requests) if requests else {})
 
-    def _weigh(self, server: Server, candidates: list[Tensor]) -> Evidence:
-        sizes = [len(candidate) for candidate in candidates]
-        request = {"anchors": torch.cat(candidates), "sizes": torch.tensor(sizes)}
-        totals = server.exchange(EdgeAgreement(), **request)
+    def _weigh(self, server: Server, candidates: list[Tensor], found: Totals) -> Evidence:
+        sizes, totals = [len(candidate) for candidate in candidates], found["EdgeAgreement"]
         total = totals["total"]
         require(
             total > 0,
