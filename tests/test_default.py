@@ -16,7 +16,8 @@ from fedgraph.data.module import FederatedGraphs
 from fedgraph.nn import MixingEncoder
 from fedgraph.server.anchors.cells import PRIOR_WEIGHT, CellLinks, Groups
 from fedgraph.server.anchors.gap import scatter
-from fedgraph.server.features.edge_moments import edge_moments
+from fedgraph.server.features.edge_moments import Covariances, edge_moments
+from fedgraph.server.features.filter_choice import telling_first
 from tests.helpers import (
     build,
     clusters_of,
@@ -141,6 +142,15 @@ def test_the_weight_of_own_features_is_high_on_blogcatalog_and_nil_in_a_block_mo
 def test_wisconsin_is_clustered_on_its_features():
     outcome = fit(FederatedGraphs(str(shared("graphs/wisconsin.npz")), num_clients=1).load())
     assert outcome.summary["scores"]["pooled/nmi"] > 0.3 and warned(outcome, "features alone")
+
+
+def test_leading_directions_without_signal_give_way_to_those_with_it():
+    variances, chance = torch.linspace(2, 1, 20), torch.linspace(2, 1, 20)
+    axes, others = torch.eye(20), {"nodes": 1e9, "edges": 1e9, "degree": 4.0}
+    for excess, first in ((0.0, 18), (0.1, 0)):
+        chance[18], chance[0] = 0.5, 2 - 2 * excess
+        found = Covariances(*[variances.diag()] * 4, chance.diag(), **others)
+        assert int(telling_first(found, axes)[:, 0].argmax()) == first
 
 
 def test_the_levels_nest_and_any_can_be_taken_without_a_new_fit():

@@ -9,12 +9,15 @@ from tqdm import tqdm
 from fedgraph.cli import Call
 from fedgraph.data import FederatedGraphs
 from fedgraph.errors import require
+from fedgraph.experiments.agreement import seed_agreements
 from fedgraph.experiments.plan import REFERENCES, Run, check_settings, method_name, plan, settings
 from fedgraph.experiments.plots import write_plots
 from fedgraph.experiments.runners import carry_out
-from fedgraph.experiments.tables import Row, markdown, write_csv
+from fedgraph.experiments.tables import Row, grouped, markdown, write_csv
 from fedgraph.run.build import Parser
 from fedgraph.run.config import Config, merge
+
+CLUSTERS_FILE = "clusters_file"
 
 
 def compare(call: Call) -> None:
@@ -45,6 +48,8 @@ def compare(call: Call) -> None:
         progress.set_postfix_str(" ".join(str(name) for name in run.names.values()))
         rows.append(run.names | _result(run, output / "runs"))
         write_csv(output / "results.csv", rows)
+    _add_agreement(rows)
+    write_csv(output / "results.csv", rows)
     (output / "results.md").write_text(markdown(rows), encoding="utf-8")
     write_plots(output, rows)
     failed = [row["error"] for row in rows if row.get("error")]
@@ -60,13 +65,21 @@ def _result(run: Run, store: Path) -> Row:
         path = store / f"{run.key(config)}.json"
         if not path.exists():
             partial = path.with_suffix(".partial")
-            partial.write_text(json.dumps(carry_out(run.method, config)))
+            partial.write_text(json.dumps(carry_out(run.method, config, path.with_suffix(".npz"))))
             partial.replace(path)
-        return json.loads(path.read_text())
+        return json.loads(path.read_text()) | {CLUSTERS_FILE: path.with_suffix(".npz")}
     except Exception as error:  # A user's own method can fail in any way; the others still count.
         message = " ".join(f"{type(error).__name__}: {error}".split())
         tqdm.write(f"{run.method} failed with seed {run.names['seed']}. {message}")
         return {"error": message}
+
+
+def _add_agreement(rows: list[Row]) -> None:
+    finished = [row for row in rows if CLUSTERS_FILE in row]
+    for runs in grouped(finished, "source", "method", "setting").values():
+        values = seed_agreements([row[CLUSTERS_FILE] for row in runs])
+        for row, value in zip(runs, values, strict=True):
+            row["seed_agreement"] = value
 
 
 def _parser(call: Call) -> Parser:

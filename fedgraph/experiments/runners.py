@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from fedgraph.data.module import FederatedGraphs
 from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import FedGraphError
+from fedgraph.experiments.agreement import save_clusters
 from fedgraph.reporting.outcome import collect
 from fedgraph.reporting.scores import score_sites
 from fedgraph.run.build import build, trainer_flags
@@ -33,8 +35,8 @@ class Result:
     seconds_per_round: float | None = None
 
 
-def carry_out(method: str, config: Config) -> dict[str, Any]:
-    """The measured columns of a row of `results.csv`."""
+def carry_out(method: str, config: Config, clusters_file: Path | None = None) -> dict[str, Any]:
+    """The measured columns of a row of `results.csv`. The nodes' clusters go to the given file."""
     data = build(config)[1]
     sites = data.load()
     schema = pooled_schema(sites, data.hash_width)
@@ -53,6 +55,8 @@ def carry_out(method: str, config: Config) -> dict[str, Any]:
     seconds = time.perf_counter() - started
 
     everyone, costs = torch.cat(result.clusters), vars(result).copy()
+    if clusters_file:
+        save_clusters(clusters_file, sites, everyone, split=data.cut_share is not None)
     classes = sorted({name for site in sites for name in site.classes})
     adjacencies = [build_graph(site, schema).adjacency for site in sites]
     scores = score_sites(

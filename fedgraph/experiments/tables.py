@@ -21,12 +21,14 @@ LABELLED = {
     for name in LABEL_SCORES
 }
 LABEL_FREE = {"modularity": "modularity", "conductance": "conductance"}
+ACROSS_SEEDS = {"seed_agreement": "ARI between seeds"}
 COSTS = ("num_clusters", "count_source", "seconds", "seconds_per_round", "parameters", "bytes_sent")
 
 
 def write_csv(path: Path, rows: Sequence[Row]) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, [*NAMES, *LABELLED, *LABEL_FREE, *COSTS, "error"])
+        columns = [*NAMES, *LABELLED, *LABEL_FREE, *COSTS, "error", *ACROSS_SEEDS]
+        writer = csv.DictWriter(file, columns, extrasaction="ignore")
         writer.writeheader()
         writer.writerows({key: as_text(value) for key, value in row.items()} for row in rows)
 
@@ -49,6 +51,8 @@ def markdown(rows: Sequence[Row]) -> str:
     parts = []
     for (source,), own in grouped(rows, "source").items():
         scores = (LABELLED if any("pooled_nmi" in row for row in own) else {}) | LABEL_FREE
+        if any(row.get("seed_agreement") is not None for row in own):
+            scores = scores | ACROSS_SEEDS
         costs = ["clusters", "count", "seconds", "s a round", "parameters", "MB sent", "runs"]
         table = [["method", "setting", *scores.values(), *costs]]
         table.append(["---"] * len(table[0]))

@@ -17,6 +17,7 @@ from fedgraph.run import config as configs
 from fedgraph.run.checkpoint import read_checkpoint
 from fedgraph.run.simulation import Simulation
 from fedgraph.run.trainer import make_trainer
+from fedgraph.run.warm_start import warm_start
 from fedgraph.server.anchors import lloyd
 from tests.helpers import command, fit, planted_sites, rows_of, summary_of
 
@@ -39,9 +40,11 @@ class Direct:
         return updates
 
 
-def deploy(sites, text, rounds=2, ckpt_path=None, **node_config):
+def deploy(sites, text, rounds=2, ckpt_path=None, earlier=None, **node_config):
     Path("job.yaml").write_text(text)
     federation, data = runs.build(runs.resolve(configs.read_config("job.yaml")))
+    if earlier:
+        warm_start(federation, read_checkpoint(earlier))
     federation.remote = Direct(sites, Path("job.yaml"), **node_config)
     make_trainer(rounds, ".").fit(
         federation, datamodule=data, ckpt_path=ckpt_path, weights_only=True
@@ -59,7 +62,7 @@ model:
 """
 
 
-def test_sites_keep_the_simulations_assignments_and_read_their_files_three_times(
+def test_sites_keep_the_simulations_assignments_and_read_their_files_only_at_both_ends(
     toy_folder, monkeypatch
 ):
     reads, read_graph = [], member.read_graph
@@ -69,7 +72,11 @@ def test_sites_keep_the_simulations_assignments_and_read_their_files_three_times
         "fit", "-c", "job.yaml", "--data.source", toy_folder, "--trainer.max_epochs", 2
     )
     kept = [row for k in range(3) for row in rows_of(Path(f"site{k}/assignments.csv"))]
-    assert kept == rows_of(simulated / "assignments.csv") and len(reads) == 9
+    assert kept == rows_of(simulated / "assignments.csv") and len(reads) == 3 * 6
+
+    details = [row for k in range(3) for row in rows_of(Path(f"site{k}/details.csv"))]
+    for own, together in zip(details, rows_of(simulated / "details.csv"), strict=True):
+        assert own | {"name": ""} == together | {"name": ""}
 
     run = Path("lightning_logs/version_0")
     assert not (run / "assignments.csv").exists()
@@ -95,6 +102,47 @@ def test_the_default_sets_up_in_at_most_16_exchanges_and_takes_one_a_round(monke
     monkeypatch.setattr(lloyd, "TOLERANCE", -1)  # The worst case: the anchors never settle.
     fit(planted_sites(2, 100, 3, features=200), rounds=2, max_clusters=4)
     assert (rounds.count(0), rounds.count(1)) == (15, 1)  # A deployment first asks for names.
+
+
+def write_topics(folder, topics):
+    """Two sites. Each topic has words that both use, and one that only its own site does."""
+    for site in ("site0", "site1"):
+        (folder / site).mkdir(parents=True)
+        nodes, edges = ["id,title"], ["source,target"]
+        for topic in topics:
+            for k in range(30):
+                words = f"{topic}one {topic}two {topic}{site} paper number{k % 7} part{k % 4}"
+                nodes.append(f"member-{site}-{topic}-{k},{words}")
+                ends = [f"member-{site}-{topic}-{(k + step) % 30}" for step in (0, 1, 7, 12)]
+                edges += [f"{ends[0]},{end}" for end in ends[1:]]
+        (folder / site / "nodes.csv").write_text("\n".join(nodes))
+        (folder / site / "edges.csv").write_text("\n".join(edges))
+    return folder
+
+
+def test_words_and_members_stay_at_their_site_and_a_warm_start_keeps_the_ids():
+    job = "model: {num_clusters: 2}"
+    deploy(write_topics(Path("first"), ["soil", "wind"]), job, 0, site1={"share-words": True})
+    run = Path("lightning_logs/version_0")
+    for name in ("report.html", "summary.json"):
+        text = (run / name).read_text()
+        assert "soilsite1" in text and "soilsite0" not in text and "member-" not in text
+    assert b"soilsite0" not in (run / "checkpoints/last.ckpt").read_bytes()
+    own = Path("site0/report.html").read_text()
+    assert "soilsite0" in own and "member-site0" in own and "soilsite1" not in own
+
+    before = {row["node"]: row["cluster"] for row in rows_of(Path("site0/assignments.csv"))}
+    later = write_topics(Path("later"), ["coal", "soil", "wind"])
+    deploy(later, "model: {num_clusters: 3}", 0, earlier=run / "checkpoints/last.ckpt")
+    for row in rows_of(Path("site0/assignments.csv")):
+        assert row["cluster"] == before.get(row["node"], "2")
+    for folder in (Path("site0"), Path("lightning_logs/version_1")):
+        assert [own["change"] for own in summary_of(folder)["changes"]] == [
+            "same",
+            "same",
+            "appeared",
+        ]
+    assert "coal" not in Path("lightning_logs/version_1/summary.json").read_text()
 
 
 def test_personal_weights_cross_the_wire_as_in_the_simulation(toy_folder):

@@ -3,7 +3,9 @@ from pathlib import Path
 
 import pytest
 from lightning import Trainer
+from sklearn.metrics import adjusted_rand_score
 
+from fedgraph.data import FederatedGraphs
 from fedgraph.experiments import command as compare_command
 from tests.helpers import ROOT, command, refusal, rows_of, summary_of, toy_sites, write_sites
 
@@ -42,6 +44,19 @@ def test_a_row_is_what_fit_gives_and_centralized_is_scored_on_the_same_split():
     assert float(rows["centralized", ""]["pooled_nmi"]) > 0.9
 
 
+def test_the_agreement_between_seeds_follows_nodes_through_different_splits():
+    seeds = ("--seeds", 2, "--data.split", "random", "--data.num_clients", 3)
+    command("compare", *seeds, "--methods", "[client-id,one-cluster]", "--output", "out")
+    homes = []
+    for seed in (0, 1):
+        sites = FederatedGraphs(num_clients=3, split="random", seed=seed).load()
+        homes.append({node: site.name for site in sites for node in site.ids.tolist()})
+    expected = adjusted_rand_score([*homes[0].values()], [homes[1][node] for node in homes[0]])
+    found = [float(row["seed_agreement"]) for row in rows_of(Path("out/results.csv"))]
+    assert sorted(found) == pytest.approx([expected, expected, 1, 1]) and abs(expected) < 0.01
+    assert "ARI between seeds" in Path("out/results.md").read_text()
+
+
 def test_a_restart_skips_finished_runs_but_not_changed_data(toy_folder, monkeypatch):
     sites, calls, carry_out = shutil.copytree(toy_folder, "sites"), [], compare_command.carry_out
     monkeypatch.setattr(
@@ -73,9 +88,7 @@ def test_it_survives_a_failed_method_and_needs_no_labels():
 def test_every_study_resolves_to_runs_that_differ_as_its_sweep_says(study, monkeypatch):
     """The methods themselves run in test_cli.py, so here a run is only built and fingerprinted."""
     monkeypatch.setattr(compare_command, "write_plots", lambda *_: None)
-    monkeypatch.setattr(
-        compare_command, "carry_out", lambda method, config: {"count_source": str((method, config))}
-    )
+    monkeypatch.setattr(compare_command, "carry_out", lambda *run: {"count_source": str(run[:2])})
     rows = compare("--config", f"experiments/{study}", "--data.source", "Cora")
     assert not any(row["error"] for row in rows.values())
     unchanged = ("weight=1", "noise=0", "sparsity=0")

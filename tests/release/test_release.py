@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from fedgraph.run.config import SHIPPED, read_config, stack
-from tests.helpers import command, rows_of, summary_of
+from tests.helpers import command, refusal, rows_of, summary_of
 
 STORED = Path(__file__).with_name("0.1")
 RUNS = sorted(path.name for path in (STORED / "runs").iterdir())
@@ -41,6 +41,19 @@ def test_a_checkpoint_gives_its_assignments(name):
             "predict", checkpoint(name), "--data.source", "odd/south" if name == "odd" else "new"
         )
         assert_same_assignments(new, f"runs/{name}/new")
+
+
+@pytest.mark.parametrize("flags", [(), ("--config", "default")])
+def test_a_warm_start_keeps_a_checkpoints_ids(flags):
+    earlier = "--warm_start=runs/default/checkpoints/last.ckpt"
+    run = command("fit", earlier, *flags, "--seed_everything=3", "--trainer.max_epochs=2")
+    found, stored = (rows_of(Path(own, "assignments.csv")) for own in (run, "runs/default"))
+    assert [row["cluster"] for row in found] == [row["cluster"] for row in stored]
+    assert all(row["novelty"] for row in rows_of(run / "details.csv"))
+
+
+def test_a_warm_start_refuses_a_model_that_stayed_at_its_sites():
+    assert "for each site" in refusal("fit", "--warm_start=runs/fedper/checkpoints/last.ckpt")
 
 
 @pytest.mark.parametrize("name", RUNS)

@@ -105,13 +105,18 @@ class Covariances:
         """The same for all directions together, weighted by their variance."""
         return float(self.linked.trace() / self.own.norm().clamp(min=1e-12) * self.edges**0.5)
 
+    def signal(self, rank: int) -> Tensor:
+        """Each direction's variance beyond that of independent columns.
+
+        Among those, the leading directions of `rank` stand out by chance too.
+        """
+        return self.own.diag() - (1 + (rank / self.nodes) ** 0.5) ** 2 * self.chance.diag()
+
     def stand_in(self, rank: int) -> float:
         """The share of a node's signal that any number of its neighbours could tell, kappa.
 
-        Signal is the variance beyond that of independent columns, among which the leading
-        directions of `rank` stand out by chance too. In a block model the share is 1.
+        In a block model the share is 1.
         """
-        noise = (1 + (rank / self.nodes) ** 0.5) ** 2 * self.chance.diag()
-        signal = (self.own.diag() - noise).clamp(min=0).sum()
+        signal = self.signal(rank).clamp(min=0).sum()
         share = self.linked.trace() ** 2 / (signal * self.two_hops.trace()).clamp(min=1e-30)
         return min(float(share), 1.0)

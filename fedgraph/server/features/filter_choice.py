@@ -15,7 +15,7 @@ from fedgraph.space.opposites import Opposites
 Links = Literal["alike", "unlike", "silent"]
 
 OWN_WEIGHT = "encoder.own_weight"
-LEADING = 16
+LEADING, MIN_LEADING_SIGNAL = 16, 0.1
 # In standard errors. Shuffled features pass it in about 1 run in 30,000.
 SIGNIFICANT = 4.0
 OWN_WEIGHT_FACTOR, MAX_OWN_WEIGHT = 0.3, 2.0
@@ -62,6 +62,17 @@ def what_links_say(leading: Covariances, stand_in: float) -> Links:
     if pooled > SIGNIFICANT and (leading.deviations()[0] > SIGNIFICANT or stand_in > 0.5):
         return "alike"
     return "unlike" if pooled < -SIGNIFICANT else "silent"
+
+
+def telling_first(everything: Covariances, axes: Tensor) -> Tensor:
+    """The principal axes in their order, unless the leading ones hold next to no signal.
+
+    In a large corpus they can be single common words, which vary much and say nothing.
+    """
+    signal = everything.along(axes).signal(axes.shape[1]).clamp(min=0)
+    if signal[:LEADING].sum() >= MIN_LEADING_SIGNAL * signal.sum():
+        return axes
+    return axes[:, signal.argsort(descending=True, stable=True)]
 
 
 def own_weight(stand_in: float, degree: float) -> float:
@@ -114,6 +125,7 @@ class FilterChoice(SpectralStart):
             server.exchange(EdgeMoments(), basis=basis, per_site=per_site)
         )
         axes = torch.linalg.eigh(everything.own).eigenvectors.flip(1)
+        axes = telling_first(everything, axes)
         leading = everything.along(axes[:, :LEADING])
         stand_in = leading.stand_in(basis.shape[1])
         links = what_links_say(leading, stand_in)
