@@ -28,8 +28,8 @@ IN_RANGE, FAR = 3.0, 10.0
 # With fewer columns, the range says all that the distance would.
 MIN_DISTANCE_COLUMNS = 3
 CHUNK_ROWS = 2**13
-# The upper ends of the histograms' bins, each 1 % above the one before.
-BIN_ENDS = np.geomspace(1e-3, 1e6, 2048)
+# The upper ends of the histograms' bins, each 0.2 % above the one before.
+BIN_ENDS = np.geomspace(0.01, 100, 4096)
 
 
 @dataclass(frozen=True)

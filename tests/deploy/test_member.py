@@ -22,6 +22,21 @@ from fedgraph.server.anchors import lloyd
 from tests.helpers import command, fit, planted_sites, rows_of, summary_of
 
 
+@pytest.fixture(autouse=True)
+def parse_each_config_once(monkeypatch):
+    """A real site parses it for every message, which is most of the time of these tests."""
+    known, job_config, build = {}, member.job_config, member.build
+
+    def once(key, work):
+        return known[key] if key in known else known.setdefault(key, work())
+
+    def configs_once(path, context, *layers):
+        return once(repr((path.read_text(), layers)), lambda: job_config(path, context, *layers))
+
+    monkeypatch.setattr(member, "job_config", configs_once)
+    monkeypatch.setattr(member, "build", lambda *args: once(repr(args), lambda: build(*args)))
+
+
 class Direct:
     def __init__(self, sites, config, **node_config):
         self.sites, self.config, self.node_config = sites, config, node_config
