@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from fedgraph import FederatedClustering
-from fedgraph.cli import run
+from fedgraph.__main__ import main as command
 
 
 def overlaps(first: pd.Series, second: pd.Series) -> np.ndarray:
@@ -35,7 +35,7 @@ def main() -> None:
         source, data = options.source, {"site_column": options.site_column}
         if not options.site_column:  # Or each seed would split the graph in its own way.
             source = f"{folder}/sites"
-            run("split", ["--data.source", options.source, "--output", source])
+            command(["split", "--data.source", options.source, "--output", source])
         model, *others = (
             FederatedClustering(config={"data": data}, random_state=seed).fit(source)
             for seed in range(options.refits + 1)

@@ -181,7 +181,9 @@ class SiteLoader:
         """A sentence that says how one graph became several sites, if it did."""
         if self.cut_share is None:
             return None
-        if column := self.layout.site_column:
+        if (column := self.layout.site_column) and len(self.names) == 1:
+            return f"Column '{column}' names one site."
+        if column:
             return (
                 f"Column '{column}' names {len(self.names)} sites. The {self.cut_edges:,} edges "
                 f"between sites, {self.cut_share:.1%} of all, are lost."
