@@ -7,11 +7,8 @@ from torch.nn.functional import normalize
 from fedgraph.data.graph import Graph
 from fedgraph.errors import require
 from fedgraph.nn.filter import low_pass
-from fedgraph.nn.sparse import matmul
+from fedgraph.nn.sparse import DENSE_SHARE, matmul
 from fedgraph.protocol.needs import PROJECTION, Need
-
-# Above this share of non-zero values, a dense product and its gradient are the faster ones.
-DENSE_SHARE = 0.1
 
 
 class Encoder(nn.Module):

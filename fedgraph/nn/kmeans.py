@@ -45,7 +45,7 @@ def confidence(points: Tensor, anchors: Tensor) -> Tensor:
     """
     if len(anchors) < 2:
         return points.new_zeros(len(points))
-    chunks = (squared_distances(chunk, anchors) for chunk in points.split(CHUNK_ROWS))
+    chunks = (squared_distances(chunk, anchors) for chunk in points.split(chunk_rows(points)))
     closest = torch.cat([chunk.topk(2, largest=False).values for chunk in chunks]).sqrt()
     return (1 - closest[:, 0] / closest[:, 1]).nan_to_num(0.0)
 

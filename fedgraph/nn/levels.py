@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from fedgraph.errors import require
-from fedgraph.nn.kmeans import CHUNK_ROWS, squared_distances
+from fedgraph.nn.kmeans import chunk_rows, squared_distances
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Tree:
     def confidence(self, h: Tensor, clusters: Tensor) -> Tensor:
         """As for anchors, from the nearest leaf of a node's cluster and of any other."""
         found = []
-        for rows, own in zip(h.split(CHUNK_ROWS), clusters.split(CHUNK_ROWS), strict=True):
+        for rows, own in zip(h.split(chunk_rows(h)), clusters.split(chunk_rows(h)), strict=True):
             distances = squared_distances(rows, self.leaves)
             others = distances.masked_fill(own.unsqueeze(1) == self.parents, torch.inf)
             found.append(1 - (distances.amin(1) / others.amin(1)).sqrt())
@@ -57,7 +57,7 @@ class Tree:
 
 def nearest_leaves(h: Tensor, clusters: Tensor, leaves: Tensor, parents: Tensor) -> Tensor:
     """For each row of `h`, the nearest of the leaves whose parent is its cluster."""
-    chunks = zip(h.split(CHUNK_ROWS), clusters.split(CHUNK_ROWS), strict=True)
+    chunks = zip(h.split(chunk_rows(h)), clusters.split(chunk_rows(h)), strict=True)
     return torch.cat(
         [
             squared_distances(rows, leaves)

@@ -1,9 +1,14 @@
 """Products with a matrix that may be sparse."""
 
+import numpy as np
+import scipy.sparse as sp
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
-from fedgraph.data.graph import to_matrix
+# Above this share of non-zero values, a dense product is the faster one, if it is wide.
+DENSE_SHARE, WIDE = 0.1, 64
+CHUNK_EDGES = 2**16
 
 
 def matmul(matrix: Tensor, dense: Tensor) -> Tensor:
@@ -12,15 +17,63 @@ def matmul(matrix: Tensor, dense: Tensor) -> Tensor:
         return matrix @ dense
     with torch.autocast(dense.device.type, enabled=False):
         dense = dense.float().contiguous()
-        # The form with a reduction is several times faster, but exists on the CPU only.
-        return torch.sparse.mm(matrix, dense, "sum") if dense.is_cpu else matrix @ dense
+        if not dense.is_cpu:
+            return matrix @ dense
+        if dense.requires_grad or matrix.requires_grad or not dense.numel():
+            return torch.sparse.mm(matrix, dense, "sum")  # Several times faster than `@`.
+        # The same sum of weighted rows, by a kernel that fetches them ahead.
+        return embedding_bag(
+            matrix.col_indices(),
+            dense,
+            matrix.crow_indices(),
+            mode="sum",
+            per_sample_weights=matrix.values(),
+            include_last_offset=True,
+        )
 
 
 def transposed_matmul(matrix: Tensor, dense: Tensor) -> Tensor:
     """`matrix.T @ dense`, without gradient."""
     if matrix.is_sparse_csr and matrix.is_cpu:  # SciPy needs no transposed copy.
-        return torch.from_numpy(to_matrix(matrix).T @ dense.numpy())
+        parts = (matrix.values(), matrix.col_indices(), matrix.crow_indices())
+        transposed = sp.csc_array(tuple(part.numpy() for part in parts), matrix.shape[::-1])
+        if dense.shape[1] >= WIDE and transposed.nnz > DENSE_SHARE * matrix.numel():
+            return torch.from_numpy(transposed.toarray()) @ dense
+        return torch.from_numpy(transposed @ dense.numpy())
     return matmul(matrix.t().to_sparse_csr() if matrix.is_sparse_csr else matrix.T, dense)
+
+
+def squared(matrix: Tensor) -> Tensor:
+    """Each entry's square."""
+    if not matrix.is_sparse_csr:
+        return matrix.square()
+    parts = (matrix.crow_indices(), matrix.col_indices(), matrix.values().square())
+    return torch.sparse_csr_tensor(
+        *parts, matrix.shape, device=matrix.device, check_invariants=False
+    )
+
+
+def link_table(groups: Tensor, adjacency: Tensor, count: int) -> Tensor:
+    """The edge weight from each of `count` groups of nodes to each other, in float64."""
+    offsets, targets, weights = (
+        adjacency.crow_indices(),
+        adjacency.col_indices(),
+        adjacency.values(),
+    )
+    if not adjacency.is_cpu:
+        pairs = (groups * count).repeat_interleave(offsets.diff()) + groups[targets]
+        return pairs.bincount(weights.double(), count**2).view(count, count).double()
+    # NumPy is several times faster at this, and a chunk of edges at a time stays in the cache.
+    table, own, starts = np.zeros(count**2), groups.numpy(), offsets.numpy()
+    small = own.astype(np.min_scalar_type(count))
+    rows = max(len(own) * max(CHUNK_EDGES, count**2) // max(len(targets), 1), 1)
+    for first in range(0, len(own), rows):
+        bounds = starts[first : first + rows + 1]
+        edges = slice(bounds[0], bounds[-1])
+        cells = (own[first : first + rows] * count).repeat(np.diff(bounds))
+        cells += small.take(targets.numpy()[edges])
+        table += np.bincount(cells, weights.numpy()[edges], count**2)
+    return torch.from_numpy(table).view(count, count)
 
 
 def sums_in_sets(values: Tensor, groups: Tensor, num_groups: int) -> Tensor:
@@ -41,7 +94,7 @@ def unit_rows_(x: Tensor) -> Tensor:
     """Give each row length 1, in place."""
     if not x.is_sparse_csr:
         return torch.nn.functional.normalize(x, out=x)
-    rows = torch.repeat_interleave(x.crow_indices().diff().long())
-    lengths = x.values().new_zeros(x.shape[0]).index_add_(0, rows, x.values().square()).sqrt()
-    x.values().div_(lengths.clamp(min=1e-12)[rows])
+    offsets, ones = x.crow_indices(), torch.ones(x.shape[1], 1, device=x.device)
+    lengths = matmul(squared(x), ones).flatten().sqrt().clamp(min=1e-12)
+    x.values().div_(lengths.repeat_interleave(offsets.diff()))
     return x

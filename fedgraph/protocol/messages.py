@@ -73,11 +73,17 @@ class Update:
 
 def count_bytes(payload: object) -> int:
     """The bytes of all tensors in a message, or in a nested dictionary."""
-    if isinstance(payload, Broadcast | Update | FeatureSpace | Stage):
-        return count_bytes(vars(payload))
-    if isinstance(payload, Mapping | tuple):
-        return sum(map(count_bytes, payload.values() if isinstance(payload, Mapping) else payload))
-    return payload.nbytes if isinstance(payload, Tensor) else 0
+    if isinstance(payload, Tensor):
+        return payload.nbytes
+    if payload is None or isinstance(payload, int | str):
+        return 0
+    if not isinstance(payload, dict) and isinstance(
+        payload, Broadcast | Update | FeatureSpace | Stage
+    ):
+        payload = vars(payload)
+    if isinstance(payload, Mapping):
+        return sum(map(count_bytes, payload.values()))
+    return sum(map(count_bytes, payload)) if isinstance(payload, tuple) else 0
 
 
 def json_to_tensor(value: object) -> Tensor:

@@ -1,7 +1,10 @@
 """What carries messages between the server and the sites."""
 
+import math
 from collections.abc import Mapping
 from typing import Protocol
+
+from torch import Tensor
 
 from fedgraph.protocol.messages import Broadcast, Update
 from fedgraph.protocol.statistic import Shapes
@@ -36,6 +39,11 @@ def fault(update: Update | None, expected: Expected) -> str | None:
                 want not in (None, got) for got, want in sizes
             ):
                 return f"its {name}.{key} has shape {tuple(value.shape)}, not {shapes[key]}"
-            if not value.isfinite().all():
+            if not _finite(value):
                 return f"its {name}.{key} holds NaN or inf"
     return None
+
+
+def _finite(value: Tensor) -> bool:
+    """A finite sum proves it, at a fraction of the cost. One that is not may have overflowed."""
+    return math.isfinite(value.sum()) or bool(value.isfinite().all())

@@ -117,7 +117,7 @@ class Server:
         for callback in self.callbacks:
             callback.on_round_start(self)
         sites, late_sites = self._draw_participants()
-        requests: Requests = {statistic: {} for statistic in self._each_round}
+        requests: Requests = {s: {} for s in {s.name: s for s in self._each_round}.values()}
         replies = self._gather(sites, requests, train=True)
         totals = _combine(self._arrivals(replies, late_sites), requests)
         for callback in self.callbacks:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from functools import partial
 from inspect import signature
@@ -123,20 +124,12 @@ class Client(LightningModule):
 
     def fitting(self, weights: Tensors) -> Tensors:
         """The given parameters on the client's device, or an error if they are not its own."""
-        own = dict(self.named_parameters())
-        for name, value in weights.items():
-            require(
-                name in own and own[name].shape == value.shape,
-                f"The saved or broadcast '{name}' does not fit this config's model. A checkpoint "
-                "needs the encoder and losses that it was made with.",
-            )
-        return {name: value.to(own[name].device) for name, value in weights.items()}
+        return {name: value.to(self._own(name, value).device) for name, value in weights.items()}
 
-    @torch.no_grad()
     def load_weights(self, weights: Tensors) -> None:
         """Overwrite the named parameters. The others stay the site's own."""
-        for name, value in self.fitting(weights).items():
-            self.get_parameter(name).copy_(value)
+        for name, value in weights.items():
+            self._own(name, value).detach().copy_(value.detach())
 
     def term(self, kind: type[L]) -> L:
         """The client's loss of the given class, for a statistic that uploads its memory."""
@@ -209,6 +202,15 @@ class Client(LightningModule):
             self.optimizer.load_state_dict(deepcopy(state["optimizer"]) | {"param_groups": groups})
         if state["scaler"]:
             self.scaler.load_state_dict(state["scaler"])
+
+    def _own(self, name: str, value: Tensor) -> Tensor:
+        with suppress(AttributeError):
+            if (own := self.get_parameter(name)).shape == value.shape:
+                return own
+        raise FedGraphError(
+            f"The saved or broadcast '{name}' does not fit this config's model. A checkpoint "
+            "needs the encoder and losses that it was made with."
+        )
 
     def _descend(self, objective: Tensor, optimizer: Optimizer) -> None:
         """One optimiser step. If a float16 gradient overflows, it is taken again, scaled down."""

@@ -6,7 +6,7 @@ result does not depend on which other sites share its process.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -29,9 +29,9 @@ from fedgraph.site.client import MAX_FLOAT16_TRIES, OVERFLOW, Client, loss_names
 
 # Batches are padded to a multiple of this, so that no node falls into the scalar tail of a
 # vectorised loop, which rounds differently.
-BATCH_MULTIPLE, TABLE_MULTIPLE = 32, 128
-# The rows that a stack reads in one step. On a CPU they should stay in the cache.
-STACK_ROWS = {"cpu": 2**12, "cuda": 2**19}
+BATCH_MULTIPLE, TABLE_MULTIPLE = 32, 64
+# The rows that a stack reads in one step, which bounds its memory.
+STACK_ROWS = {"cpu": 2**15, "cuda": 2**19}
 FIRST_SCALE = 2.0**12
 
 
@@ -172,9 +172,11 @@ class _Stack:
             for key in {MEAN, SECOND_MOMENT} & self.sites[0].broadcast.shared.keys()
         }
         if self.table_rows:
-            self.table = torch.stack(
-                [pad(own, (0, 0, 0, self.table_rows - len(own))) for own in self.filtered]
+            self.table = self.filtered[0].new_zeros(
+                len(plans), self.table_rows, self.filtered[0].shape[1]
             )
+            for rows, own in zip(self.table, self.filtered, strict=True):
+                rows[: len(own)] = own
         for loss in self.losses:
             if isinstance(loss, CommunityLoss):
                 received = [site.received for site in self.sites]
@@ -185,9 +187,8 @@ class _Stack:
     def terms(self, step: int, weights: Tensor) -> Tensor:
         """Each loss of each node in the step's batches, shape (S, losses, b)."""
         visited = self.visited[step]
-        sizes = [1, visited.shape[1] - 1]
-        h, positives = self._embed_filtered(visited, weights).split(sizes, dim=1)
-        h = h.squeeze(1)
+        embed_filtered = self._filtered_view(weights)
+        h = embed_filtered(visited[:, 0])
         log_d_h = cache(lambda temperature: self._log_d(h, temperature))
         terms = []
         for loss in self.losses:
@@ -200,18 +201,21 @@ class _Stack:
                 terms.append(node_terms(z, h, *log_ds, loss.temperature))
             else:
                 assert isinstance(loss, TopologyLoss)
-                log_d = log_d_h(loss.temperature)
+                positives, log_d = embed_filtered(visited[:, 1:]), log_d_h(loss.temperature)
                 terms.append(topology_terms(h, positives, log_d, loss.temperature))
         return torch.stack(terms, dim=1).float()
 
-    def _embed_filtered(self, nodes: Tensor, weights: Tensor) -> Tensor:
-        if self.table_rows:
-            starts = self.table_rows * torch.arange(len(nodes), device=self.device)
-            positions = (nodes + starts.view(-1, 1, 1)).flatten()
-            h = _embed(self.table, weights).flatten(0, 1).index_select(0, positions)
-        else:
-            h = _embed(_rows(self.filtered, nodes.flatten(1)), weights)
-        return h.view(*nodes.shape, -1)
+    def _filtered_view(self, weights: Tensor) -> Callable[[Tensor], Tensor]:
+        """A function from each site's nodes, shape (S, ...), to their embeddings."""
+        if not self.table_rows:
+            return lambda nodes: _embed(_rows(self.filtered, nodes.flatten(1)), weights).view(
+                *nodes.shape, -1
+            )
+        everyone = _embed(self.table, weights).flatten(0, 1)
+        starts = self.table_rows * torch.arange(len(weights), device=self.device).unsqueeze(1)
+        return lambda nodes: everyone.index_select(0, (nodes.flatten(1) + starts).flatten()).view(
+            *nodes.shape, -1
+        )
 
     def _log_d(self, u: Tensor, temperature: float) -> Tensor:
         mean, second_moment = self.shared[MEAN].unsqueeze(1), self.shared[SECOND_MOMENT]

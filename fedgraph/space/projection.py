@@ -1,6 +1,7 @@
 """The stage that filters the features once, in their principal directions."""
 
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 from torch import Tensor
 
@@ -8,6 +9,9 @@ from fedgraph.data.graph import SMOOTHED, Graph
 from fedgraph.nn.filter import low_pass
 from fedgraph.nn.sparse import matmul, unit_rows_
 from fedgraph.space.base import Stage
+
+# Set-up asks twice for a graph's views, in two bases. An entry lasts as long as its graph.
+_FILTERED: WeakKeyDictionary[Graph, dict[tuple[float, float, bool], Tensor]] = WeakKeyDictionary()
 
 
 def project_views(
@@ -18,7 +22,14 @@ def project_views(
     projected = matmul(graph.x, basis)
     if per_site:
         projected -= projected.mean(0)
-    smoothed = low_pass(graph, projected, alpha, int(depth))
+    if graph.x.is_sparse_csr or basis.shape[0] > basis.shape[1]:
+        smoothed = low_pass(graph, projected, alpha, int(depth))
+    else:  # The features are few, so filter them as they are, once for any basis.
+        known, key = _FILTERED.setdefault(graph, {}), (alpha, depth, per_site)
+        if key not in known:
+            x = graph.x - graph.x.mean(0) if per_site else graph.x
+            known[key] = low_pass(graph, x, alpha, int(depth))
+        smoothed = known[key] @ basis
     return unit_rows_(projected), unit_rows_(smoothed)
 
 

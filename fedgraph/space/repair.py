@@ -10,11 +10,20 @@ from torch import Tensor
 from fedgraph.data.graph import Graph, Matrix, to_matrix, to_tensor
 from fedgraph.space.base import Stage
 
+BLOCK_COLUMNS = 16
+
+
+def column_block(x: Matrix, columns: Sequence[int] | np.ndarray) -> np.ndarray:
+    """A float64 copy of the given columns, with each as a row."""
+    block = x.take(columns, axis=1) if isinstance(x, np.ndarray) else x[:, columns].toarray()
+    return np.ascontiguousarray(block.T, np.float64)
+
 
 def each_column(x: Matrix, columns: Sequence[int]) -> Iterator[np.ndarray]:
-    """The given columns as float64 copies, one at a time so that a sparse matrix stays small."""
+    """The given columns as float64 copies, a few at a time so that a sparse matrix stays small."""
     if isinstance(x, np.ndarray):
-        yield from (x[:, column].astype(np.float64) for column in columns)
+        for start in range(0, len(columns), BLOCK_COLUMNS):  # One read of a row serves several.
+            yield from column_block(x, columns[start : start + BLOCK_COLUMNS])
         return
     chosen = sp.csc_array(x[:, list(columns)])
     for start, end in zip(chosen.indptr[:-1], chosen.indptr[1:], strict=True):

@@ -34,8 +34,8 @@ class Scaling(Stage):
     def apply(self, graph: Graph) -> Graph:
         x, count = to_matrix(graph.x), self.standardised
         columns, shift, scale = self.columns.numpy(), self.shift.numpy(), self.scale.numpy()
-        dense = x[:, columns[:count]]
-        dense = dense if isinstance(dense, np.ndarray) else dense.toarray()
+        first = columns[:count]
+        dense = x.take(first, axis=1) if isinstance(x, np.ndarray) else x[:, first].toarray()
         dense -= dense.mean(0, dtype=np.float64) if self.per_site else shift[:count]
         dense *= scale[:count]
         scaled: Matrix = dense
@@ -43,7 +43,7 @@ class Scaling(Stage):
             sparse = sp.csr_array(x[:, columns[count:]])
             roots = np.sign(sparse.data) * np.sqrt(np.abs(sparse.data))
             sparse.data = roots * scale[count:][sparse.indices]
-            scaled = sp.hstack([sp.csr_array(dense), sparse], format="csr")
+            scaled = sp.hstack([sp.csr_array(dense), sparse], format="csr") if count else sparse
         return replace(graph, x=unit_rows_(to_tensor(scaled)).to(graph.device))
 
     def width(self, in_width: int) -> int:

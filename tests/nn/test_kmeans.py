@@ -5,7 +5,17 @@ import torch
 from sklearn.cluster import KMeans
 from torch.testing import assert_close
 
-from fedgraph.nn.kmeans import confidence, group_sums, kmeans, move_to_means, nearest, nearest_share
+from fedgraph.nn.kmeans import (
+    CHUNK_CELLS,
+    confidence,
+    group_sums,
+    kmeans,
+    move_to_means,
+    nearest,
+    nearest_in_sets,
+    nearest_share,
+)
+from fedgraph.nn.sparse import sums_in_sets
 from tests.helpers import randn
 
 
@@ -43,3 +53,13 @@ def test_weighted_kmeans_finds_the_centres_that_scikit_learn_does():
 def test_confidence_falls_from_the_anchor_to_the_border():
     points, anchors = torch.tensor([[0.0], [1.0], [2.0]]), torch.tensor([[0.0], [4.0], [9.0]])
     assert confidence(points, anchors).tolist() == pytest.approx([1, 2 / 3, 0])
+
+
+def test_the_nearest_anchor_of_every_set_and_the_sums_match_one_set_at_a_time(monkeypatch):
+    monkeypatch.setitem(CHUNK_CELLS, "cpu", 128)
+    points, anchors, sizes = randn(50, 4), randn(9, 4, seed=1), [1, 3, 5]
+    groups = nearest_in_sets(points, anchors, sizes)
+    each = [torch.cdist(points, own).argmin(1) for own in anchors.split(sizes)]
+    assert torch.equal(groups, torch.stack(each, dim=1) + torch.tensor([0, 1, 4]))
+    sums = [group_sums(points, own, size) for own, size in zip(each, sizes, strict=True)]
+    assert_close(sums_in_sets(points, groups, 9), torch.cat(sums))

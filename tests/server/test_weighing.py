@@ -11,6 +11,7 @@ from fedgraph.data.graph import Graph, to_matrix, to_tensor, undirected
 from fedgraph.deploy.digits import decode, encode
 from fedgraph.reporting.outcome import collect
 from fedgraph.server import ColumnFindings
+from fedgraph.server.features.histograms import middle_sums
 from fedgraph.server.features.links import Links, LinkSums
 from fedgraph.server.features.readings import Kind
 from fedgraph.server.features.weighing import AMOUNTS, CHANGES, CONSTANT, ROW_NUMBER, UNLINKED
@@ -123,7 +124,9 @@ def test_link_sums_and_their_variance_match_explicit_pairs_and_shuffles():
     variances = links.null_variance(rng.standard_normal)
     for hop, pairs in enumerate([step, step @ step * (1 - np.eye(60))]):
         null = ((shuffles @ pairs) * shuffles).sum(1)
-        assert links.excess(x)[hop].sum() == pytest.approx(x @ pairs @ x - null.mean(), abs=0.1)
+        assert links.excess(x[:, None])[hop].sum() == pytest.approx(
+            x @ pairs @ x - null.mean(), abs=0.1
+        )
         assert variances[hop] == pytest.approx(null.var(), rel=0.2)
 
 
@@ -203,3 +206,9 @@ def test_the_sums_survive_secure_aggregation_in_any_unit(unit, monkeypatch):
 
     monkeypatch.setattr(LinkSums, "compute", through_digits)
     assert found(set_up(sites, secure_aggregation=True)) == plain and plain[UNLINKED] == [8]
+
+
+def test_the_middle_half_of_each_column_leaves_out_the_codes():
+    columns = np.array([[5.0, 1, -999, 3, 2, 4, -1, 8], [7, 6, 5, 4, 3, 2, 1, 0]])
+    expected = [[4, 2 + 3 + 4 + 5, 4 + 9 + 16 + 25]] * 2
+    assert middle_sums(columns).T.tolist() == expected

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from fedgraph.nn.kmeans import CHUNK_ROWS, group_sums
+from fedgraph.nn.kmeans import chunk_rows, group_sums
+from fedgraph.nn.sparse import link_table
 from fedgraph.protocol.messages import Broadcast, Tensors
 from fedgraph.protocol.statistic import Shapes, Statistic
 from fedgraph.site import Site
@@ -34,14 +35,10 @@ class CellLinks(Statistic):
     """
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
-        anchors, graph = normalize(request["cells"]), site.graph
-        z = site.encoder.unfiltered(graph)
-        cells = torch.cat([(chunk @ anchors.T).argmax(1) for chunk in z.split(CHUNK_ROWS)]).int()
-        count, offsets = len(anchors), graph.adjacency.crow_indices()
-        pairs = (cells * count).repeat_interleave(offsets.diff()) + cells[
-            graph.adjacency.col_indices()
-        ]
-        links = pairs.bincount(graph.edge_weight.double(), count**2).view(count, count)
+        anchors, count = normalize(request["cells"]), len(request["cells"])
+        z = site.encoder.unfiltered(site.graph)
+        cells = torch.cat([(chunk @ anchors.T).max(1).indices for chunk in z.split(chunk_rows(z))])
+        links = link_table(cells, site.graph.adjacency, count)
         allowed = site.large_enough(cells, count)
         return {
             "links": links * allowed * allowed.unsqueeze(1),

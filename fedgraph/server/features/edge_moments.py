@@ -3,12 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from fedgraph.data.graph import to_matrix
-from fedgraph.nn.sparse import matmul
+from fedgraph.nn.sparse import matmul, squared, transposed_matmul
 from fedgraph.protocol.messages import Broadcast, Tensors
 from fedgraph.protocol.statistic import Shapes, Statistic
 from fedgraph.site import Site
@@ -23,10 +21,8 @@ def edge_moments(z: Tensor, adjacency: Tensor, degree: Tensor) -> Tensors:
     neighbours of a node, and `around` over a node's mean neighbour; both weigh a node by degree.
     """
     sums, share = matmul(adjacency, z), 1 / degree.clamp(min=1e-12).unsqueeze(1)
-    squared = adjacency.clone()
-    squared.values().square_()
     around = sums.T @ (sums * share)
-    there_and_back = z.T @ (z * matmul(squared, share))
+    there_and_back = z.T @ (z * matmul(squared(adjacency), share))
     moments = (z.T @ z, z.T @ sums, around - there_and_back, around)
     return dict(zip(MOMENTS, moments, strict=True))
 
@@ -36,16 +32,17 @@ class EdgeMoments(Statistic):
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
         graph, basis = site.scaled, request["basis"]
-        z, x = matmul(graph.x, basis), to_matrix(graph.x)
+        z = matmul(graph.x, basis)
         if request["per_site"]:
             z -= z.mean(0)
         # With a last column of ones, each sum also holds its means and its total weight.
         reply = edge_moments(
             torch.cat([z, torch.ones_like(z[:, :1])], 1), graph.adjacency, graph.degree
         )
-        spread = np.asarray((x * x).sum(0) - x.sum(0) ** 2 / len(z), np.float32)
+        ones = torch.ones_like(z[:, :1])
+        sums, squares = (transposed_matmul(own, ones) for own in (graph.x, squared(graph.x)))
         return reply | {
-            "chance": basis.T @ (basis * torch.from_numpy(spread).to(site.device).unsqueeze(1)),
+            "chance": basis.T @ (basis * (squares - sums**2 / len(z))),
             "squared_weights": graph.edge_weight.square().sum(),
         }
 

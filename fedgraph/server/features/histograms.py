@@ -11,7 +11,7 @@ from fedgraph.protocol.messages import Broadcast, Tensors
 from fedgraph.protocol.statistic import Shapes, Statistic
 from fedgraph.server.features.scaling import ROUNDING, ColumnSums
 from fedgraph.site import Site
-from fedgraph.space.repair import each_column
+from fedgraph.space.repair import BLOCK_COLUMNS, column_block, each_column
 
 _NINES = [10.0**digits - 1 for digits in range(2, 8)]
 # Values that often stand for "missing". Asking for a public list exposes no other value.
@@ -24,10 +24,21 @@ MIDDLE_DEVIATION = 0.378
 # Squared correlations of sorted values with their ranks. A normal distribution has 0.955.
 FLAT, EVEN = 0.985, 0.9999
 MIN_COUNTER_LENGTH = 10
+BLOCK_VALUES = 2**16
 
 
 def unhashed_width(schema: Schema) -> int:
     return schema.width - schema.hash_width * schema.hashed
+
+
+def middle_sums(columns: np.ndarray) -> np.ndarray:
+    """The count, sum and sum of squares of the middle half of each row's values, without codes."""
+    coded = np.isin(columns, CODES)
+    ordered, counts = np.sort(np.where(coded, np.inf, columns)), (~coded).sum(1, keepdims=True)
+    ranks = np.arange(columns.shape[1])
+    inside = (ranks >= counts // 4) & (ranks < counts - counts // 4)
+    half = np.where(inside, ordered, 0)
+    return np.stack([inside.sum(1), half.sum(1), np.einsum("cn,cn->c", half, half)])
 
 
 class ColumnProfile(ColumnSums):
@@ -37,12 +48,11 @@ class ColumnProfile(ColumnSums):
         reply = super().compute(site, request)
         middle = np.zeros((3, unhashed_width(Schema.from_json(site.broadcast.schema))))
         dense = np.flatnonzero(reply["nonzero"].numpy()[: middle.shape[1]] >= site.num_nodes / 2)
-        columns = each_column(to_matrix(site.raw.x), dense.tolist())
-        for column, values in zip(dense, columns, strict=True):
-            values = np.sort(values[~np.isin(values, CODES)])
-            half = values[len(values) // 4 : len(values) - len(values) // 4]
-            if len(half) >= site.min_group_size:
-                middle[:, column] = len(half), half.sum(), half @ half
+        x, step = to_matrix(site.raw.x), max(BLOCK_VALUES // site.num_nodes, BLOCK_COLUMNS)
+        for start in range(0, len(dense), step):
+            columns = dense[start : start + step]
+            middle[:, columns] = middle_sums(column_block(x, columns))
+        middle *= middle[0] >= site.min_group_size
         return reply | {"middle": torch.from_numpy(middle)}
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:

@@ -9,7 +9,9 @@ import scipy.sparse as sp
 import torch
 from scipy.special import ndtr, ndtri
 
-from fedgraph.data.graph import Matrix, to_matrix
+from fedgraph.data.graph import Matrix, to_matrix, to_tensor
+from fedgraph.nn.filter import BLOCK_COLUMNS
+from fedgraph.nn.sparse import matmul, squared
 from fedgraph.protocol.messages import Broadcast, Tensors
 from fedgraph.protocol.statistic import Shapes, Statistic
 from fedgraph.server.features.scaling import PARTS
@@ -36,33 +38,48 @@ class Links:
     """
 
     def __init__(self, adjacency: Matrix) -> None:
-        degree = adjacency.sum(1, dtype=np.float64)
-        scale = sp.diags_array(np.where(degree > 0, degree, 1) ** -0.5)
-        self._step = sp.csr_array(scale @ adjacency @ scale)
-        self._returns = self._step.power(2).sum(1)
-        self.totals = self._hops(np.ones(len(degree))).sum(1)
+        self._adjacency, degree = to_tensor(adjacency), adjacency @ np.ones(adjacency.shape[0], "f")
+        shares = (1 / np.where(degree > 0, degree, 1)).astype(np.float32)[:, None]
+        self._scale = np.sqrt(shares)
+        self._returns = shares * matmul(squared(self._adjacency), torch.from_numpy(shares)).numpy()
+        self.totals = self._hops(np.ones_like(shares)).sum((1, 2), np.float64)
 
     def excess(self, centred: np.ndarray) -> np.ndarray:
-        """Each node's products with its partners, less their mean under shuffling. Shape (2, n)."""
-        return self._centred_hops(centred) * centred
+        """Each node's products with its partners, less their mean under shuffling.
+
+        For c columns of shape (n, c), the result has shape (2, n, c).
+        """
+        hops = self._centred_hops(centred)
+        hops *= centred
+        return hops
 
     def null_variance(self, draw: Callable[[int], np.ndarray]) -> np.ndarray:
         """The variance of the sum of `excess`, for shuffled values of variance 1.
 
         It is twice the form's squared Frobenius norm. Probes estimate that without forming S^2.
         """
-        probes = (draw(len(self._returns)) for _ in range(PROBES))
-        return 2 * np.mean([(self._centred_hops(p - p.mean()) ** 2).sum(1) for p in probes], axis=0)
+        probes = np.stack([draw(len(self._returns)) for _ in range(PROBES)], 1, dtype=np.float32)
+        return 2 * _node_sums(self._centred_hops(probes - probes.mean(0)) ** 2).mean(1)
+
+    def _step(self, values: np.ndarray) -> np.ndarray:
+        return matmul(self._adjacency, torch.from_numpy(values * self._scale)).numpy() * self._scale
 
     def _hops(self, values: np.ndarray) -> np.ndarray:
-        once = self._step @ values
-        return np.stack([once, self._step @ once - self._returns * values])
+        once = self._step(values)
+        return np.stack([once, self._step(once) - self._returns * values])
 
     def _centred_hops(self, centred: np.ndarray) -> np.ndarray:
         nodes, hops = len(centred), self._hops(centred)
         # Centring alone gives two of n values a correlation of -1 / (n - 1).
-        bias = np.outer(self.totals / max(nodes * (nodes - 1), 1), centred)
-        return hops - hops.mean(1, keepdims=True) + bias
+        biases = (self.totals / max(nodes * (nodes - 1), 1)).tolist()
+        for own, mean, bias in zip(hops, _node_sums(hops) / nodes, biases, strict=True):
+            own += bias * centred - mean.astype(np.float32)
+        return hops
+
+
+def _node_sums(values: np.ndarray) -> np.ndarray:
+    """Shape (2, n, c) to (2, c). Torch adds in a tree, so float32 loses next to nothing."""
+    return torch.from_numpy(values).sum(1).double().numpy()
 
 
 def word_products(site: Site, columns: np.ndarray) -> np.ndarray:
@@ -88,27 +105,31 @@ class LinkSums(Statistic):
         repair = Repair(**{field.name: request[field.name] for field in fields(Repair)})
         links, nodes = Links(to_matrix(site.raw.adjacency)), site.num_nodes
         null = links.null_variance(lambda n: torch.randn(n, generator=site.generator).numpy())
-        columns, rows = repair.values(to_matrix(site.raw.x)), []
-        for values, (centre, unit) in zip(columns, request["grids"].tolist(), strict=True):
-            tested = ((values - centre) / unit).clip(-LARGEST, LARGEST)
-            mean = tested.mean()
-            tested -= mean
-            within = tested @ tested
-            variance = within / max(nodes - 1, 1)
-            excess = links.excess(tested)
-            observed = 2 * (excess**2).sum(1)
-            rows.append(
-                {
-                    "nonzero": np.count_nonzero(values),
-                    "sums": values.sum(),
-                    "magnitudes": np.abs(values).sum(),
-                    "squares": values @ values,
-                    "spread": values.var() * nodes,
-                    "levels": [nodes * mean, nodes * mean**2, within],
-                    "links": [excess.sum(1), null * variance**2, observed, links.totals * variance],
-                }
-            )
-        reply = {key: np.array([row[key] for row in rows], np.float64) for key in rows[0]}
+        columns, blocks = repair.values(to_matrix(site.raw.x)), []
+        for grids in request["grids"].split(BLOCK_COLUMNS):
+            rows, centred = [], np.empty((len(grids), nodes), np.float32)
+            for own, (centre, unit), values in zip(centred, grids.tolist(), columns, strict=False):
+                tested = ((values - centre) / unit).clip(-LARGEST, LARGEST)
+                mean = tested.mean()
+                tested -= mean
+                own[:] = tested
+                rows.append(
+                    {
+                        "nonzero": np.count_nonzero(values),
+                        "sums": values.sum(),
+                        "magnitudes": np.abs(values).sum(),
+                        "squares": values @ values,
+                        "spread": values.var() * nodes,
+                        "levels": [nodes * mean, nodes * mean**2, tested @ tested],
+                    }
+                )
+            block = {key: np.array([row[key] for row in rows], np.float64) for key in rows[0]}
+            variance = block["levels"][:, 2:] / max(nodes - 1, 1)
+            excess = links.excess(torch.from_numpy(centred).T.contiguous().numpy())
+            sums, observed = _node_sums(excess).T, 2 * _node_sums(np.square(excess, out=excess)).T
+            parts = [sums, null * variance**2, observed, links.totals * variance]
+            blocks.append(block | {"links": np.stack(parts, axis=1)})
+        reply = {key: np.concatenate([block[key] for block in blocks]) for key in blocks[0]}
         reply["words"] = word_products(site, request["words"].numpy())
         reply["nodes"], reply["sites"] = np.array(nodes), np.array(1)
         return {key: torch.from_numpy(value) for key, value in reply.items()}
