@@ -16,7 +16,9 @@ from fedgraph.server.anchors.evidence import Evidence
 from fedgraph.server.server import Server
 from fedgraph.trust.stability import Alternatives, Clustering
 
-NUM_ALTERNATIVES, GROUPS_PER_SITE = 12, 64
+NUM_ALTERNATIVES, RESTARTS, GROUPS_PER_SITE = 12, 2, 64
+# About how often another seed splits off the same part. k-means alone would not find it.
+SPLIT_AGAIN = 0.75
 # Another seed may find a count that is this factor away, if it has this share of the evidence.
 COUNT_FACTOR, AS_GOOD = 1.22, 0.95
 
@@ -38,14 +40,20 @@ def alternatives(server: Server, slots: Tensors) -> Alternatives | None:
     if len(points) <= len(anchors):
         return None
     generator, chosen = server.generator("stability"), ChosenCount.read(state)
-    counts, others = plausible_counts(server), []
+    evidence = Evidence.read(state)
+    # The anchors past the count that the evidence chose were split off by their links.
+    by_distance = min(evidence.chosen, len(anchors)) if evidence else len(anchors)
+    counts, apart, others = plausible_counts(by_distance, evidence), anchors[by_distance:], []
     for share in torch.linspace(0, 1, NUM_ALTERNATIVES).tolist():
         drawn = weights * torch.empty_like(weights).exponential_(generator=generator)
         if chosen and chosen.owners is not None:
-            others.append(_moved_cells(chosen.cells, chosen.owners, points, drawn))
+            # Clear communities need not be round or alike in size, so only borders are redrawn.
+            others.append(_moved(chosen.cells, chosen.owners, points, drawn))
         else:
             count = min(counts[round(share * (len(counts) - 1))], len(points))
-            others.append((kmeans(points, count, generator, drawn), torch.arange(count)))
+            found = apart[torch.rand(len(apart), generator=generator) < SPLIT_AGAIN]
+            centres = torch.cat([kmeans(points, count, generator, drawn, RESTARTS), found])
+            others.append(_moved(centres, torch.arange(len(centres)), points, drawn))
     clusters = Embedding(points, anchors, Tree.of(anchors, state.shared)).clusters
     # Its own anchor stands in for a cluster that is too small to have a group.
     return Alternatives.compare(
@@ -56,9 +64,8 @@ def alternatives(server: Server, slots: Tensors) -> Alternatives | None:
     )
 
 
-def plausible_counts(server: Server) -> list[int]:
-    """The counts near the final one that the edges support about as well."""
-    count, evidence = len(server.anchors), Evidence.read(server.state)
+def plausible_counts(count: int, evidence: Evidence | None) -> list[int]:
+    """The counts near the given one that the edges support about as well."""
     if not evidence:
         return [count]
     scores = zip(evidence.counts, evidence.agree, evidence.chance, strict=True)
@@ -68,8 +75,8 @@ def plausible_counts(server: Server) -> list[int]:
     return [size for size in near if size == count or curve.get(size, -math.inf) > enough]
 
 
-def _moved_cells(cells: Tensor, owners: Tensor, points: Tensor, weights: Tensor) -> Clustering:
-    """Clear communities need not be round or alike in size, so only their borders are redrawn."""
+def _moved(cells: Tensor, owners: Tensor, points: Tensor, weights: Tensor) -> Clustering:
+    """A clustering after one Lloyd step."""
     found = nearest(points, cells)[0]
     sums = group_sums(points * weights.unsqueeze(1), found, len(cells))
     return move_to_means(cells, sums, group_sums(weights, found, len(cells))), owners
