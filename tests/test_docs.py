@@ -8,6 +8,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pytest
 
@@ -21,17 +22,27 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-def test_the_walk_from_csv_files_to_the_report():
+def test_the_walk_from_csv_files_to_the_report_a_refresh_and_gephi():
     shutil.copytree(ROOT / "docs/examples", "docs/examples")
     for line in "".join(blocks("docs/walkthrough.md", "sh")).replace("\\\n", "").splitlines():
         program, *args = shlex.split(line)
-        assert program == "fedgraph"
-        command(*args)
-    fitted, predicted = (Path(f"lightning_logs/version_{number}") for number in (0, 1))
-    assert summary_of(fitted)["num_clusters"] == 4 and not summary_of(fitted)["warnings"]
-    assert "method = trial" in (fitted / "report.html").read_text()
-    west = [row for row in rows_of(fitted / "assignments.csv") if row["site"] == "west"]
-    assert rows_of(predicted / "assignments.csv") == west
+        if program == "fedgraph":
+            command(*args)
+        else:
+            subprocess.run([program, *args], check=True)
+    runs = [Path(f"lightning_logs/version_{number}") for number in range(3)]
+    fitted, predicted, refreshed = map(summary_of, runs)
+    assert fitted["num_clusters"] == 4 and not fitted["warnings"]
+    assert "does not fit the model" in predicted["warnings"][0]
+    assert [own["id"] for own in refreshed["changes"] if own["change"] == "appeared"] == [4]
+    before, after = (
+        {r["node"]: r["cluster"] for r in rows_of(run / "details.csv")} for run in runs[::2]
+    )
+    assert np.mean([after[node] == cluster for node, cluster in before.items()]) > 0.98
+    graph = nx.read_gexf(runs[2] / "export/graph.gexf")
+    novel = {row["node"] for row in rows_of(runs[1] / "details.csv") if float(row["novelty"]) > 1}
+    astronomy = {node for node, own in graph.nodes(data=True) if own["cluster"] == 4}
+    assert len(astronomy & novel) >= 38
 
 
 def test_the_notebook_example():
