@@ -1,7 +1,10 @@
 """A site's features as a reader knows them: numbers in their own units, and words."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import wraps
+from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,10 +17,25 @@ from fedgraph.data.schema import Schema
 from fedgraph.site.prepared import PreparedGraph
 from fedgraph.space import FeatureSpace, Repair, Scaling
 
+T = TypeVar("T")
+
 # Without a `Scaling` to tell, a wider matrix is taken for a bag of words.
 MAX_UNSCALED_NUMBERS = 512
 # The kind of a matrix's or a features file's words, which belong to no column.
 UNNAMED = "features"
+
+
+def remembered(work: Callable[[PreparedGraph], T]) -> Callable[[PreparedGraph], T]:
+    """Keep a function's result for as long as the graph lives. The end of a run asks many times."""
+    results: WeakKeyDictionary[PreparedGraph, T] = WeakKeyDictionary()
+
+    @wraps(work)
+    def once(site: PreparedGraph) -> T:
+        if site not in results:
+            results[site] = work(site)
+        return results[site]
+
+    return once
 
 
 def number_columns(schema: Schema, space: FeatureSpace) -> np.ndarray:
@@ -34,6 +52,8 @@ def numbers_of(site: PreparedGraph) -> np.ndarray:
     """The `number_columns`, shape (n, c). Empty cells, and codes for "missing", are NaN."""
     schema, x = Schema.from_json(site.schema), to_matrix(site.raw.x)
     columns, repair = number_columns(schema, site.space), site.space.find(Repair)
+    if not len(columns):
+        return np.zeros((x.shape[0], 0), np.float32)
     in_matrix = columns[columns < schema.matrix_width]
     block = x if len(in_matrix) == x.shape[1] and not repair else x[:, in_matrix]
     values = block if isinstance(block, np.ndarray) else block.toarray()
@@ -78,12 +98,24 @@ def word_columns(schema: Schema, space: FeatureSpace) -> list[tuple[str, str]]:
     return named + [("", UNNAMED)] * (schema.long_form + bool(in_matrix))
 
 
-def cells_of(site: PreparedGraph, embedded_too: bool = False) -> Iterator[Cells]:
+@remembered
+def cells_of(site: PreparedGraph) -> list[Cells]:
     """Each column of text, tags or categories, and then any features without a column."""
+    return list(_cells(site, Schema.from_json(site.schema)))
+
+
+def readable_cells(site: PreparedGraph) -> list[Cells]:
+    """The same, and the words of any text that the model reads through a language model."""
     schema = Schema.from_json(site.schema)
-    if embedded_too and (embedded := schema.of_kind(Embedded)):
-        kinds = schema.kinds | dict.fromkeys(embedded, Text())
-        schema = Schema.of(schema.matrix_width, kinds, schema.long_form, schema.hash_width)
+    if not (embedded := schema.of_kind(Embedded)):
+        return cells_of(site)
+    kinds = schema.kinds | dict.fromkeys(embedded, Text())
+    return list(
+        _cells(site, Schema.of(schema.matrix_width, kinds, schema.long_form, schema.hash_width))
+    )
+
+
+def _cells(site: PreparedGraph, schema: Schema) -> Iterator[Cells]:
     columns, tokens = word_columns(schema, site.space), site_tokens(site.data, schema)
     for (name, kind), own in zip(columns, tokens, strict=False):
         yield Cells(name, kind, own.rows if name else _ones(own.rows), own.vocabulary)

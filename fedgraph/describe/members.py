@@ -8,7 +8,7 @@ from fedgraph.data.columns.column import Column
 from fedgraph.data.columns.text import Embedded, Text
 from fedgraph.data.names import role_key
 from fedgraph.data.schema import Schema
-from fedgraph.describe.columns import cells_of, numbers_of
+from fedgraph.describe.columns import cells_of, numbers_of, remembered
 from fedgraph.site.prepared import PreparedGraph
 
 CAPTION_NAMES = ("title", "name", "label", "caption", "displayname", "desc", "description")
@@ -17,6 +17,7 @@ CAPTION_LENGTH = 120
 MOSTLY, COMMON = 0.8, 0.5
 
 
+@remembered
 def empty_nodes(site: PreparedGraph) -> np.ndarray:
     """A mask of the nodes that have nothing in the part of the data that holds the most."""
     filled = [np.diff(cells.rows.indptr) for cells in cells_of(site)]

@@ -14,13 +14,13 @@ from fedgraph.data.schema import Schema
 from fedgraph.describe.columns import members_matrix
 
 NUMBERS_SHOWN = 8
-CHUNK_ROWS = 2**14
+CHUNK_ROWS = 2**12
 
 
 def number_sums(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
     """By group and column, the count, sum and sum of squares of the values. Shape (3, k, c)."""
     sums = np.zeros((3, count, values.shape[1]))
-    for start in range(0, len(values), CHUNK_ROWS):
+    for start in range(0, len(values) if values.size else 0, CHUNK_ROWS):
         rows = slice(start, start + CHUNK_ROWS)
         members, known = members_matrix(groups[rows], count), ~np.isnan(values[rows])
         filled = np.where(known, values[rows], np.float64(0))

@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from fedgraph.data.graph import to_matrix
 from fedgraph.data.schema import Schema
-from fedgraph.describe.columns import cells_of, members_matrix, number_columns, numbers_of
+from fedgraph.describe.columns import members_matrix, number_columns, numbers_of, readable_cells
 from fedgraph.describe.members import cluster_kinds, empty_nodes
 from fedgraph.describe.names import cluster_names, name_parts
 from fedgraph.describe.numbers import describe_numbers, number_sums
 from fedgraph.describe.words import Tally, count_cells, describe_words, shown_words, tallies
+from fedgraph.nn.sparse import link_table
 from fedgraph.protocol.messages import Tensors
 from fedgraph.site.prepared import PreparedGraph
 from fedgraph.space import FeatureSpace
@@ -25,22 +25,17 @@ COUNTS = ("sizes", "isolated", "empty", "links")
 
 def count_nodes(site: PreparedGraph, groups: np.ndarray, count: int) -> Tensors:
     """Each group's nodes, those without an edge, those without features, and its edge weights."""
-    adjacency = to_matrix(site.raw.adjacency)
-    assert not isinstance(adjacency, np.ndarray)
-    pairs = (groups * count).astype(np.int32).repeat(np.diff(adjacency.indptr))
-    pairs += groups.astype(np.int32)[adjacency.indices]
-    counts = {
-        "sizes": np.bincount(groups, minlength=count),
-        "isolated": np.bincount(groups, np.diff(adjacency.indptr) == 0, count),
-        "empty": np.bincount(groups, empty_nodes(site), count),
-        "links": np.bincount(pairs, adjacency.data, count**2).reshape(count, count),
-    }
-    return {key: torch.from_numpy(value).double() for key, value in counts.items()}
+    adjacency = site.raw.adjacency
+    isolated = (adjacency.crow_indices().diff() == 0).cpu().numpy()
+    masks = {"sizes": None, "isolated": isolated, "empty": empty_nodes(site)}
+    counts = {key: torch.from_numpy(np.bincount(groups, own, count)) for key, own in masks.items()}
+    counts["links"] = link_table(torch.from_numpy(groups).to(site.device), adjacency, count)
+    return {key: value.double().cpu() for key, value in counts.items()}
 
 
 def site_profile(site: PreparedGraph, groups: np.ndarray, count: int) -> dict[str, Any]:
     """One site's part of a `Profile`, as plain data."""
-    cells = [count_cells(own, groups, count) for own in cells_of(site, embedded_too=True)]
+    cells = [count_cells(own, groups, count) for own in readable_cells(site)]
     numbers = torch.from_numpy(number_sums(numbers_of(site), groups, count))
     return count_nodes(site, groups, count) | {"numbers": numbers, "cells": cells}
 

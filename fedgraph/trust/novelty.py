@@ -76,7 +76,7 @@ class Usual(Shared):
 
     def measure(self, site: PreparedGraph, nodes: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The value of each of the `parts` for some or all nodes, shape (parts, n)."""
-        schema, columns = Schema.from_json(site.schema), list(cells_of(site))
+        schema, columns = Schema.from_json(site.schema), cells_of(site)
         values = [self._mean_surprise(cells, schema)[nodes] for cells in columns]
         if columns:
             mean, deviation = self.length.tolist()

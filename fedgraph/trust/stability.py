@@ -7,7 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from fedgraph.nn.kmeans import CHUNK_ROWS, group_sums, nearest
+from fedgraph.nn.kmeans import CHUNK_ROWS, group_sums, nearest, nearest_in_sets
 from fedgraph.protocol.shared import Shared
 
 # A clustering: its centres, and the cluster of each, numbered from 0.
@@ -57,13 +57,10 @@ class Alternatives(Shared):
 
     def of_nodes(self, h: Tensor, clusters: Tensor) -> Tensor:
         """For each node, the mean overlap of its cluster with the one that it would be in."""
-        sizes, centres = self.sizes.tolist(), self.centres.to(h.device)
-        halves, overlaps = centres.square().sum(1) / 2, self.overlap.to(h.device).split(sizes, 1)
-        found = []
-        for rows, own in zip(
-            h.split(CHUNK_ROWS // 8), clusters.split(CHUNK_ROWS // 8), strict=True
-        ):
-            nearness = torch.addmm(-halves, rows, centres.T).split(sizes, 1)
-            pairs = zip(overlaps, nearness, strict=True)
-            found.append(torch.stack([table[own, near.max(1)[1]] for table, near in pairs]).mean(0))
+        centres, overlap = self.centres.to(h.device), self.overlap.to(h.device)
+        chunks = zip(h.split(CHUNK_ROWS), clusters.split(CHUNK_ROWS), strict=True)
+        found = [
+            overlap[own.unsqueeze(1), nearest_in_sets(rows, centres, self.sizes.tolist())].mean(1)
+            for rows, own in chunks
+        ]
         return torch.cat(found)

@@ -28,7 +28,7 @@ class WordCounts(Statistic):
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
         counts = (to_matrix(site.raw.x) != 0).sum(0)
-        lengths = log_lengths(list(cells_of(site.prepared)))
+        lengths = log_lengths(cells_of(site.prepared))
         moments = [len(lengths), lengths.sum(), lengths @ lengths]
         return {"counts": torch.from_numpy(counts), "lengths": torch.tensor(moments)}
 

@@ -20,7 +20,7 @@ NUM_ALTERNATIVES, RESTARTS, GROUPS_PER_SITE = 12, 2, 64
 # About how often another seed splits off the same part. k-means alone would not find it.
 SPLIT_AGAIN = 0.75
 # Another seed may find a count that is this factor away, if it has this share of the evidence.
-COUNT_FACTOR, AS_GOOD = 1.22, 0.95
+COUNT_FACTOR, AS_GOOD = 2.0, 0.97
 
 
 def slot_request(server: Server) -> Tensors:

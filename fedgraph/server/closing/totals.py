@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from fedgraph.data.schema import Schema
-from fedgraph.describe.columns import cells_of, number_columns, numbers_of
+from fedgraph.describe.columns import number_columns, numbers_of, readable_cells
 from fedgraph.describe.numbers import number_sums
 from fedgraph.describe.profile import MIN_NODES, count_nodes
 from fedgraph.describe.words import Tally, count_cells, describe_words, tallies
@@ -111,7 +111,7 @@ class SharedWords(Statistic):
     reads_columns = True
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
-        columns = cells_of(site.prepared, embedded_too=True) if site.shares_words else ()
+        columns = readable_cells(site.prepared) if site.shares_words else ()
         counted = (count_cells(cells, *_clusters(site)) for cells in columns)
         marked = [_marked(tally, site.min_group_size) for tally in tallies(counted)]
         return {"words": json_to_tensor(marked)}

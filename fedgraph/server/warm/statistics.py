@@ -9,6 +9,7 @@ from torch import Tensor
 from fedgraph.nn.embedding import Embedding, require_anchors
 from fedgraph.nn.kmeans import CHUNK_ROWS, squared_distances
 from fedgraph.nn.levels import nearest_leaves
+from fedgraph.nn.sparse import link_table
 from fedgraph.protocol.messages import Broadcast, Tensors, unpack
 from fedgraph.protocol.statistic import Shapes, Statistic
 from fedgraph.site import Site
@@ -45,13 +46,11 @@ class CrossTotals(Statistic):
         pairs = earlier.clusters * shape[1] + fresh.clusters
         sums, table = site.group_sums(earlier.h, pairs, shape[0] * shape[1])
         reply = {"table": table.view(shape), "pair_sums": sums.view(*shape, -1)}
-        sources, targets, weights = site.raw.edges()
         for name, clusters, count in zip(
             ("old", "new"), (earlier.clusters, fresh.clusters), shape, strict=True
         ):
             sums, sizes = site.group_sums(earlier.h, clusters, count)
-            ends = clusters[sources] * count + clusters[targets]
-            links = ends.bincount(weights.double(), count**2).view(count, count)
+            links = link_table(clusters, site.raw.adjacency, count)
             reply[f"{name}_links"] = links * (sizes > 0) * (sizes > 0).unsqueeze(1)
             reply[f"{name}_sums"], reply[f"{name}_sizes"] = sums, sizes
         return reply
