@@ -7,7 +7,7 @@ model:
     class_path: fedgraph.nn.MixingEncoder
   losses:
     - class_path: fedgraph.losses.CommunityLoss
-      init_args: {weight: 0.5}
+      init_args: {weight: 0.2}
     - class_path: fedgraph.losses.NodeLoss
     - class_path: fedgraph.losses.TopologyLoss
   server:
@@ -22,7 +22,7 @@ model:
     - class_path: fedgraph.server.Hierarchy
   optimizer:
     init_args:
-      lr: 1.5
+      lr: 2.2
   local_steps: 2
   batch_size: 256
   min_clusters: 1

@@ -27,7 +27,7 @@ MAX_CELLS, NODES_PER_CELL = 48, 20
 # The table of links is used if sites did not withhold more of their nodes than this.
 MAX_WITHHELD = 0.4
 # With a lower mean degree, two groups often have no edge between them by chance.
-MIN_CLEAR_DEGREE = 1.0
+MIN_CLEAR_DEGREE = 2.0
 # Clear communities may have this much less agreement above chance than the best count has.
 MAX_SHORTFALL = 0.05
 # Every count within this factor of the present one is tried, and others at steps of this factor.
