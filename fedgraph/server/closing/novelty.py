@@ -30,10 +30,10 @@ class WordCounts(Statistic):
         counts = (to_matrix(site.raw.x) != 0).sum(0)
         lengths = log_lengths(cells_of(site.prepared))
         moments = [len(lengths), lengths.sum(), lengths @ lengths]
-        return {"counts": torch.from_numpy(counts), "lengths": torch.tensor(moments)}
+        return {"nonzero": torch.from_numpy(counts), "lengths": torch.tensor(moments)}
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
-        return {"counts": (Schema.from_json(broadcast.schema).width,), "lengths": (3,)}
+        return {"nonzero": (Schema.from_json(broadcast.schema).width,), "lengths": (3,)}
 
 
 class NoveltyCounts(Statistic):
@@ -47,10 +47,10 @@ class NoveltyCounts(Statistic):
         counts = np.stack(
             [histogram(own) for own in usual.measure(site.prepared, nodes.cpu().numpy())]
         )
-        return {"counts": torch.from_numpy(counts * (site.num_nodes / len(nodes))).float()}
+        return {"bins": torch.from_numpy(counts * (site.num_nodes / len(nodes))).float()}
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
-        return {"counts": (int(request["parts"]), len(BIN_ENDS))}
+        return {"bins": (int(request["parts"]), len(BIN_ENDS))}
 
 
 def usual_of(server: Server, number_sums: Tensor, words: Tensors | None) -> Usual:
@@ -61,7 +61,7 @@ def usual_of(server: Server, number_sums: Tensor, words: Tensors | None) -> Usua
         deviation = (
             (squares / nodes - (total / nodes) ** 2).clamp(min=MIN_LENGTH_DEVIATION**2).sqrt()
         )
-        surprise = surprise_of(words["counts"], float(nodes))
+        surprise = surprise_of(words["nonzero"], float(nodes))
         length = torch.stack([total / nodes, deviation])
 
     # New rows go on counting, and a new site has its own constants. Neither is news.

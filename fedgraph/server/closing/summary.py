@@ -147,7 +147,7 @@ def _test_and_calibrate(
     found = server.exchange_all(requests) if requests else {}
     if parts:
         floors = np.array([floor for _, floor in parts])
-        calibration = Calibration.fit(found["NoveltyCounts"]["counts"].numpy(), floors)
+        calibration = Calibration.fit(found["NoveltyCounts"]["bins"].numpy(), floors)
         state.shared = state.shared | calibration.to_shared()
     return None if feature_mean is None else standard_errors(found["NeighbourSimilarity"])
 
