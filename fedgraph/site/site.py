@@ -98,6 +98,8 @@ class Site:
             site.losses = losses[site] if site in stacked else site._fit_alone()
             site._client_version += 1
         values = {site: site._compute() for site in uploading}
+        for site in training:  # Or the next model's embeddings would lie beside these.
+            site._received.cache_clear()
         return [Update(site.name, values.get(site, {})) for site in asked]
 
     def receive(self, broadcast: Broadcast) -> None:

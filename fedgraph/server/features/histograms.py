@@ -24,6 +24,7 @@ MIDDLE_DEVIATION = 0.378
 # Squared correlations of sorted values with their ranks. A normal distribution has 0.955.
 FLAT, EVEN = 0.985, 0.9999
 MIN_COUNTER_LENGTH = 10
+# The values to work on at a time: enough to spread the cost of a call, and few enough to be cached.
 BLOCK_VALUES = 2**16
 
 
@@ -51,7 +52,9 @@ class ColumnProfile(ColumnSums):
         x, step = to_matrix(site.raw.x), max(BLOCK_VALUES // site.num_nodes, BLOCK_COLUMNS)
         for start in range(0, len(dense), step):
             columns = dense[start : start + step]
-            middle[:, columns] = middle_sums(column_block(x, columns))
+            block = column_block(x, columns)
+            parts = np.array_split(block, min(block.size // BLOCK_VALUES + 1, len(block)))
+            middle[:, columns] = np.hstack([middle_sums(part) for part in parts])
         middle *= middle[0] >= site.min_group_size
         return reply | {"middle": torch.from_numpy(middle)}
 
