@@ -196,7 +196,8 @@ def run(options: argparse.Namespace) -> None:
             federation.register(site)
             federation.start_site(site, data)
         print(f"Running {len(sites)} sites; follow {options.output / 'job.log'}", flush=True)
-        job = {"sites": ",".join(sites), "rounds": options.rounds, "seed": options.seed}
+        rounds = "" if options.rounds is None else options.rounds
+        job = {"sites": ",".join(sites), "rounds": rounds, "seed": options.seed}
         federation.submit(config, **job, timeout=options.timeout).wait()
     summaries = set(options.output.glob("lightning_logs/*/summary.json")) - finished
     if not summaries:
@@ -215,7 +216,7 @@ def main() -> None:
     )
     parser.add_argument("sites", help="A folder with one graph for each site.")
     parser.add_argument("output", type=Path)
-    parser.add_argument("--rounds", type=int, default=50)
+    parser.add_argument("--rounds", type=int, help="The most rounds, if not the config's.")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--config", default="default", help="A config file, or a shipped one's name."

@@ -12,7 +12,8 @@ from fedgraph.run.method import Method
 def job_config(path: Path, context: Context, *layers: Config) -> Config:
     """The app's config, with the seed and rounds of `flwr run --run-config`."""
     given = context.run_config
-    run = {"seed_everything": given["seed"], "trainer": {"max_epochs": given["rounds"]}}
+    rounds = {} if given["rounds"] == "" else {"max_epochs": given["rounds"]}
+    run = {"seed_everything": given["seed"], "trainer": rounds}
     return resolve(read_config(path), run, *layers)
 
 

@@ -11,6 +11,7 @@ pytest.importorskip("flwr", reason="needs the flower extra")
 from flwr.app import Context, RecordDict
 
 from fedgraph.deploy import member, wire
+from fedgraph.deploy.job import job_config
 from fedgraph.errors import FedGraphError
 from fedgraph.run import build as runs
 from fedgraph.run import config as configs
@@ -25,7 +26,7 @@ from tests.helpers import command, fit, planted_sites, rows_of, summary_of
 @pytest.fixture(autouse=True)
 def parse_each_config_once(monkeypatch):
     """A real site parses it for every message, which is most of the time of these tests."""
-    known, job_config, build = {}, member.job_config, member.build
+    known, build = {}, member.build
 
     def once(key, work):
         return known[key] if key in known else known.setdefault(key, work())
@@ -178,6 +179,13 @@ def test_a_repeated_round_starts_from_the_same_optimiser_state(toy_folder):
     checkpoint = "lightning_logs/version_0/checkpoints/last.ckpt"
     first, again = (deploy(toy_folder, ADAM, ckpt_path=checkpoint).state.weights for _ in range(2))
     torch.testing.assert_close(first, again, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("given", "rounds"), [("", 7), (0, 0), (50, 50)])
+def test_a_job_takes_the_configs_rounds_unless_it_is_given_others(given, rounds):
+    Path("job.yaml").write_text("trainer: {max_epochs: 7}")
+    context = Context(0, 0, {}, RecordDict(), {"seed": 0, "rounds": given})
+    assert job_config(Path("job.yaml"), context)["trainer"]["max_epochs"] == rounds
 
 
 def test_a_sites_own_minimum_outranks_the_coordinators(toy_folder):
