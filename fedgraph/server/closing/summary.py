@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedgraph.describe.columns import word_columns
+from fedgraph.describe.columns import number_columns, word_columns
 from fedgraph.describe.profile import COUNTS, Profile
 from fedgraph.describe.words import tallies
 from fedgraph.metrics.functional import conductance, modularity
@@ -122,15 +122,18 @@ class Summary(ServerCallback):
 
     def _describing_totals(self, server: Server) -> Totals:
         space, schema = server.state.space, server.schema
-        asked = (ClusterTotals(), NumberSums(), *self.by_site)
+        asked = (ClusterTotals(), *self.by_site)
         requests: dict[Statistic, Tensors] = {statistic: {} for statistic in asked}
         requests[SlotSums()] = slot_request(server)
+        if len(number_columns(schema, space)):
+            requests[NumberSums()] = {}
         if word_columns(schema, space):
             requests[WordCounts()] = {}
         width = space.up_to_mixing().width(schema.width)
         if len(server.anchors) * width <= MAX_PROFILE_CELLS:
             requests[FeatureSums()] = {"width": torch.tensor(width)}
-        return server.exchange_all(requests)
+        no_numbers = {"sums": torch.zeros(3, len(server.anchors), 0).double()}
+        return {"NumberSums": no_numbers} | server.exchange_all(requests)
 
 
 def _test_and_calibrate(
