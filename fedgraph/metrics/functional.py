@@ -17,10 +17,10 @@ from fedgraph.nn.sparse import link_table
 
 def contingency_table(preds: Tensor, target: Tensor, num_classes: int, num_clusters: int) -> Tensor:
     """Count nodes by class (rows) and cluster (columns), skipping negative, unknown classes."""
-    known = target >= 0
-    cells = target[known] * num_clusters + preds[known]
-    counts = torch.bincount(cells, minlength=num_classes * num_clusters)
-    return counts.view(num_classes, num_clusters).double()
+    # Unknown classes are counted in a first row, which is cheaper than to select the others.
+    cells = (target.clamp(min=-1) + 1) * num_clusters + preds
+    counts = torch.bincount(cells, minlength=(num_classes + 1) * num_clusters)
+    return counts.view(num_classes + 1, num_clusters)[1:].double()
 
 
 def _on_table(score: Callable[[np.ndarray], float]) -> Callable[[Tensor], Tensor]:

@@ -178,17 +178,25 @@ class Server:
     ) -> dict[str, Totals]:
         """The usable replies, in the order of site names. Below the quorum, the run stops."""
         named = {statistic.name: request for statistic, request in requests.items()}
-        broadcasts = {}
-        for site in sites:
-            space = None if self._space_held.get(site) is self.state.space else self.state.space
-            changes = {"space": space, "train": train, "deliver": deliver, "requests": named}
-            broadcasts[site] = replace(self.broadcast(site), **changes)  # type: ignore[arg-type]
+        broadcasts, kinds = {}, dict[tuple[str | None, bool], tuple[Broadcast, int]]()
+        sent = 0
+        for site in sites:  # Most sites get the same message, which is made and measured once.
+            holds_space = self._space_held.get(site) is self.state.space
+            kind = (site if site in self.state.site_weights else None, holds_space)
+            if kind not in kinds:
+                space = None if holds_space else self.state.space
+                own = replace(
+                    self.broadcast(site), space=space, train=train, deliver=deliver, requests=named
+                )
+                kinds[kind] = own, count_bytes(own)
+            broadcasts[site], size = kinds[kind]
+            sent += size
         expected = {
             s.name: s.shapes(self.broadcast(""), request) for s, request in requests.items()
         }
         updates = {update.site: update for update in self.runtime.exchange(broadcasts, expected)}
         self.state.exchanges += 1
-        self.state.bytes_down += sum(map(count_bytes, broadcasts.values()))
+        self.state.bytes_down += sent
         self.state.bytes_up += sum(map(count_bytes, updates.values()))
 
         replies, faults = {}, []

@@ -204,9 +204,9 @@ class Site:
 
     def group_sums(self, values: Tensor, groups: Tensor, num_groups: int) -> tuple[Tensor, Tensor]:
         """Each group's sum of rows and its size. Both are zero for a group that is too small."""
-        allowed = self.large_enough(groups, num_groups)
-        sums = group_sums(values, groups, num_groups) * allowed.unsqueeze(1)
-        return sums, groups.bincount(minlength=num_groups) * allowed
+        sizes = groups.bincount(minlength=num_groups)
+        allowed = sizes >= self.min_group_size
+        return group_sums(values, groups, num_groups) * allowed.unsqueeze(1), sizes * allowed
 
     def sample_nodes(self, count: int) -> Tensor:
         """All nodes or, of a larger site, a random `count` of them."""
