@@ -101,6 +101,14 @@ def test_a_checkpoint_without_the_measures_leaves_them_blank(model):
     assert older.predict_details([projects(3)])[["stability", "novelty"]].isna().all(axis=None)
 
 
+def test_a_run_says_that_it_stopped_early(toy_folder, capsys):
+    summary = summary_of(command("fit", "--data.source", toy_folder, "--trainer.max_epochs", 99))
+    assert (
+        summary["settled"]
+        and f"settled after {summary['rounds']} rounds" in capsys.readouterr().out
+    )
+
+
 def test_predict_writes_a_report_with_the_training_names_and_warns(toy_folder):
     run = command("fit", "--data.source", toy_folder, *QUICK)
     nodes = pd.read_csv(toy_folder / "site0/nodes.csv")

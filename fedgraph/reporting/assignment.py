@@ -51,6 +51,8 @@ class Assignment:
     def with_ids(self, ids: Tensor, main_level: int) -> Self:
         """The same nodes, with the main level's clusters under their ids, not their positions."""
         assert self.levels is not None
+        if torch.equal(ids, torch.arange(len(ids))):  # Spare a large graph the copies.
+            return self
         levels = self.levels.clone()
         levels[:, main_level - 1] = ids[self.clusters]
         return replace(self, clusters=ids[self.clusters], levels=levels)

@@ -80,6 +80,11 @@ def closing_table(summary: Mapping[str, Any]) -> str:
     lines += [f"  {own['sentence']}" for own in summary["changes"] or () if own["change"] in NEWS]
     if summary["filter"]:
         lines.append(f"  {summary['filter']['description']}")
+    if summary["settled"] and summary["rounds"] and summary["view"] in ("fit", "coordinator"):
+        lines.append(
+            f"  The clusters settled after {summary['rounds']} rounds. To run more, pass "
+            "--model.stop_when_settled false."
+        )
     if len(counts := [str(level["clusters"]) for level in summary["levels"]]) > 1:
         lines.append(f"  hierarchy.csv has levels of {', '.join(counts)} clusters.")
     if rows := score_rows(summary):

@@ -109,6 +109,7 @@ def _from_totals(federation: Federation) -> dict[str, Any]:
         "novelty": novelty_summary(state.shared, None),
         "changes": None,
         "rounds": state.round,
+        "settled": state.settled and federation.method.stop_when_settled,
         "exchanges": state.exchanges,
         "scores": totals.scores,
         "floors": {},
