@@ -13,6 +13,7 @@ import torch
 
 from fedgraph import FederatedClustering
 from fedgraph.errors import FedGraphError
+from fedgraph.nn import MixingEncoder
 from fedgraph.server.warm.statistics import border_pulls
 from tests.helpers import QUICK, command, randn, refusal, rows_of, shared, summary_of
 
@@ -115,6 +116,12 @@ def test_a_merge_and_then_a_split_are_told_as_such(first):
     assert changes(split)[4] == changes(split)[ids[2]] == "split"
     sentences = [own["sentence"] for own in split.summary_["changes"]]
     assert f"Cluster 4 split from {ids[2]}, with 80 nodes." in sentences
+
+
+def test_an_encoder_given_as_an_object_starts_warm_too():
+    config = {"base": "default", "model": {"encoder": MixingEncoder(6), "max_clusters": 4}}
+    before = estimator().set_params(config=config).fit(sites(0, 1))
+    assert id_of(refit(before, sites(1, 0))) == id_of(before)
 
 
 def test_a_given_count_holds(first):

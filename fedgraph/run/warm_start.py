@@ -13,7 +13,7 @@ from fedgraph.protocol.messages import pack
 from fedgraph.protocol.shared import ClusterIds
 from fedgraph.reporting.answer import Names
 from fedgraph.reporting.reading import Outline
-from fedgraph.run.build import resolve
+from fedgraph.run.build import record, resolve
 from fedgraph.run.checkpoint import Checkpoint
 from fedgraph.run.federation import Federation
 from fedgraph.server.closing.summary import ClusterSummary
@@ -48,19 +48,20 @@ def warm_start(federation: Federation, checkpoint: Mapping[str, Any]) -> None:
 
 def _check_encoder(federation: Federation, saved: Checkpoint, final: ServerState) -> None:
     """Refuse an earlier model that this run's encoder cannot apply."""
-    same_class = True
+    method, same_class = federation.method, True
     if saved.config and federation.config:
-        old = resolve({"model": {"encoder": saved.config["model"]["encoder"]}})["model"]["encoder"]
-        new = federation.config["model"]["encoder"]
+        # An encoder that was given as an object is compared as a run folder describes it.
+        given = resolve({"model": {"encoder": saved.config["model"]["encoder"]}})
+        old, new = (own["model"]["encoder"] for own in (record(given, method), federation.config))
         same_class = old["class_path"] == new["class_path"]
         require(
-            isinstance(federation.method.encoder, resolve_name(old["class_path"]))
+            (same_class or isinstance(method.encoder, resolve_name(old["class_path"])))
             and old.get("init_args") == new.get("init_args"),
             f"A warm start needs the earlier run's encoder: {old['class_path']}, with "
             f"{old.get('init_args')}.",
         )
     width = final.space.width(Schema.from_json(final.schema).width)
-    own = federation.method.make_client(width, final.space.count).weights()
+    own = method.make_client(width, final.space.count).weights()
     private = [name for name in own if name.startswith("encoder.") and name not in final.weights]
     require(
         not (final.site_weights or (private and same_class)),
