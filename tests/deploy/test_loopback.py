@@ -121,3 +121,21 @@ def test_faults(sites):
     summary = summary_of(Path("out/lightning_logs/version_1"))
     assert summary["rounds"] == 2 and list(summary["site_sizes"]) == ["site0", "site1"]
     assert len(deployed_rows()) == 120
+
+
+def test_a_warm_start_keeps_a_simulations_ids(sites):
+    config = {"model": SHORT, "trainer": {"max_epochs": 1}}
+    Path("job.yaml").write_text(yaml.safe_dump(config))
+    earlier = command("fit", "--config", "job.yaml", "--data.source", sites)
+    job = {"sites": "site0,site1", "seed": 3, "warm-start": str(earlier / CHECKPOINT)}
+    with Loopback(Path("out")) as federation:
+        federation.start_link()
+        for site in ("site0", "site1"):
+            federation.register(site)
+            federation.start_site(site, sites / site)
+        federation.submit(config, **job).wait(timeout=900)
+    before, after = rows_of(earlier / "assignments.csv"), deployed_rows()
+    assert [row["cluster"] for row in after] == [row["cluster"] for row in before]
+    summary = summary_of(Path("out/lightning_logs/version_0"))
+    assert summary["rounds"] == 1 and len(summary["changes"]) == 3
+    assert Path("out/site0/report.html").exists()
