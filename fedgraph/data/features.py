@@ -43,6 +43,10 @@ class Tokens:
     def of(cls, rows: sp.csr_array, vocabulary: list[str]) -> Self:
         return cls(rows, vocabulary, murmur_hashes(vocabulary))
 
+    def columns(self, schema: Schema) -> np.ndarray:
+        """The feature column that each token hashes to."""
+        return schema.matrix_width + schema.measured_width + _slots(self.hashes, schema.hash_width)
+
     def hashed(self, width: int) -> sp.csr_array:
         """The rows in `width` columns. Tokens that share a column add up."""
         offsets = np.arange(len(self.hashes) + 1, dtype=np.int32)
@@ -101,12 +105,6 @@ def site_tokens(site: SiteData, schema: Schema) -> list[Tokens]:
     return found
 
 
-def token_columns(vocabulary: list[str], schema: Schema) -> np.ndarray:
-    """The feature column that each token hashes to."""
-    first_hashed = schema.matrix_width + schema.measured_width
-    return first_hashed + _slots(murmur_hashes(vocabulary), schema.hash_width)
-
-
 def feature_names(
     schema: Schema, columns: Iterable[int], sites: Iterable[SiteData]
 ) -> dict[int, str]:
@@ -115,7 +113,7 @@ def feature_names(
     counts: Counter[tuple[int, str]] = Counter()
     for own in (tokens for site in sites for tokens in site_tokens(site, schema)):
         uses = np.bincount(own.rows.indices, minlength=len(own.vocabulary))
-        slots = token_columns(own.vocabulary, schema)
+        slots = own.columns(schema)
         for index in np.flatnonzero(np.isin(slots, list(wanted)) & (uses > 0)):
             counts[int(slots[index]), own.vocabulary[index]] += int(uses[index])
     known = dict(sorted(counts, key=lambda pair: (counts[pair], pair)))

@@ -26,21 +26,22 @@ def coordinate(path: Path, grid: Grid, context: Context) -> None:
         "Give an absolute folder for the results: --run-config \"output='/srv/results'\".",
     )
     checkpoint = str(given["resume"]) or None
+    earlier = str(given.get("warm-start", ""))
     if checkpoint:
-        saved = resolve(read_checkpoint(checkpoint)["config"])
+        resumed = read_checkpoint(checkpoint)
+        saved = resolve(resumed["config"])
         require(
             job_key(saved) == job_key(config),
             f"{checkpoint} was made with another method or seed than this run's.",
         )
         check_changes(saved, config, trains=True)
-    federation, data = build(config)
-    if earlier := str(given.get("warm-start", "")):
         require(
-            not checkpoint or Earlier.key in read_checkpoint(checkpoint)["server"]["memory"],
+            not earlier or Earlier.key in resumed["server"]["memory"],
             "`warm-start` begins a new fit, and `resume` takes up a run. Give one of them.",
         )
-        if not checkpoint:
-            warm_start(federation, read_checkpoint(earlier))
+    federation, data = build(config)
+    if earlier and not checkpoint:
+        warm_start(federation, read_checkpoint(earlier))
     secure = federation.server.settings.secure_aggregation
     # The server's arithmetic runs on the CPU; each site chooses its own device.
     flags = trainer_flags(merge(config, {"trainer": {"accelerator": "cpu"}}))

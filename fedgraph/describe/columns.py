@@ -76,18 +76,20 @@ class Cells:
         kind: The name of its kind.
         rows: A row for each node, with a 1 for each token that it has.
         vocabulary: The tokens. A matrix has none: its columns are those of `rows`.
+        features: The feature column of each token.
     """
 
     column: str
     kind: str
     rows: sp.csr_array
     vocabulary: list[str] | None
+    features: np.ndarray | slice
 
     def value(self, token: int) -> str:
         """A token as the user wrote it."""
         if self.vocabulary is None:
             return f"feature {token}"
-        prefix = f"{self.column}: " if self.kind == Text.name else f"{self.column} = "
+        prefix = self.column + (Text if self.kind == Text.name else Hashed).joiner
         return self.vocabulary[token].removeprefix(prefix if self.column else "")
 
 
@@ -118,12 +120,13 @@ def readable_cells(site: PreparedGraph) -> list[Cells]:
 def _cells(site: PreparedGraph, schema: Schema) -> Iterator[Cells]:
     columns, tokens = word_columns(schema, site.space), site_tokens(site.data, schema)
     for (name, kind), own in zip(columns, tokens, strict=False):
-        yield Cells(name, kind, own.rows if name else _ones(own.rows), own.vocabulary)
+        rows = own.rows if name else _ones(own.rows)
+        yield Cells(name, kind, rows, own.vocabulary, own.columns(schema))
     if len(columns) > len(tokens):
         x, numbers = sp.csr_array(to_matrix(site.raw.x)), number_columns(schema, site.space)
         is_word = np.arange(x.shape[1]) < schema.matrix_width
         is_word[numbers] = False
-        yield Cells("", UNNAMED, _ones(x, is_word), None)
+        yield Cells("", UNNAMED, _ones(x, is_word), None, slice(None))
 
 
 def _ones(rows: sp.csr_array, columns: np.ndarray | None = None) -> sp.csr_array:

@@ -9,6 +9,7 @@ from fedgraph.data.columns.text import Embedded, Text
 from fedgraph.data.names import role_key
 from fedgraph.data.schema import Schema
 from fedgraph.describe.columns import cells_of, numbers_of, remembered
+from fedgraph.describe.names import one_line
 from fedgraph.site.prepared import PreparedGraph
 
 CAPTION_NAMES = ("title", "name", "label", "caption", "displayname", "desc", "description")
@@ -40,8 +41,7 @@ def captions(site: PreparedGraph, nodes: Sequence[int]) -> list[str] | None:
     if not (column := _caption_column(site)):
         return None
     texts = (column.texts[code][: 2 * CAPTION_LENGTH] for code in column.codes[list(nodes)])
-    lines = (" ".join(text.split()) for text in texts)
-    return [own if len(own) <= CAPTION_LENGTH else own[: CAPTION_LENGTH - 1] + "…" for own in lines]
+    return [one_line(text, CAPTION_LENGTH) for text in texts]
 
 
 def _caption_column(site: PreparedGraph) -> Column | None:

@@ -42,7 +42,11 @@ def name_parts(found: Findings, numbers: Findings) -> list[str]:
             ranked.append((own["effect"], part))
             said |= _stems(part)
     ranked.sort(key=lambda pair: -pair[0])
-    return [_short(part) for effect, part in ranked if effect >= MIN_RELATIVE_EFFECT * ranked[0][0]]
+    return [
+        one_line(part, PART_LENGTH)
+        for effect, part in ranked
+        if effect >= MIN_RELATIVE_EFFECT * ranked[0][0]
+    ]
 
 
 def cluster_names(
@@ -72,6 +76,10 @@ def _stems(text: str) -> set[str]:
     return stems or {text}
 
 
-def _short(part: str) -> str:
-    part = " ".join(part.split())
-    return part if len(part) <= PART_LENGTH else part[: PART_LENGTH - 1] + "…"
+def one_line(text: str, length: int) -> str:
+    return clip(" ".join(text.split()), length)
+
+
+def clip(text: object, length: int = 80) -> str:
+    text = str(text)
+    return text if len(text) <= length else text[: length - 1] + "…"

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from fedgraph.data.inventory import Gather, alone
 from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
 from fedgraph.describe.profile import Profile
+from fedgraph.metrics.functional import contingency_table
 from fedgraph.protocol.messages import Broadcast
 from fedgraph.reporting.assignment import Assignment
 from fedgraph.reporting.reading import MEMBERS_SHOWN, Outline, Reading
@@ -94,9 +96,8 @@ def label_counts(site: SiteData, clusters: Tensor, count: int) -> list[tuple[str
     """For each of a site's labels, how many of its nodes are in each cluster."""
     if site.labels is None:
         return []
-    known = site.labels >= 0
-    cells = site.labels[known] * count + clusters.numpy()[known]
-    table = np.bincount(cells, minlength=len(site.classes) * count).reshape(-1, count)
+    labels = torch.from_numpy(site.labels).long()
+    table = contingency_table(clusters, labels, len(site.classes), count).long()
     return [
         (name, row.tolist()) for name, row in zip(site.classes, table, strict=True) if row.any()
     ]

@@ -13,7 +13,6 @@ import torch
 from torch import Tensor
 
 from fedgraph.data.columns.category import Category
-from fedgraph.data.features import token_columns
 from fedgraph.data.schema import Schema
 from fedgraph.describe.columns import Cells, cells_of, numbers_of, word_columns
 from fedgraph.nn.kmeans import nearest
@@ -77,7 +76,7 @@ class Usual(Shared):
     def measure(self, site: PreparedGraph, nodes: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The value of each of the `parts` for some or all nodes, shape (parts, n)."""
         schema, columns = Schema.from_json(site.schema), cells_of(site)
-        values = [self._mean_surprise(cells, schema)[nodes] for cells in columns]
+        values = [self._mean_surprise(cells)[nodes] for cells in columns]
         if columns:
             mean, deviation = self.length.tolist()
             values.append(np.abs(log_lengths(columns)[nodes] - mean) / deviation)
@@ -85,10 +84,8 @@ class Usual(Shared):
             values.extend(self._deviations(numbers_of(site), nodes))
         return np.stack(values[: len(self.parts(schema, site.space))])
 
-    def _mean_surprise(self, cells: Cells, schema: Schema) -> np.ndarray:
-        surprise = self.surprise.numpy()
-        if cells.vocabulary is not None:
-            surprise = surprise[token_columns(cells.vocabulary, schema)]
+    def _mean_surprise(self, cells: Cells) -> np.ndarray:
+        surprise = self.surprise.numpy()[cells.features]
         return cells.rows @ surprise / np.diff(cells.rows.indptr).clip(min=1)
 
     def _deviations(self, values: np.ndarray, nodes: np.ndarray | slice) -> np.ndarray:

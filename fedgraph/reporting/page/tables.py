@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from fedgraph.describe.names import clip
+
 MOST_CLUSTERS = 300
 MOST_GROUPS = 24
 
@@ -19,11 +21,6 @@ PALETTE = (  # noqa: SIM905
 def colour(cluster: int) -> str:
     """By id, so that a cluster keeps its colour from one report to the next."""
     return PALETTE[cluster % len(PALETTE)]
-
-
-def clip(text: object, length: int = 80) -> str:
-    text = str(text)
-    return text if len(text) <= length else text[: length - 1] + "…"
 
 
 def brief(name: str, length: int) -> str:
