@@ -5,14 +5,27 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import yaml
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from fedgraph.classification.command import scores
-from fedgraph.classification.labels import add_noise, train_and_test
+from fedgraph.classification.command import classify, scores
+from fedgraph.classification.labels import Protocol, add_noise, train_and_test
+from fedgraph.classification.scoring import CHOOSES, RoundScores
 from fedgraph.classification.task import Classification
 from fedgraph.data.graph import undirected
 from fedgraph.data.splits import largest_component
 from fedgraph.methods.classifier import LabelledGraph
-from tests.helpers import ROOT, build, command, refusal, rows_of, toy_sites, train, write_sites
+from tests.helpers import (
+    ROOT,
+    build,
+    command,
+    refusal,
+    rows_of,
+    summary_of,
+    toy_sites,
+    train,
+    write_sites,
+)
 
 CONFIGS = sorted(path.stem for path in (ROOT / "configs/classification").glob("*.yaml"))
 
@@ -27,6 +40,16 @@ def test_training_and_test_nodes_are_labelled_and_disjoint():
     train, test = train_and_test(labels, 0.2, 0.4, torch.Generator().manual_seed(0))
     assert (len(train), len(test), len({*train.tolist(), *test.tolist()})) == (20, 40, 60)
     assert labels[train].min() == labels[test].min() == 0
+
+
+@pytest.mark.parametrize(("share", "size"), [(None, 40), (0.1, 10), (0, 0)])
+def test_validation_nodes_are_apart_and_move_no_others(share, size):
+    labels = torch.tensor([0, 1, -1] * 50)
+    parts = Protocol(validation_share=share).parts(labels, torch.Generator().manual_seed(0))
+    train, test = train_and_test(labels, 0.2, 0.4, torch.Generator().manual_seed(0))
+    assert torch.equal(parts["train"], train) and torch.equal(parts["test"], test)
+    used = torch.cat(list(parts.values())).unique()
+    assert len(used) == 60 + size and labels[used].min() == 0
 
 
 @pytest.mark.parametrize(
@@ -62,8 +85,63 @@ def test_only_the_noisy_labels_of_training_nodes_reach_a_site(toy_folder, capsys
     )
     flags = ("--data.source", toy_folder, "--trainer.max_epochs", 10)
     assert accuracy(capsys, *flags, "--noise", "pair", "--noise_rate", 1) < 10
-    assert [int((site.graph.targets >= 0).sum()) for site in seen] == [12, 12, 12]
+    assert [int((site.graph.targets >= 0).sum()) for site in seen[-3:]] == [12, 12, 12]
     assert all(site.data.labels is None for site in seen)
+
+
+def test_a_run_folder_agrees_with_itself_and_repeats(toy_folder):
+    flags = ("--data.source", toy_folder, "--trainer.max_epochs", 4, "--noise_rate", 0.4)
+    run = command("classify", *flags, "--seeds", 1, "--seed_everything", 2) / "fedavg/seed_2"
+    summary, rounds = summary_of(run), rows_of(run / "rounds.csv")
+    truth = {
+        (site.name, str(node)): site.classes[label]
+        for site in toy_sites()
+        for node, label in zip(site.ids, site.labels, strict=True)
+    }
+    predictions = rows_of(run / "predictions.csv")
+    assert len(predictions) == len(truth)
+    for part in ("validation", "test"):
+        rows = [row for row in predictions if row["part"] == part]
+        right = np.mean([row["predicted"] == truth[row["site"], row["node"]] for row in rows])
+        assert len(rows) == 72 and summary["scores"][f"{part}/pooled_accuracy"] == right
+    by_round = [float(row["validation/per_client_accuracy"]) for row in rounds]
+    assert len(by_round) == 5 and summary["best_validation_round"] == np.argmax(by_round)
+    logged = EventAccumulator(str(run)).Reload().Scalars("validation/per_client_accuracy")
+    assert [event.value for event in logged] == pytest.approx(by_round)
+
+    again = command("classify", "--config", run / "config.yaml") / "config/seed_2"
+    assert rows_of(again / "rounds.csv") == rounds
+    config = yaml.safe_load((run / "config.yaml").read_text())
+    returned = classify(config, Protocol(noise_rate=0.4, validation_share=0))
+    assert returned["pooled accuracy"] == summary["scores"]["test/pooled_accuracy"]
+
+
+def test_the_best_round_is_chosen_by_validation_nodes_alone():
+    scored = RoundScores(None, None)
+    pairs = [(0.5, 0.9), (0.7, 0.2), (0.7, 0.8), (0.6, 1.0)]
+    scored.rounds = [{CHOOSES: v, "test/per_client_accuracy": t} for v, t in pairs]
+    assert scored.best() is scored.rounds[1]
+
+
+def test_methods_are_compared_and_one_that_fails_is_named(toy_folder, capsys):
+    Path("broken.yaml").write_text("{base: classification/fedavg, model: {server: [FedAvg]}}")
+    flags = ("--data.source", toy_folder, "--trainer.max_epochs", 1, "--seeds", 2)
+    folder = command("classify", "--methods", "[broken.yaml,fedaux]", *flags)
+    rows = rows_of(folder / "results.csv")
+    assert ["needs DefaultCount" in row["error"] for row in rows] == [True, True, False, False]
+    own = [summary_of(folder / f"fedaux/seed_{seed}")["scores"] for seed in (0, 1)]
+    percent = [100 * scores["test/per_client_accuracy"] for scores in own]
+    table = (folder / "results.md").read_text()
+    assert f"| fedaux | {np.mean(percent):.1f} ± {np.std(percent):.1f} |" in table
+    assert "0, 2 failed" in table and table in capsys.readouterr().out
+
+
+def test_a_class_that_looks_like_a_formula_stays_text():
+    sites = [replace(site, classes=("=1+1", "b", "c")) for site in toy_sites()]
+    flags = ("--data.source", write_sites(Path("sites"), sites), "--trainer.max_epochs", 0)
+    run = command("classify", *flags, "--seeds", 1) / "fedavg/seed_0"
+    assert "=1+1" in {row["predicted"] for row in rows_of(run / "predictions.csv")}
+    assert "'=1+1" in {row["predicted"] for row in rows_of(run / "predictions-spreadsheet.csv")}
 
 
 def test_pseudo_labels_stand_in_for_given_ones(toy_folder, capsys):
@@ -102,3 +180,7 @@ def test_bad_input_is_refused():
     assert "needs labels" in refusal("classify", "--data.source", folder)
     assert "at most 1 together" in refusal("classify", "--train_share", 0.9)
     assert "needs DefaultCount" in refusal("classify", "--model.server", "[FedAvg]")
+    assert "the 0.40 that" in refusal("classify", "--validation_share", 0.5)
+    assert "share a name" in refusal("classify", "--methods", "[fedavg,methods/fedavg]")
+    assert "List it in --methods" in refusal("classify", "--methods", "[fedavg]", "-c", "fedaux")
+    assert not Path("lightning_logs").exists()

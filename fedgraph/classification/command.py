@@ -1,146 +1,143 @@
 """`fedgraph classify`."""
 
-from dataclasses import dataclass
-from typing import Literal
+import sys
+from dataclasses import fields
+from itertools import pairwise, product
+from pathlib import Path
 
-import numpy as np
-import torch
-from sklearn.metrics import f1_score
-from torch import Tensor
+from lightning.pytorch.loggers import TensorBoardLogger
 
-from fedgraph.classification.labels import Noise, add_noise, train_and_test
-from fedgraph.classification.task import Classification
+from fedgraph.classification.files import (
+    lines_of_one_method,
+    result_row,
+    table_of_methods,
+    write_results,
+)
+from fedgraph.classification.labels import Protocol
+from fedgraph.classification.run import carry_out
+from fedgraph.classification.scoring import TITLES, scores
 from fedgraph.cli import Call
 from fedgraph.data import FederatedGraphs
-from fedgraph.errors import require
-from fedgraph.methods.classifier import UNKNOWN
-from fedgraph.metrics.functional import best_matching, contingency_table
-from fedgraph.reporting.scores import class_numbers
-from fedgraph.run.build import Parser, build, resolve
-from fedgraph.run.config import Config, merge, read_config, stack
+from fedgraph.data.account import input_lines
+from fedgraph.errors import FedGraphError, require
+from fedgraph.experiments.plan import method_name
+from fedgraph.experiments.tables import Row
+from fedgraph.run.build import Parser
+from fedgraph.run.config import PARTS, SHIPPED, Config, merge, read_config, stack
 from fedgraph.run.federation import Federation
-from fedgraph.run.trainer import make_trainer
-from fedgraph.seeding import make_generator
 
-CLUSTERING_SETTINGS = (
-    "num_clusters",
-    "min_clusters",
-    "max_clusters",
-    "center_per_site",
-    "min_group_size",
-)
+__all__ = ["Protocol", "classify", "run", "scores"]
 
-
-@dataclass(frozen=True)
-class Protocol:
-    """What a classifier trains on, and is tested on.
-
-    Args:
-        labels: Train on the given labels, or on the clusters that `default-0.1` finds.
-        train_share: The share of each site's labelled nodes that train.
-        test_share: The share that test. The rest are unused, since the last round is reported.
-        noise: How a wrong training label is chosen: any other class, or the next.
-        noise_rate: The chance that a training label is wrong.
-    """
-
-    labels: Literal["given", "pseudo"] = "given"
-    train_share: float = 0.2
-    test_share: float = 0.4
-    noise: Noise = "uniform"
-    noise_rate: float = 0.0
-
-    def __post_init__(self) -> None:
-        require(
-            0 < self.test_share <= 1 - self.train_share + 1e-9 and self.train_share > 0,
-            "--train_share and --test_share must be positive, and at most 1 together.",
-        )
-        require(0 <= self.noise_rate <= 1, "--noise_rate must be from 0 to 1.")
+RUN_KEYS = ("seed_everything", "model", "data", "trainer")
 
 
 def run(call: Call) -> None:
-    """Print the scores of the configs and flags, over seeds."""
-    parser = Parser.for_command(call.about)
-    parser.add_class_arguments(Federation, "model", skip={"seed"})
-    parser.add_class_arguments(FederatedGraphs, "data", skip={"seed"})
-    names = parser.add_class_arguments(Protocol)
-    parser.add_argument("--trainer.max_epochs", type=int, help="The number of rounds.")
-    parser.add_argument("--seeds", type=int, default=3, help="How many seeds to run, from 0.")
-    layers = list(call.configs.values())
-    if not any("encoder" in layer.get("model", {}) for layer in layers):
-        layers.insert(0, read_config("classification/fedavg"))
-    options = parser.parse_over(stack(*layers), call.flags)
-    require(options.trainer.max_epochs >= 0, "--trainer.max_epochs must not be negative.")
-    require(options.seeds > 0, "--seeds must be at least 1.")
-    protocol = Protocol(**{name: options[name] for name in names})
-    config = parser.plain(options)
-    runs = [classify(config | {"seed_everything": seed}, protocol) for seed in range(options.seeds)]
-    for name in runs[0]:
-        percent = [100 * scores[name] for scores in runs]
-        print(f"{name:20}{np.mean(percent):5.1f} ± {np.std(percent):.1f}")
+    """Run each method with each seed, write their folders, and print their scores."""
+    parser = _parser(call)
+    # Every method's settings are checked before the first one runs.
+    configs = {
+        name: parser.plain(parser.parse_over(stacked, call.flags))
+        for name, stacked in _methods(call).items()
+    }
+    options = next(iter(configs.values()))
+    rounds = [config["trainer"]["max_epochs"] for config in configs.values()]
+    require(min(rounds) >= 0, "--trainer.max_epochs must not be negative.")
+    require(options["seeds"] > 0, "--seeds must be at least 1.")
+    protocol = Protocol(**{field.name: options[field.name] for field in fields(Protocol)})
+    seeds = range(options["seed_everything"], options["seed_everything"] + options["seeds"])
+    folder = Path(TensorBoardLogger(options["trainer"]["default_root_dir"] or Path.cwd()).log_dir)
+
+    rows: list[Row] = []
+    summaries = []
+    for name, seed in product(configs, seeds):
+        config = {key: configs[name][key] for key in RUN_KEYS} | {"seed_everything": seed}
+        rows.append({"method": name, "seed": seed})
+        print(f"{name}, seed {seed}", file=sys.stderr)  # Above its progress bar.
+        try:
+            summaries.append(carry_out(config, protocol, folder / name / f"seed_{seed}"))
+            rows[-1] |= result_row(summaries[-1])
+        except FedGraphError as error:  # Of several methods, the others still count.
+            if len(configs) == 1:
+                raise
+            print(f"{name} failed with seed {seed}. {error}")
+            rows[-1]["error"] = str(error)
+        if summaries:
+            write_results(folder, rows)
+    require(summaries, f"Every run failed. The first: {rows[0].get('error')}")
+
+    print(*filter(None, [summaries[0]["split"]]), *input_lines(summaries[0]), "", sep="\n")
+    for warning in dict.fromkeys(text for summary in summaries for text in summary["warnings"]):
+        print(f"Warning: {warning}")
+    print(lines_of_one_method(rows) if len(configs) == 1 else table_of_methods(rows))
+    print(f"Results are in {folder}")
 
 
 def classify(config: Config, protocol: Protocol) -> dict[str, float]:
     """Train the config's model as a classifier, and score its last round on the test nodes."""
-    data, seed = build(config)[1], config["seed_everything"]
-    sites = data.load()
-    classes = sorted({name for site in sites for name in site.classes})
-    require(len(classes) > 1, "classify needs labels of at least two classes, to score against.")
-    truth = [class_numbers(site, classes) for site in sites]
-    labels = truth if protocol.labels == "given" else _default_clusters(data, config)
-    require(
-        protocol.labels == "pseudo" or config["model"]["num_clusters"] in (None, len(classes)),
-        f"The labels have {len(classes)} classes; --model.num_clusters is for --labels pseudo.",
-    )
-    count = max(2, int(torch.cat(labels).max()) + 1)
-
-    config = merge(config, {"model": {"num_clusters": count}})
-    model = build(config, Classification)[0]
-    model.targets, tests = {}, []
-    for site, true, own in zip(sites, truth, labels, strict=True):
-        generator = make_generator(seed, site.name, "labels")
-        train, test = train_and_test(true, protocol.train_share, protocol.test_share, generator)
-        noisy = add_noise(own[train], count, protocol.noise, protocol.noise_rate, generator)
-        model.targets[site.name] = torch.full_like(own, UNKNOWN).index_put((train,), noisy)
-        tests.append(test)
-    require(
-        any(map(len, tests)) and any((own != UNKNOWN).any() for own in model.targets.values()),
-        "The sites have too few labels for these shares: no node would train, or none would test.",
-    )
-    make_trainer(config["trainer"]["max_epochs"], verbose=True).fit(model, datamodule=data)
-    for warning in model.state.warnings.values():
+    summary = carry_out(config, protocol)
+    for warning in summary["warnings"]:
         print(f"Warning: {warning}")
-
-    found = [model.classify(site)[test] for site, test in zip(model.sites, tests, strict=True)]
-    truth = [true[test] for true, test in zip(truth, tests, strict=True)]
-    return scores(found if protocol.labels == "given" else _as_classes(found, truth), truth)
+    return {title: summary["scores"][f"test/{name}"] for name, title in TITLES.items()}
 
 
-def scores(found: list[Tensor], truth: list[Tensor]) -> dict[str, float]:
-    """The plain mean of the sites' accuracies, and accuracy and macro-F1 over all their nodes."""
-    right = [(own == true).numpy() for own, true in zip(found, truth, strict=True) if len(true)]
-    everyone = torch.cat(truth)
-    f1 = f1_score(everyone, torch.cat(found), labels=everyone.unique(), average="macro")
-    return {
-        "per-client accuracy": float(np.mean([own.mean() for own in right])),
-        "pooled accuracy": float(np.concatenate(right).mean()),
-        "pooled macro-F1": float(f1),
+def _methods(call: Call) -> dict[str, Config]:
+    """Each method's name, and its config under the given ones."""
+    given = {
+        name: {key: value for key, value in config.items() if key != "import_from"}
+        for name, config in call.configs.items()
     }
+    if not (listed := _listed_methods(call)):
+        own = [name for name, config in given.items() if "encoder" in config.get("model", {})]
+        below = [] if own else [read_config("classification/fedavg")]
+        return {method_name(own[-1]) if own else "fedavg": stack(*below, *given.values())}
+    for name, config in given.items():
+        require(
+            not config.get("model", {}).keys() & PARTS,
+            f"--config {name} would replace parts of every method. List it in --methods.",
+        )
+    methods = {method_name(method): stack(_read(method), *given.values()) for method in listed}
+    require(len(methods) == len(listed), f"Two methods share a name: {', '.join(listed)}.")
+    return methods
 
 
-def _default_clusters(data: FederatedGraphs, given: Config) -> list[Tensor]:
-    settings = {key: given["model"][key] for key in CLUSTERING_SETTINGS}
-    config = resolve(
-        {"base": "default-0.1", "seed_everything": given["seed_everything"], "model": settings}
+def _listed_methods(call: Call) -> list[str]:
+    """`--methods` alone, since what the other flags may say depends on the method."""
+    parser = Parser.for_command(call.about)
+    parser.add_argument("--methods", type=list[str], default=[])
+    listed = merge(*call.configs.values()).get("methods", [])
+    flags = [
+        flag
+        for before, flag in pairwise(["", *call.flags])
+        if flag.startswith("--methods") or before in ("--methods", "--methods+")
+    ]
+    return parser.parse_over({"methods": listed}, flags).methods
+
+
+def _read(method: str) -> Config:
+    """A listed method. A bare name is that of a shipped classifier, if there is one."""
+    shipped = SHIPPED / "classification" / f"{method}.yaml"
+    config = read_config(shipped if shipped.is_file() and not Path(method).is_file() else method)
+    for key in sorted(config.keys() - {"model", "trainer", "import_from"}):
+        print(f"The `{key}` of {method} is not used: it is the same for all methods.")
+    return {key: config[key] for key in ("model", "trainer") if key in config}
+
+
+def _parser(call: Call) -> Parser:
+    parser = Parser.for_command(call.about)
+    parser.add_class_arguments(Federation, "model", skip={"seed"})
+    parser.add_class_arguments(FederatedGraphs, "data", skip={"seed"})
+    parser.add_class_arguments(Protocol)
+    parser.add_argument("--trainer.max_epochs", type=int, help="The number of rounds.")
+    parser.add_argument(
+        "--trainer.default_root_dir", type=str | None, help="Where lightning_logs goes."
     )
-    federation = build(config)[0]
-    make_trainer(config["trainer"]["max_epochs"], verbose=True).fit(federation, datamodule=data)
-    return [federation.embed(site).clusters.cpu() for site in federation.sites]
-
-
-def _as_classes(found: list[Tensor], truth: list[Tensor]) -> list[Tensor]:
-    """Clusters under their best one-to-one matching to classes. The unmatched are wrong."""
-    clusters, classes = torch.cat(found), torch.cat(truth)
-    table = contingency_table(clusters, classes, int(classes.max()) + 1, int(clusters.max()) + 1)
-    matched_classes, matched_clusters = best_matching(table)
-    names = torch.full(table.shape[1:], UNKNOWN).index_put((matched_clusters,), matched_classes)
-    return [names[own] for own in found]
+    parser.add_argument("--seeds", type=int, default=3, help="How many seeds to run.")
+    parser.add_argument("--seed_everything", type=int, default=0, help="The first seed.")
+    parser.add_argument(
+        "--methods",
+        type=list[str],
+        default=[],
+        help="Methods to compare, as [fedavg,fedpub]: shipped ones, or config files. The other "
+        "flags and configs apply to each.",
+    )
+    return parser

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 NOT_USED = "left out"
+SCORING_LABEL = "label, for scoring only"
 # After the name of an edge table's column.
 OF_EDGES = " (edges)"
 NAMES_SHOWN, NOTES_SHOWN = 12, 4

@@ -14,6 +14,7 @@ from fedgraph.spreadsheet import as_text
 
 Row = dict[str, Any]
 
+PERCENT = "{:.1f} ± {:.1f}"
 NAMES = ("source", "method", "setting", "seed")
 LABELLED = {
     f"{scope}_{name}": f"{scope.replace('_', '-')} {name.upper()}"
@@ -23,11 +24,11 @@ LABELLED = {
 LABEL_FREE = {"modularity": "modularity", "conductance": "conductance"}
 ACROSS_SEEDS = {"seed_agreement": "ARI between seeds"}
 COSTS = ("num_clusters", "count_source", "seconds", "seconds_per_round", "parameters", "bytes_sent")
+COLUMNS = (*NAMES, *LABELLED, *LABEL_FREE, *COSTS, "error", *ACROSS_SEEDS)
 
 
-def write_csv(path: Path, rows: Sequence[Row]) -> None:
+def write_csv(path: Path, rows: Sequence[Row], columns: Sequence[str] = COLUMNS) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
-        columns = [*NAMES, *LABELLED, *LABEL_FREE, *COSTS, "error", *ACROSS_SEEDS]
         writer = csv.DictWriter(file, columns, extrasaction="ignore")
         writer.writeheader()
         writer.writerows({key: as_text(value) for key, value in row.items()} for row in rows)
@@ -55,32 +56,43 @@ def markdown(rows: Sequence[Row]) -> str:
             scores = scores | ACROSS_SEEDS
         costs = ["clusters", "count", "seconds", "s a round", "parameters", "MB sent", "runs"]
         table = [["method", "setting", *scores.values(), *costs]]
-        table.append(["---"] * len(table[0]))
         for names, runs in grouped(own, "method", "setting").items():
-            table.append([*map(_escaped, names), *_cells(runs, scores)])
+            table.append([*names, *_cells(runs, scores)])
         if not any(row["setting"] for row in own):
             table = [[cells[0], *cells[2:]] for cells in table]
-        lines = "\n".join(f"| {' | '.join(cells)} |" for cells in table)
-        parts.append(f"## {_escaped(source)}\n\n{lines}\n")
+        parts.append(f"## {_escaped(source)}\n\n{markdown_table(*table)}")
     return "\n".join(parts)
+
+
+def markdown_table(header: Sequence[str], *rows: Sequence[str]) -> str:
+    """A table whose cells stay plain text."""
+    table = [header, ["---"] * len(header), *rows]
+    return "".join(f"| {' | '.join(map(_escaped, cells))} |\n" for cells in table)
+
+
+def mean_cell(rows: Sequence[Row], column: str, form: str = PERCENT, scale: float = 100) -> str:
+    """A column's mean and deviation in the given form, or nothing if no row has a value."""
+    mean, deviation = mean_and_deviation(rows, column, scale)
+    return "" if np.isnan(mean) else form.format(mean, deviation)
+
+
+def count_cell(runs: Sequence[Row]) -> str:
+    """How many runs finished, and how many failed."""
+    failed = sum(bool(run.get("error")) for run in runs)
+    return f"{len(runs) - failed}" + f", {failed} failed" * bool(failed)
 
 
 def _cells(runs: list[Row], scores: dict[str, str]) -> list[str]:
     done = [run for run in runs if not run.get("error")]
-
-    def cell(column: str, form: str, scale: float = 1) -> str:
-        mean, deviation = mean_and_deviation(done, column, scale)
-        return "" if np.isnan(mean) else form.format(mean, deviation)
-
     return [
-        *(cell(column, "{:.1f} ± {:.1f}", 100) for column in scores),
-        cell("num_clusters", "{:.1f}"),
+        *(mean_cell(done, column) for column in scores),
+        mean_cell(done, "num_clusters", "{:.1f}", 1),
         done[0]["count_source"] if done else "",
-        cell("seconds", "{:.1f}"),
-        cell("seconds_per_round", "{:.2f}"),
-        cell("parameters", "{:,.0f}"),
-        cell("bytes_sent", "{:.1f}", 1e-6),
-        f"{len(done)}" + f", {len(runs) - len(done)} failed" * (len(done) < len(runs)),
+        mean_cell(done, "seconds", "{:.1f}", 1),
+        mean_cell(done, "seconds_per_round", "{:.2f}", 1),
+        mean_cell(done, "parameters", "{:,.0f}", 1),
+        mean_cell(done, "bytes_sent", "{:.1f}", 1e-6),
+        count_cell(runs),
     ]
 
 

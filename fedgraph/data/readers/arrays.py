@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from fedgraph.data.account import NOT_USED
+from fedgraph.data.account import NOT_USED, SCORING_LABEL
 from fedgraph.data.columns.number import MAX_VALUE
 from fedgraph.data.matrices import Matrix, as_undirected, undirected
 from fedgraph.data.site_data import SiteData
@@ -63,7 +63,7 @@ def _with_nodes(
     if labels is None:
         return graph
     require(labels.size == num_nodes, f"{where}: {labels.size} labels for {num_nodes} nodes.")
-    graph.account.column("labels", "label, for scoring only")
+    graph.account.column("labels", SCORING_LABEL)
     labels = labels.ravel()
     known = labels != "" if labels.dtype.kind == "U" else labels >= 0
     return graph.with_labels(labels, known)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fedgraph.data import layout as usual
-from fedgraph.data.account import NOT_USED
+from fedgraph.data.account import NOT_USED, SCORING_LABEL
 from fedgraph.data.columns.column import Column
 from fedgraph.data.layout import Layout
 from fedgraph.data.names import role_key, value_key
@@ -45,7 +45,7 @@ def with_node_columns(graph: SiteData, nodes: Table, id_column: str, layout: Lay
         if name not in taken
     }
     if label := nodes.find(layout.label_column, (), "label_column") or _usual_label(columns):
-        account.column(label, "label, for scoring only")
+        account.column(label, SCORING_LABEL)
         graph = _with_labels(graph, nodes.columns[label])
         columns.pop(label, None)
     return replace(graph, columns=columns)
