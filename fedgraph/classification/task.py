@@ -10,6 +10,7 @@ from torch.nn.functional import normalize
 from fedgraph.data import Graph
 from fedgraph.data.site_data import SiteData
 from fedgraph.methods.classifier import UNKNOWN, ClassifierLoss, LabelledGraph
+from fedgraph.methods.supervised import Classifier
 from fedgraph.run.federation import Federation
 from fedgraph.site import Site
 
@@ -47,6 +48,8 @@ class Classification(Federation):
     def classify(self, site: Site) -> Tensor:
         """All nodes' classes, by the model's head or, if it has none, by the site's own probe."""
         h = self.embed(site).h
+        if isinstance(site.encoder, Classifier):
+            return h.argmax(1).cpu()
         site.receive(self.model_for(site))  # The head's weights too.
         for loss in site.client.terms:
             if isinstance(loss, ClassifierLoss):

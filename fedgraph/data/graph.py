@@ -27,8 +27,8 @@ class Graph:
     Attributes:
         x: Features, dense or sparse CSR, shape (n, F).
         adjacency: Symmetric sparse CSR weights with an empty diagonal, shape (n, n).
-        channels: Views of `x` that the feature space computed from the edges, by name. Each is
-            dense, with the shape of `x`. `smoothed` is short for the one that `SpectralStart` adds.
+        channels: What the feature space computed from the edges, by name. Each is dense, with a
+            row for each node. `smoothed` is short for the view of `x` that `SpectralStart` adds.
     """
 
     x: Tensor

@@ -105,6 +105,10 @@ class Loss(nn.Module):
     def build(self, encoder: Encoder, in_channels: int) -> None:
         """Create any parameters, now that the encoder is built."""
 
+    def runs_in(self, round: int) -> bool:
+        """Whether the loss and its hooks take part in a round. Override it to train in phases."""
+        return True
+
     def on_round_start(self, batch: Batch) -> None:
         """Called without gradient before the local steps, with all of the site's nodes."""
 

@@ -27,7 +27,9 @@ class LeadingDirections(Stage):
         return encoder
 
 
-class _EmbedUntrained(ServerCallback):
+class EmbedUntrained(ServerCallback):
+    """In a probe, embed nodes by the leading directions of their filtered features."""
+
     def on_prepare(self, server: Server) -> None:
         server.state.space = server.state.space.with_stage(LeadingDirections(server.model_sizes[0]))
 
@@ -41,7 +43,7 @@ class DefaultCount(ServerCallback):
     provides = (FIXED_COUNT,)
 
     def __init__(self) -> None:
-        self.steps = (FeatureScaling(), SpectralStart(), _EmbedUntrained(), EvidenceMerging())
+        self.steps = (FeatureScaling(), SpectralStart(), EmbedUntrained(), EvidenceMerging())
         self.on_demand = tuple(statistic for step in self.steps for statistic in step.on_demand)
 
     def on_prepare(self, server: Server) -> None:

@@ -18,14 +18,19 @@ class Encoder(nn.Module):
         width: The number of embedding columns, once built.
         unit_length: Whether every embedding has length 1, which saves losses from scaling it.
         needs: What the method must have for the encoder to work.
+        shares_buffers: Whether its floating-point buffers travel with its parameters.
     """
 
     width: int
     unit_length = False
     needs: tuple[Need, ...] = ()
+    shares_buffers = False
 
     def build(self, in_channels: int) -> None:
         """Create the parameters, now that the number of features is known."""
+
+    def build_for_count(self, num_clusters: int) -> None:
+        """After `build`, create what depends on the number of clusters. It is 0 if still open."""
 
     def forward(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
         """The topology view H of the given nodes, or of all. Clustering uses this view."""

@@ -48,6 +48,10 @@ class Statistic:
     def purpose(self) -> str:
         return (type(self).__doc__ or self.name).splitlines()[0]
 
+    def runs_in(self, round: int) -> bool:
+        """Whether a statistic of `each_round` is asked for in a round, and so is in its totals."""
+        return True
+
     def compute(self, site: Site, request: Tensors) -> Tensors:
         """A site's reply to the server's arguments."""
         raise NotImplementedError

@@ -144,7 +144,7 @@ class Method:
         require(not unmet, " ".join(problems))
 
     def make_server(self) -> Server:
-        return Server(self.callbacks, self.settings, loss_names(self.losses))
+        return Server(self.callbacks, self.settings, loss_names(self.losses), self.make_client)
 
     def make_client(
         self,

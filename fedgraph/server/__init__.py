@@ -3,7 +3,12 @@
 from fedgraph.protocol.messages import Totals
 from fedgraph.server.aggregation.fedavg import FedAvg
 from fedgraph.server.aggregation.moments import EmbeddingMoments
-from fedgraph.server.aggregation.single_uploads import SingleUploadAggregation, Uploads
+from fedgraph.server.aggregation.single_uploads import (
+    SingleUpload,
+    SingleUploadAggregation,
+    SiteWeights,
+    Uploads,
+)
 from fedgraph.server.anchors.communities import CommunityMerging
 from fedgraph.server.anchors.evidence import EvidenceMerging
 from fedgraph.server.anchors.evolution import AnchorEvolution
@@ -39,7 +44,9 @@ __all__ = [
     "Server",
     "ServerCallback",
     "Settling",
+    "SingleUpload",
     "SingleUploadAggregation",
+    "SiteWeights",
     "SpectralStart",
     "Totals",
     "Uploads",

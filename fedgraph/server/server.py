@@ -18,6 +18,7 @@ from fedgraph.seeding import make_generator
 from fedgraph.server.builtin import Columns, LossTotals, MeasureSums, is_open
 from fedgraph.server.callback import ServerCallback
 from fedgraph.server.state import ServerState, Settings
+from fedgraph.site import Client
 from fedgraph.space import FeatureSpace
 
 log = logging.getLogger("fedgraph")
@@ -32,14 +33,19 @@ class Server:
         callbacks: The method's server steps, in order.
         settings: The choices that hold for any method.
         loss_names: The names under which sites report their losses.
+        make_client: Builds the sites' model, given the numbers of features and of clusters.
     """
 
     runtime: Runtime
 
     def __init__(
-        self, callbacks: Sequence[ServerCallback], settings: Settings, loss_names: list[str]
+        self,
+        callbacks: Sequence[ServerCallback],
+        settings: Settings,
+        loss_names: list[str],
+        make_client: Callable[[int, int], Client] | None = None,
     ) -> None:
-        self.callbacks, self.settings = callbacks, settings
+        self.callbacks, self.settings, self._make_client = callbacks, settings, make_client
         self.state = ServerState()
         self._losses = LossTotals(loss_names)
         self._each_round = [self._losses, *(s for step in self.callbacks for s in step.each_round)]
@@ -77,6 +83,14 @@ class Server:
         """The numbers of features and of clusters that the model is built for."""
         return self.state.space.width(self.schema.width), self.state.space.count
 
+    def model(self, weights: Tensors | None = None) -> Client:
+        """A new copy of the sites' model on the CPU, with the given weights or the shared ones."""
+        require(self._make_client, "This server has no model. Make it with Method.make_server.")
+        assert self._make_client
+        model = self._make_client(*self.model_sizes)
+        model.load_weights(self.state.weights if weights is None else weights)
+        return model
+
     def connect(self, runtime: Runtime) -> None:
         self.runtime, self._space_held = runtime, {}
 
@@ -98,14 +112,17 @@ class Server:
         self._start(starting_model)
         self._record({})
 
-    def probe(self, callbacks: Sequence[ServerCallback]) -> ServerState:
+    def probe(
+        self, callbacks: Sequence[ServerCallback], space: FeatureSpace | None = None
+    ) -> ServerState:
         """Set other callbacks up on scratch state, and return it. Only warnings and costs remain.
 
-        There is no model yet, so their feature space must end in a stage with a fixed encoder.
+        They add to `space`. There is no model yet, so it must end in a stage with a fixed encoder.
         """
         nested = copy(self)
         nested.callbacks = callbacks
-        nested.state = replace(self.state, space=FeatureSpace(), shared={}, memory={})
+        space = FeatureSpace() if space is None else space
+        nested.state = replace(self.state, space=space, shared={}, memory={})
         nested._start(lambda width, _: ({}, nested.state.space.encoder().width))  # type: ignore[union-attr]
         self.state.bytes_up, self.state.bytes_down = nested.state.bytes_up, nested.state.bytes_down
         self.state.exchanges = nested.state.exchanges
@@ -117,7 +134,8 @@ class Server:
         for callback in self.callbacks:
             callback.on_round_start(self)
         sites, late_sites = self._draw_participants()
-        requests: Requests = {s: {} for s in {s.name: s for s in self._each_round}.values()}
+        due = {s.name: s for s in self._each_round if s.runs_in(self.state.round)}
+        requests: Requests = {statistic: {} for statistic in due.values()}
         replies = self._gather(sites, requests, train=True)
         totals = _combine(self._arrivals(replies, late_sites), requests)
         for callback in self.callbacks:
@@ -161,7 +179,7 @@ class Server:
             weights=state.site_weights.get(site, state.weights),
             width=state.width,
             anchors=state.anchors,
-            shared=state.shared,
+            shared=state.shared | own if (own := state.site_shared.get(site)) else state.shared,
         )
 
     def _start(self, starting_model: Callable[[int, int], tuple[Tensors, int]]) -> None:
@@ -182,7 +200,8 @@ class Server:
         sent = 0
         for site in sites:  # Most sites get the same message, which is made and measured once.
             holds_space = self._space_held.get(site) is self.state.space
-            kind = (site if site in self.state.site_weights else None, holds_space)
+            personal = site in self.state.site_weights or site in self.state.site_shared
+            kind = (site if personal else None, holds_space)
             if kind not in kinds:
                 space = None if holds_space else self.state.space
                 own = replace(
@@ -235,7 +254,7 @@ class Server:
         late = [site for site in late_sites if site in replies][: len(replies) - 1]
         usable = [statistic.name for statistic in self._each_round if statistic.usable_late]
         arrived = self.state.late | {site: replies[site] for site in replies if site not in late}
-        self.state.late = {site: {name: replies[site][name] for name in usable} for site in late}
+        self.state.late = {s: {k: replies[s][k] for k in usable if k in replies[s]} for s in late}
         return dict(sorted(arrived.items()))
 
     def _note_too_small(self, site: str) -> None:

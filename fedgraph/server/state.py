@@ -67,6 +67,7 @@ class ServerState:
         late: Replies that will arrive next round, by site.
         settled: Whether further rounds are of no use, so that the run can finish.
         exchanges: How many times the server has asked the sites.
+        site_shared: Values that one site receives on top of `shared`, by its name.
     """
 
     round: int = 0
@@ -86,6 +87,7 @@ class ServerState:
     late: dict[str, Totals] = field(default_factory=dict)
     settled: bool = False
     exchanges: int = 0
+    site_shared: dict[str, Tensors] = field(default_factory=dict)
 
     def to_plain(self) -> dict[str, Any]:
         return vars(self) | {"space": self.space.to_plain()}

@@ -80,6 +80,7 @@ class Client(LightningModule):
         self.half_dtype, self.clip, self.make_optimizer = half_dtype, clip, optimizer
         self.encoder = deepcopy(encoder)
         self.encoder.build(in_channels)
+        self.encoder.build_for_count(num_clusters)
         self.terms = [deepcopy(loss) for loss in losses]
         for loss in self.terms:
             loss.num_clusters = num_clusters
@@ -101,10 +102,12 @@ class Client(LightningModule):
 
     def training_step(self, batch: Batch, batch_idx: int = 0) -> Tensor:
         """The objective of one local step: the weighted sum of the losses (Eq. 10)."""
-        values = [loss(batch) for loss in self.terms]
-        for name, value in zip(self._loss_names, values, strict=True):
-            self._loss_means[name] += value.detach() / self.local_steps
-        weighted = [loss.weight * value for loss, value in zip(self.terms, values, strict=True)]
+        weighted = []
+        for name, loss in zip(self._loss_names, self.terms, strict=True):
+            if loss.runs_in(batch.round):
+                value = loss(batch)
+                self._loss_means[name] += value.detach() / self.local_steps
+                weighted.append(loss.weight * value)
         return torch.stack(weighted).sum()
 
     def configure_optimizers(self) -> Optimizer | None:
@@ -113,9 +116,10 @@ class Client(LightningModule):
         return self.make_optimizer(trainable) if trainable and self.terms else None
 
     def weights(self) -> Tensors:
-        """A copy of the trainable parameters, on the CPU."""
-        parameters = self.named_parameters()
-        return {name: p.detach().to("cpu", copy=True) for name, p in parameters if p.requires_grad}
+        """A copy of the trainable parameters, and of any buffers that travel, on the CPU."""
+        trainable = {name: p for name, p in self.named_parameters() if p.requires_grad}
+        own = trainable | self._shared_buffers()
+        return {name: value.detach().to("cpu", copy=True) for name, value in own.items()}
 
     def frozen_fingerprint(self) -> str:
         """A digest of the parameters that do not train, or "" if all do."""
@@ -148,8 +152,10 @@ class Client(LightningModule):
         self, graph: Graph, received: Embedding, broadcast: Broadcast, generator: torch.Generator
     ) -> Tensors:
         """Run the local steps, and return the mean of each loss, by name."""
-        if self.optimizer is None or not self.local_steps:
+        terms = [loss for loss in self.terms if loss.runs_in(broadcast.round)]
+        if self.optimizer is None or not self.local_steps or (self.terms and not terms):
             return {}
+        buffers = self._shared_buffers()
         for loss in self.terms:
             loss.memory = {key: value.to(graph.device) for key, value in loss.memory.items()}
         batch_of = partial(
@@ -160,12 +166,12 @@ class Client(LightningModule):
             shared={key: value.to(graph.device) for key, value in broadcast.shared.items()},
             generator=generator,
             round=broadcast.round,
-            parameters={name: self.get_parameter(name) for name in broadcast.weights},
+            parameters={k: self.get_parameter(k) for k in broadcast.weights if k not in buffers},
             step_length=self.local_steps * self.optimizer.param_groups[0]["lr"],
         )
         everyone = torch.arange(graph.num_nodes, device=graph.device)
         with torch.no_grad():
-            for loss in self.terms:
+            for loss in terms:
                 loss.on_round_start(batch_of(everyone))
         self.train()
         self._loss_means = defaultdict(lambda: torch.zeros((), device=graph.device))
@@ -180,7 +186,7 @@ class Client(LightningModule):
                 self._descend(objective, self.optimizer)
         self.eval()
         with torch.no_grad():
-            for loss in self.terms:
+            for loss in terms:
                 loss.on_round_end(batch_of(everyone))
         means, self._loss_means = dict(self._loss_means), {}
         return means
@@ -203,9 +209,15 @@ class Client(LightningModule):
         if state["scaler"]:
             self.scaler.load_state_dict(state["scaler"])
 
+    def _shared_buffers(self) -> Tensors:
+        buffers = self.encoder.named_buffers("encoder") if self.encoder.shares_buffers else ()
+        return {name: buffer for name, buffer in buffers if buffer.is_floating_point()}
+
     def _own(self, name: str, value: Tensor) -> Tensor:
+        buffers = self._shared_buffers()
         with suppress(AttributeError):
-            if (own := self.get_parameter(name)).shape == value.shape:
+            own = buffers[name] if name in buffers else self.get_parameter(name)
+            if own.shape == value.shape:
                 return own
         raise FedGraphError(
             f"The saved or broadcast '{name}' does not fit this config's model. A checkpoint "

@@ -46,7 +46,7 @@ class FedAvg(ServerCallback):
         private: Prefixes of parameter names, such as `encoder.layers.1`, that never leave a site.
     """
 
-    each_round = (WeightSums(),)
+    each_round: tuple[Statistic, ...] = (WeightSums(),)
     provides = (AGGREGATION,)
 
     def __init__(self, private: Sequence[str] = ()) -> None:
