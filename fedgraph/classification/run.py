@@ -68,7 +68,8 @@ def carry_out(config: Config, protocol: Protocol, folder: Path | None = None) ->
     flags |= {"max_epochs": config["trainer"]["max_epochs"], "default_root_dir": folder}
     build_trainer(flags, None).fit(model, datamodule=data)
 
-    summary = _summary(model, scored) | {"classes": classes, "nodes": sizes}
+    summary = _summary(model, scored)
+    summary |= {"classes": classes, "nodes": sizes}
     if folder and logger:
         settings = record(config, model.method) | asdict(protocol) | {"seeds": 1}
         names = [str(cluster) for cluster in range(count)] if pseudo else classes
