@@ -152,7 +152,7 @@ class FederatedClustering(BaseEstimator):
     def transform(self, graphs: Any) -> BySite:
         """The embeddings of the nodes of new graphs, each of shape (n, d)."""
         readings = self._readings(graphs)[0]
-        return _by_site(graphs, {r.site.name: r.site.embed(r.model).h.numpy() for r in readings})
+        return _by_site(graphs, {r.site.name: r.nodes.h.numpy() for r in readings})
 
     def to_tables(self, graphs: Any) -> list[pd.DataFrame] | dict[str, pd.DataFrame]:
         """For each of the graphs, a table of its nodes' own columns with the results joined on."""

@@ -29,6 +29,7 @@ CLUSTERING_SETTINGS = (
     "max_clusters",
     "center_per_site",
     "min_group_size",
+    "withhold_rare_words",
 )
 
 

@@ -15,8 +15,10 @@ import scipy.sparse as sp
 
 from fedgraph.data.columns.column import Coder, Column
 from fedgraph.data.columns.kind import Hashed, Measured
+from fedgraph.data.columns.text import Embedded
 from fedgraph.data.hashing import murmur_hashes
 from fedgraph.data.matrices import Matrix
+from fedgraph.data.rare import without_rare
 from fedgraph.data.schema import Schema, agree, check_fits, describe
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import require
@@ -76,7 +78,7 @@ def build_matrices(site: SiteData, schema: Schema) -> tuple[Matrix, sp.csr_array
 def build_features(site: SiteData, schema: Schema) -> Matrix:
     """The feature matrix, shape (n, schema.width). It is sparse if any part of it is."""
     check_fits(site, schema)
-    blocks: list[Matrix] = [] if site.matrix is None else [site.matrix]
+    blocks = _matrix(site)
     if schema.measured_width:
         blocks.append(_filled(site, schema))
     if schema.hashed:
@@ -93,8 +95,13 @@ def measures(site: SiteData, schema: Schema) -> np.ndarray:
     """The measured features in the user's units, with NaN for an empty cell."""
     blocks = [np.zeros((site.num_nodes, 0), np.float32)]
     for name, kind in schema.of_kind(Measured).items():
+        require(
+            site.withhold_below <= 1 or not isinstance(kind, Embedded),
+            f"Column '{name}' goes through a language model, which reads its rare words too. To "
+            "withhold them (--model.withhold_rare_words), leave out --data.text_model.",
+        )
         blocks.append(_numbers(site.columns[name], kind))
-    return np.hstack(blocks)
+    return without_rare(np.hstack(blocks), site.withhold_below)
 
 
 def site_tokens(site: SiteData, schema: Schema) -> list[Tokens]:
@@ -102,7 +109,15 @@ def site_tokens(site: SiteData, schema: Schema) -> list[Tokens]:
     found = [_tokens(site.columns[name], kind) for name, kind in schema.of_kind(Hashed).items()]
     if site.entries is not None:
         found.append(Tokens.of(site.entries, list(site.vocabulary)))
-    return found
+    # Before hashing, or a rare word would pass in the column of a common one.
+    return [replace(own, rows=without_rare(own.rows, site.withhold_below)) for own in found]
+
+
+def count_values(site: SiteData, schema: Schema) -> int:
+    """How many non-zero features the nodes have together. A node's word counts once."""
+    tokens = [own.rows for own in site_tokens(site, schema)]
+    blocks = [*_matrix(site), np.nan_to_num(measures(site, schema)), *tokens]
+    return sum(int((block != 0).sum()) for block in blocks)
 
 
 def feature_names(
@@ -128,6 +143,15 @@ def pooled_schema(sites: list[SiteData], hash_width: int) -> Schema:
     values = np.vstack([measures(site, schema) for site in sites])
     counts = (~np.isnan(values)).sum(0).clip(min=1)
     return replace(schema, means=(np.nansum(values, 0, np.float64) / counts).tolist())
+
+
+def _matrix(site: SiteData) -> list[Matrix]:
+    """The features that align by position, if there are any."""
+    if site.matrix is None:
+        return []
+    if site.num_nodes < site.withhold_below:  # All are rare, and a matrix has no empty cells.
+        return [site.matrix * 0]
+    return [without_rare(site.matrix, site.withhold_below)]
 
 
 def _numbers(column: Column, kind: Measured) -> np.ndarray:

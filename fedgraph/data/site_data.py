@@ -50,6 +50,7 @@ class SiteData:
         columns: The columns that may become features, by name.
         homes: Each node's site, if the graph is still to be split by a column.
         table: The node table, if the source has one.
+        withhold_below: Features are built as if no node had one that fewer nodes than this have.
     """
 
     name: str
@@ -67,6 +68,7 @@ class SiteData:
     columns: dict[str, Column] = field(default_factory=dict)
     homes: Column | None = None
     table: NodeTable | None = None
+    withhold_below: int = 0
 
     def __post_init__(self) -> None:
         given = {

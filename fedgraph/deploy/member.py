@@ -52,7 +52,10 @@ def answer(path: Path, content: RecordDict, context: Context, masked: bool) -> R
     if Columns().name in broadcast.requests:  # The first message of a new run.
         store.clear()
 
-    data_key = repr((file_stamps(source), data.layout, broadcast.schema))
+    own_minimum = int(own.get("min-group-size", DEFAULT_MIN_GROUP_SIZE))
+    settings = method.settings
+    withheld_below = settings.withhold_rare_words * max(settings.min_group_size, own_minimum)
+    data_key = repr((file_stamps(source), data.layout, broadcast.schema, withheld_below))
     asked = (s for s in method.make_server().statistics if s.name in broadcast.requests)
     whole = broadcast.deliver or any(statistic.reads_columns for statistic in asked)
     site_data, raw = _read(store, data_key, str(own["name"]), source, data.layout, whole)
@@ -61,8 +64,7 @@ def answer(path: Path, content: RecordDict, context: Context, masked: bool) -> R
     site = method.make_site(
         site_data, torch.device(str(own.get("device", "cpu"))), upload_log, flags
     )
-    own_minimum = int(own.get("min-group-size", DEFAULT_MIN_GROUP_SIZE))
-    site.min_group_size = max(site.min_group_size, own_minimum)
+    site.tighten(own_minimum)
     site.shares_words = _shares_words(own.get("share-words", False), method, broadcast)
     update = _answer_with_memory(site, raw, broadcast, store, job_key(config), data_key)
     if broadcast.schema and not raw:

@@ -134,6 +134,22 @@ def missing_measures(shared: Mapping[str, Tensor]) -> list[str]:
     return [f"The sites had too few nodes to measure {name}." for name in missing]
 
 
+def withheld_summary(sites: Sequence[tuple[int, int]]) -> dict[str, int] | None:
+    """The sum of the sites' `Reading.withheld`."""
+    values, total = np.sum([(0, 0), *sites], 0).tolist()
+    return {"values": values, "of": total} if sites else None
+
+
+def withheld_notes(withheld: Mapping[str, int] | None) -> list[str]:
+    if not withheld:
+        return []
+    values, total = withheld["values"], withheld["of"]
+    return [
+        f"Rare words and categories are withheld: {values:,} of {total:,} non-zero feature values "
+        f"({values / max(total, 1):.0%}) reach no upload."
+    ]
+
+
 def misfit_warnings(sites: Sequence[tuple[str, int, Mapping[str, int]]]) -> list[str]:
     """Say if new data does not fit, from each site's name, size and `Reading.novel`."""
     unfit = [own for own in sites if too_many(sum(own[2].values()), own[1])]
@@ -224,6 +240,7 @@ def answer(
         "label_sizes": totals_by_name(gather(lambda: by_label)),
         "links": levels[level - 1]["links"],
         "hierarchy": hierarchy_rows(outline, levels),
+        "withheld": withheld_summary(gather(lambda: [w for r in readings for w in r.withheld()])),
         "novelty": novelty_summary(
             model.shared, sum(sum(own[2].values()) for own in novel) / nodes
         ),

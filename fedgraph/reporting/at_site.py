@@ -8,7 +8,7 @@ from fedgraph.data.inventory import inventory
 from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
 from fedgraph.protocol.messages import tensor_to_json
-from fedgraph.reporting.answer import answer, missing_measures
+from fedgraph.reporting.answer import answer, missing_measures, withheld_notes
 from fedgraph.reporting.changes import change_rows
 from fedgraph.reporting.files import write_answer
 from fedgraph.reporting.outcome import Outcome
@@ -25,7 +25,7 @@ def write_site_results(folder: Path, site: Site, data: SiteData) -> list[str]:
     found = answer([reading], [data], model)
     summary = inventory([data], Schema.from_json(model.schema), Account()) | found.summary
     summary["warnings"] += about["warnings"]
-    summary["notes"] += missing_measures(model.shared)
+    summary["notes"] += missing_measures(model.shared) + withheld_notes(summary["withheld"])
     # What changed is told of the whole federation, since no site's earlier sizes are kept.
     everywhere = zip(summary["clusters"], about["sizes"], strict=True)
     lineage = about["lineage"] and Lineage(**about["lineage"])

@@ -16,6 +16,7 @@ from fedgraph.reporting.answer import (
     missing_measures,
     novelty_summary,
     with_stability,
+    withheld_notes,
 )
 from fedgraph.reporting.assignment import Assignment
 from fedgraph.reporting.changes import change_rows
@@ -32,6 +33,7 @@ from fedgraph.server.state import ServerState
 from fedgraph.server.warm.carry import Lineage
 
 CARRIED = "The clusters are those of the earlier run, except where the data has changed."
+WITHHELD = "Rare words and categories are withheld. Each site's own report says how many."
 
 
 @dataclass
@@ -65,6 +67,7 @@ def collect(
     )
     if federation.remote:
         summary["input"] += _findings(state, schema)
+        summary["notes"] += [WITHHELD] * federation.server.settings.withhold_rare_words
         return Outcome(summary | {"changes": change_rows(Lineage.read(state), summary["clusters"])})
 
     data, model = federation.data.sites, federation.server.broadcast("", state)
@@ -92,7 +95,7 @@ def collect(
         row["name"]: row["use"] for row in read["input"] if row["part"] == "column"
     }
     summary["input"] += _findings(state, schema)
-    summary["notes"] += missing_measures(state.shared)
+    summary["notes"] += missing_measures(state.shared) + withheld_notes(summary["withheld"])
     return Outcome(summary, found.assignments, found.sample)
 
 
@@ -108,6 +111,7 @@ def _from_totals(federation: Federation) -> dict[str, Any]:
         **with_stability([own | {"members": []} for own in totals.clusters], state.shared),
         "novelty": novelty_summary(state.shared, None),
         "changes": None,
+        "withheld": None,
         "rounds": state.round,
         "settled": state.settled and federation.method.stop_when_settled,
         "exchanges": state.exchanges,
@@ -179,7 +183,7 @@ def _named_features(
 ) -> list[list[dict[str, Any]]]:
     """Each cluster's distinctive features. One whose name only a remote site knows is left out."""
     columns = {int(column) for profile in profiles for column, _ in profile}
-    own = feature_names(schema, columns, federation.data.sites)
+    own = feature_names(schema, columns, [site.data for site in federation.sites])
     names = dict(federation.gather(lambda: list(own.items())))
     return [
         [{"name": names[int(c)], "difference": gap} for c, gap in profile if int(c) in names]

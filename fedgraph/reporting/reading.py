@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fedgraph.data.features import count_values
 from fedgraph.data.schema import Schema
 from fedgraph.describe.members import captions, empty_nodes
 from fedgraph.describe.profile import site_profile
-from fedgraph.nn.embedding import require_anchors
+from fedgraph.nn.embedding import Embedding, require_anchors
 from fedgraph.nn.levels import Tree
 from fedgraph.protocol.messages import Broadcast
 from fedgraph.protocol.shared import ClusterIds
@@ -75,9 +76,13 @@ class Reading:
         return self.site.prepare(self.model)
 
     @cached_property
+    def nodes(self) -> Embedding:
+        return self.site.embed_privately(self.model)
+
+    @cached_property
     def positions(self) -> Assignment:
         """The nodes with their embeddings, and each cluster under its position."""
-        nodes, others = self.site.embed(self.model), Alternatives.of(self.model.shared)
+        nodes, others = self.nodes, Alternatives.of(self.model.shared)
         stability = others.of_nodes(nodes.h, nodes.clusters).cpu() if others else None
         novelty = self._novelty and torch.from_numpy(self._novelty[0])
         found = Assignment.of(self.site.data, nodes, with_embeddings=True)
@@ -116,6 +121,14 @@ class Reading:
             | {"site": found.site, "node": found.ids[node], "caption": named and named[rank]}
             for rank, node in enumerate(nodes)
         ]
+
+    def withheld(self) -> list[tuple[int, int]]:
+        """If the site withholds rare words: how many of its non-zero values, and of how many."""
+        data, schema = self.site.data, Schema.from_json(self.model.schema)
+        if not data.withhold_below:
+            return []
+        total = count_values(replace(data, withhold_below=0), schema)
+        return [(total - count_values(data, schema), total)]
 
     def novel(self) -> dict[str, int]:
         """For each cause, the nodes that it takes furthest above the threshold of novelty."""

@@ -12,6 +12,7 @@ SETTLED = (
     "model.min_clusters",
     "model.max_clusters",
     "model.center_per_site",
+    "model.withhold_rare_words",
     "model.encoder.class_path",
     "data.hash_width",
 )

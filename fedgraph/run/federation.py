@@ -66,7 +66,9 @@ class Federation(LightningModule):
         """A site that runs this method."""
         make_client = partial(self.method.make_client, device=device, flags=self.step_flags)
         limits = (self.server.statistics, self.server.settings.min_group_size)
-        return self._site_class(data, make_client, *limits, device, upload_log)
+        site = self._site_class(data, make_client, *limits, device, upload_log)
+        site.tighten(withhold_rare_words=self.server.settings.withhold_rare_words)
+        return site
 
     def model_for(self, site: Site) -> Broadcast:
         """The model in `state`, as a site receives it."""
@@ -74,7 +76,7 @@ class Federation(LightningModule):
 
     def embed(self, site: Site) -> Embedding:
         """A site's nodes under the model in `state`."""
-        return site.embed(self.model_for(site))
+        return site.embed_privately(self.model_for(site))
 
     def gather(self, work: Callable[[], list[Any]]) -> list[Any]:
         """Join the lists that `work` returns in each process."""

@@ -73,6 +73,8 @@ class Method:
             takes one site and one step at a time, which gives the same model up to rounding.
         stop_when_settled: End the rounds once the server finds that more would be of no use.
             False runs all of --trainer.max_epochs.
+        withhold_rare_words: Let no upload depend on a word, category or other feature that fewer
+            than min_group_size of the site's nodes have.
     """
 
     def __init__(
@@ -97,6 +99,7 @@ class Method:
         client: type[Client] = Client,
         batched: bool = True,
         stop_when_settled: bool = True,
+        withhold_rare_words: bool = False,
     ) -> None:
         require(local_steps >= 0, "--model.local_steps must not be negative.")
         require(batch_size is None or batch_size > 0, "--model.batch_size must be at least 1.")
@@ -115,6 +118,7 @@ class Method:
             quorum=quorum,
             secure_aggregation=secure_aggregation,
             seed=seed,
+            withhold_rare_words=withhold_rare_words,
         )
 
     def check_needs(self, trains: bool, clusters: bool = True) -> None:
@@ -175,7 +179,9 @@ class Method:
     ) -> Site:
         make_client = partial(self.make_client, device=device, flags=flags)
         statistics = self.make_server().statistics
-        return Site(data, make_client, statistics, self.settings.min_group_size, device, upload_log)
+        site = Site(data, make_client, statistics, self.settings.min_group_size, device, upload_log)
+        site.tighten(withhold_rare_words=self.settings.withhold_rare_words)
+        return site
 
 
 def _says_what_it_provides(step: ServerCallback) -> bool:

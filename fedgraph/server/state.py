@@ -25,6 +25,7 @@ class Settings:
     secure_aggregation: bool = False
     hash_width: int = 2**14
     seed: int = 0
+    withhold_rare_words: bool = False
 
     def __post_init__(self) -> None:
         rules = {

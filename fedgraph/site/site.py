@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -75,9 +75,16 @@ class Site:
         self._statistics = {statistic.name: statistic for statistic in statistics}
         self._client_version = 0
         self._embedded: _Embedded | None = None
-        self.prepared = self._last_prepared = PreparedGraph(self.data, self.device)
+        self.prepared = self._last_prepared = self._whole = PreparedGraph(self.data, self.device)
         self.restore(None)
         self.receive(Broadcast())
+
+    def tighten(self, min_group_size: int = 1, withhold_rare_words: bool = False) -> None:
+        """Take on these limits where they are stricter. Call it before the first broadcast."""
+        self.min_group_size = max(self.min_group_size, min_group_size)
+        if withhold_rare_words or self.data.withhold_below:
+            self.data = replace(self.data, withhold_below=self.min_group_size)
+            self.prepared = self._last_prepared = PreparedGraph(self.data, self.device)
 
     def answer(self, broadcast: Broadcast) -> Update:
         """Train if asked to, and compute the requested statistics."""
@@ -132,6 +139,13 @@ class Site:
             return last.nodes
         self._embedded = _Embedded(prepared, model, self._client_version, nodes)
         return nodes
+
+    def embed_privately(self, model: Broadcast) -> Embedding:
+        """`embed` with any withheld words too, for the site's own results. Upload none of it."""
+        if not self.data.withhold_below:
+            return self.embed(model)
+        self._whole = self._whole.under(model.schema, self.prepare(model).space)
+        return self._assign(self._encode(self._whole, model.weights), model)
 
     def embed_anew(self, model: Broadcast) -> Embedding:
         """All nodes under another run's model, which has its own columns and feature space."""
