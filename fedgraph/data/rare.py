@@ -1,7 +1,6 @@
 """Remove from one site's features those that only a few of its nodes have."""
 
 import numpy as np
-import scipy.sparse as sp
 
 from fedgraph.data.matrices import Matrix
 
