@@ -9,6 +9,10 @@ class RunStopped(FedGraphError):
     """A run ended before its last round, on a signal or for want of a quorum."""
 
 
+class Signalled(RunStopped):
+    """A run was told to stop, so a command of many runs must not start the next."""
+
+
 def require(condition: object, message: str) -> None:
     """Raise a `FedGraphError` with `message` unless `condition` holds."""
     if not condition:

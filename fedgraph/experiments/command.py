@@ -8,10 +8,11 @@ from tqdm import tqdm
 
 from fedgraph.cli import Call
 from fedgraph.data import FederatedGraphs
-from fedgraph.errors import require
+from fedgraph.errors import Signalled, require
 from fedgraph.experiments.agreement import seed_agreements
 from fedgraph.experiments.plan import REFERENCES, Run, check_settings, method_name, plan, settings
 from fedgraph.experiments.plots import write_plots
+from fedgraph.experiments.published import Published
 from fedgraph.experiments.runners import carry_out
 from fedgraph.experiments.tables import Row, grouped, markdown, write_csv
 from fedgraph.run.build import Parser
@@ -30,16 +31,26 @@ def compare(call: Call) -> None:
     names = [method_name(method) for method in methods]
     require(len(set(names)) == len(names), f"Two methods share a name: {', '.join(methods)}.")
 
-    data = parser.plain(options)["data"]
+    require(min(options.max_seeds.values(), default=1) > 0, "--max_seeds must be at least 1.")
+    if unused := sorted(options.max_seeds.keys() - names):
+        print(f"--max_seeds names {', '.join(unused)}, which is not among the methods.")
+
+    plain = parser.plain(options)
+    data, published = plain["data"], Published(**plain["published"])
+    if options.sources and data["source"]:
+        print("--data.source is not used: --sources takes its place.")
     datasets = [data | {"source": source} for source in options.sources or [data["source"]]]
     common: Config = {}
     if options.rounds is not None:
         common["trainer"] = {"max_epochs": options.rounds}
     if options.num_clusters is not None:
         common["model"] = {"num_clusters": options.num_clusters}
-    runs = list(
-        plan(datasets, methods, settings(options.sweep, options.grid), options.seeds, common)
-    )
+    changes = settings(options.sweep, options.grid)
+    runs = [
+        run
+        for run in plan(datasets, methods, changes, options.seeds, common)
+        if run.names["seed"] < options.max_seeds.get(run.names["method"], options.seeds)
+    ]
     check_settings(runs)
 
     output, rows = Path(options.output), []
@@ -50,11 +61,12 @@ def compare(call: Call) -> None:
         write_csv(output / "results.csv", rows)
     _add_agreement(rows)
     write_csv(output / "results.csv", rows)
-    (output / "results.md").write_text(markdown(rows), encoding="utf-8")
+    tables = published.markdown(rows) + markdown(rows)
+    (output / "results.md").write_text(tables, encoding="utf-8")
     write_plots(output, rows)
     failed = [row["error"] for row in rows if row.get("error")]
     require(len(failed) < len(rows), f"Every run failed. The first: {failed and failed[0]}")
-    print(markdown(rows))
+    print(tables)
     print(f"{len(rows) - len(failed)} of {len(rows)} runs finished. Results are in {output}")
 
 
@@ -68,6 +80,8 @@ def _result(run: Run, store: Path) -> Row:
             partial.write_text(json.dumps(carry_out(run.method, config, path.with_suffix(".npz"))))
             partial.replace(path)
         return json.loads(path.read_text()) | {CLUSTERS_FILE: path.with_suffix(".npz")}
+    except Signalled as error:
+        raise Signalled(f"{error} The same command goes on from the finished runs.") from None
     except Exception as error:  # A user's own method can fail in any way; the others still count.
         message = " ".join(f"{type(error).__name__}: {error}".split())
         tqdm.write(f"{run.method} failed with seed {run.names['seed']}. {message}")
@@ -89,6 +103,12 @@ def _parser(call: Call) -> Parser:
         "--output", type=str, default="comparison", help="The folder for the results."
     )
     parser.add_argument("--seeds", type=int, default=3, help="How many seeds to run, from 0.")
+    parser.add_argument(
+        "--max_seeds",
+        type=dict[str, int],
+        default={},
+        help="Fewer seeds for slow methods, such as {paper: 1}.",
+    )
     parser.add_argument(
         "--methods",
         type=list[str],
@@ -112,4 +132,5 @@ def _parser(call: Call) -> Parser:
     )
     parser.add_argument("--rounds", type=int | None, help="Rounds for every method, not its own.")
     parser.add_argument("--num_clusters", type=int | None, help="A count to give every method.")
+    parser.add_class_arguments(Published, "published")
     return parser

@@ -15,12 +15,13 @@ from fedgraph.data.features import build_features, build_graph, pooled_schema
 from fedgraph.data.module import FederatedGraphs
 from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
-from fedgraph.errors import FedGraphError
+from fedgraph.errors import FedGraphError, Signalled
 from fedgraph.experiments.agreement import save_clusters
 from fedgraph.reporting.outcome import collect
 from fedgraph.reporting.scores import score_sites
 from fedgraph.run.build import build, trainer_flags
 from fedgraph.run.config import Config, merge
+from fedgraph.run.signals import raise_if_signalled
 from fedgraph.run.trainer import make_trainer
 
 
@@ -82,6 +83,7 @@ def _federated(config: Config, sites: list[SiteData]) -> Result:
     trainer = make_trainer(**trainer_flags(config))
     trainer.callbacks.append(timer)  # type: ignore[attr-defined]
     trainer.fit(federation, datamodule=FederatedGraphs.from_sites(sites, data.hash_width))
+    raise_if_signalled(trainer)
     outcome = collect(federation)
     clusters, summary = {own.site: own.clusters for own in outcome.assignments}, outcome.summary
     return Result(
@@ -100,6 +102,8 @@ def _each_alone(config: Config, sites: list[SiteData]) -> Result:
         try:
             own = _federated(config, [site])
             result.count_source, result.parameters = own.count_source, own.parameters
+        except Signalled:
+            raise
         except FedGraphError:  # Too small, or without edges: alone, it has nothing to go on.
             own = Result([torch.zeros(site.num_nodes, dtype=torch.long)])
         result.clusters.append(own.clusters[0] + offset)

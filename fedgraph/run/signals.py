@@ -6,7 +6,7 @@ from typing import Any
 
 from lightning import Callback, Trainer
 
-from fedgraph.errors import RunStopped
+from fedgraph.errors import Signalled
 
 
 class StopOnSignal(Callback):
@@ -21,4 +21,12 @@ class StopOnSignal(Callback):
 
     def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
         if trainer.strategy.reduce_boolean_decision(self.asked, all=False):
-            raise RunStopped(f"Stopped by a signal after round {trainer.current_epoch}.")
+            raise Signalled(f"Stopped by a signal after round {trainer.current_epoch}.")
+
+
+def raise_if_signalled(trainer: Trainer) -> None:
+    """After a fit, act on a signal that came when no further round was left to stop."""
+    callbacks = trainer.callbacks  # type: ignore[attr-defined]
+    asked = any(isinstance(own, StopOnSignal) and own.asked for own in callbacks)
+    if asked or trainer.received_sigterm:
+        raise Signalled("Stopped by a signal.")

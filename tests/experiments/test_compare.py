@@ -1,4 +1,6 @@
+import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -7,6 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from fedgraph.data import FederatedGraphs
 from fedgraph.experiments import command as compare_command
+from fedgraph.server import Server
 from tests.helpers import ROOT, command, refusal, rows_of, summary_of, toy_sites, write_sites
 
 STUDIES = sorted(path.stem for path in (ROOT / "configs/experiments").glob("*.yaml"))
@@ -121,3 +124,45 @@ def test_a_grid_runs_every_combination_with_its_trainer_flags(toy_folder, monkey
     assert ("default", "trainer.precision=32; model.local_steps=2") in rows
     nonsense = refusal("compare", *flags, "--sweep", "{trainer.precision: [32, nonsense]}")
     assert "No method can run with trainer.precision=nonsense" in nonsense and len(seen) == 4
+
+
+def test_a_study_sets_its_methods_and_an_added_one_beside_published_scores(toy_folder):
+    Path("study.yaml").write_text(
+        "methods: [one-cluster]\nmax_seeds: {one-cluster: 1}\npublished:\n  credit: By Zhu.\n"
+        f"  scores: {{{toy_folder.name.upper()}: {{one-cluster: [1, 2, 3, 4.04]}}}}"
+    )
+    flags = ("--config", "study.yaml", "--data.source", toy_folder)
+    compare(*flags, "--methods+", "client-id", "--seeds", 2)
+    lines = Path("out/results.md").read_text().splitlines()
+    assert lines[4:8] == [
+        "| one-cluster | 1 | 0.0 ± 0.0 | 33.3 / 0.0 / 0.0 / 16.7 | 1.0 / 2.0 / 3.0 / 4.0 |",
+        "| client-id | 2 | 0.0 ± 0.0 | 33.3 / 0.0 / 0.0 / 16.7 |  |",
+        "",
+        "By Zhu.",
+    ]
+    assert "four numbers" in refusal("compare", *flags, "--published.scores", "{a: {b: [1]}}")
+
+
+@pytest.mark.parametrize(
+    ("method", "rounds", "during", "stop"),
+    [
+        ("local", 2, "run_round", signal.SIGTERM),
+        ("default", 1, "run_round", signal.SIGTERM),
+        ("default", 0, "set_up", signal.SIGTERM),
+        ("local", 2, "set_up", signal.SIGINT),
+    ],
+)
+def test_a_signal_ends_the_command_and_not_just_one_run(
+    method, rounds, during, stop, toy_folder, monkeypatch
+):
+    step = getattr(Server, during)
+    monkeypatch.setattr(Server, during, lambda *a: os.kill(os.getpid(), stop) or step(*a))
+    flags = ("--data.source", toy_folder, "--num_clusters", 3, "--rounds", rounds)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(SystemExit) as stopped:
+            compare(*flags, "--methods", f"[client-id,{method},one-cluster]")
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert stopped.value.code
+    assert [row["method"] for row in rows_of(Path("out/results.csv"))] == ["client-id"]
