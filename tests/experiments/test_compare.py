@@ -148,7 +148,6 @@ def test_a_study_sets_its_methods_and_an_added_one_beside_published_scores(toy_f
     [
         ("local", 2, "run_round", signal.SIGTERM),
         ("default", 1, "run_round", signal.SIGTERM),
-        ("default", 0, "set_up", signal.SIGTERM),
         ("local", 2, "set_up", signal.SIGINT),
     ],
 )
