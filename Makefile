@@ -8,7 +8,7 @@ install: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,flower]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,flower,private]"
 	touch $@
 
 demo: $(READY)

@@ -17,3 +17,13 @@ def require(condition: object, message: str) -> None:
     """Raise a `FedGraphError` with `message` unless `condition` holds."""
     if not condition:
         raise FedGraphError(message)
+
+
+class Refusal(FedGraphError):
+    """A site will not do what it was asked. The coordinator hears why, so it quotes no data."""
+
+
+def refuse_unless(condition: object, message: str) -> None:
+    """Raise a `Refusal` with `message` unless `condition` holds."""
+    if not condition:
+        raise Refusal(message)

@@ -28,6 +28,7 @@ CONFIGS = sorted(
     str(path.relative_to(ROOT))
     for folder in ("paper", "methods", "ablations")
     for path in (ROOT / "configs" / folder).glob("*.yaml")
+    if path.stem != "private"  # It needs a budget, and has tests of its own.
 )
 
 

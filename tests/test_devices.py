@@ -12,6 +12,7 @@ from tests.helpers import ROOT, build, toy_sites, train
 from tests.other_device import OTHER, OtherDevice, WrongDevice
 
 METHODS = [*sorted(path.stem for path in (ROOT / "configs/methods").glob("*.yaml")), "paper/cora"]
+METHODS.remove("private")  # It has no rounds, and a test of its own below.
 
 
 def sparse_sites():
@@ -37,6 +38,16 @@ def test_every_method_keeps_its_tensors_on_one_device(config):
     count = {} if config.startswith(("default", "paper")) else {"num_clusters": 3}
     summary = on_the_other_device(config, sparse_sites(), **count)
     assert not any("left out" in warning for warning in summary["warnings"])
+
+
+def test_the_private_method_does_too():
+    federation = build("private", epsilon=500)
+    with OtherDevice():
+        train(
+            federation, sparse_sites(), 0, accelerator="cpu", strategy=SingleDeviceStrategy(OTHER)
+        )
+        assert collect(federation).summary["scores"]["pooled/nmi"] > 0.4
+        assert federation.sites[0].graph.device == OTHER and federation.anchors.is_cpu
 
 
 def test_dense_features_and_a_probe_do_too():

@@ -13,6 +13,7 @@ from fedgraph.data.site_data import SiteData
 from fedgraph.errors import require
 
 Gather = Callable[[Callable[[], list[Any]]], list[Any]]
+GIVEN = "its kind was given"
 
 
 def alone(work: Callable[[], list[Any]]) -> list[Any]:
@@ -46,14 +47,14 @@ def inventory(
     return {"input": tabulate(entries, len(own)), "notes": notes, "warnings": warnings}
 
 
-def schema_uses(schema: Schema) -> list[Entry]:
+def schema_uses(schema: Schema, declared: bool = False) -> list[Entry]:
     """How each column of a schema is used."""
     entries = [
         Entry(
             "column",
             name,
             kind.name if isinstance(kind, Measured | Hashed) else NOT_USED,
-            kind.explain(),
+            GIVEN if declared else kind.explain(),
         )
         for name, kind in schema.kinds.items()
     ]
@@ -80,7 +81,7 @@ def column_uses(site: SiteData, schema: Schema) -> list[Entry]:
                 or schema.details is None,
                 f"Column '{name}' is {uses[name].use} in the model, and not {column.declared}.",
             )
-            uses[name] = replace(uses[name], why="its kind was given")
+            uses[name] = replace(uses[name], why=GIVEN)
     return list(uses.values())
 
 

@@ -7,6 +7,7 @@ from fedgraph.data.account import Account
 from fedgraph.data.inventory import inventory
 from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
+from fedgraph.privacy.statement import privacy_notes, privacy_summary
 from fedgraph.protocol.messages import tensor_to_json
 from fedgraph.reporting.answer import answer, missing_measures, withheld_notes
 from fedgraph.reporting.changes import change_rows
@@ -23,14 +24,17 @@ def write_site_results(folder: Path, site: Site, data: SiteData) -> list[str]:
     model = replace(site.broadcast, space=site.space)
     reading, about = Reading(site, model), tensor_to_json(model.shared["about"])
     found = answer([reading], [data], model)
-    summary = inventory([data], Schema.from_json(model.schema), Account()) | found.summary
-    summary["warnings"] += about["warnings"]
-    summary["notes"] += missing_measures(model.shared) + withheld_notes(summary["withheld"])
+    schema, guard = Schema.from_json(model.schema), site.guard
+    summary = inventory([data], schema, Account()) | found.summary
+    summary["warnings"] += about["warnings"] + (guard.warnings(site) if guard else [])
+    summary["notes"] += privacy_notes(schema) if guard else missing_measures(model.shared)
+    summary["notes"] += withheld_notes(summary["withheld"])
     # What changed is told of the whole federation, since no site's earlier sizes are kept.
     everywhere = zip(summary["clusters"], about["sizes"], strict=True)
     lineage = about["lineage"] and Lineage(**about["lineage"])
     summary |= {
         "view": "site",
+        "privacy": privacy_summary(guard.budget if guard else None, "site"),
         "site": site.name,
         "level": reading.outline.main,
         "rounds": model.round,

@@ -90,7 +90,11 @@ def closing_table(summary: Mapping[str, Any]) -> str:
     if rows := score_rows(summary):
         lines.append(" " * 32 + "".join(f"{name.upper():>7}" for name in LABEL_SCORES))
         lines += [f"  {title:30}" + "".join(f"{v:7.1f}" for v in values) for title, values in rows]
-    lines.append(
-        f"  modularity {scores['modularity']:.3f}, conductance {scores['conductance']:.3f}"
-    )
+    if "modularity" in scores:
+        lines.append(
+            f"  modularity {scores['modularity']:.3f}, conductance {scores['conductance']:.3f}"
+        )
+    if privacy := summary.get("privacy"):
+        lines.append(f"Privacy: {privacy['guarantee']} {privacy['these_results']}")
+        lines += ["Not covered:", *(f"  {gap}" for gap in privacy["not_covered"])]
     return "\n".join(lines + [f"Warning: {warning}" for warning in summary["warnings"]])

@@ -10,6 +10,7 @@ from fedgraph.data.schema import Schema
 from fedgraph.describe.columns import word_columns
 from fedgraph.errors import require
 from fedgraph.nn.levels import Tree
+from fedgraph.privacy.statement import privacy_notes, privacy_summary
 from fedgraph.reporting.answer import (
     Names,
     answer,
@@ -76,8 +77,11 @@ def collect(
         readings, data, model, federation.gather, level, Names.read(state), with_embeddings
     )
     summary |= found.summary
-    if summary["view"] == "fit" and federation.final:
+    budget = federation.method.budget
+    if summary["view"] == "fit" and federation.final and not budget:  # Names come from raw data.
         found.names.write(state)
+    if summary["view"] == "fit" and "size" not in state.warnings:
+        summary["warnings"] += filter(None, [federation.size_warning()])
     if summary["view"] == "predict":
         summary["warnings"] += found.misfit
     if level not in (None, summary["level"]):
@@ -95,7 +99,8 @@ def collect(
         row["name"]: row["use"] for row in read["input"] if row["part"] == "column"
     }
     summary["input"] += _findings(state, schema)
-    summary["notes"] += missing_measures(state.shared) + withheld_notes(summary["withheld"])
+    summary["notes"] += privacy_notes(schema) if budget else missing_measures(state.shared)
+    summary["notes"] += withheld_notes(summary["withheld"])
     return Outcome(summary, found.assignments, found.sample)
 
 
@@ -103,9 +108,11 @@ def _from_totals(federation: Federation) -> dict[str, Any]:
     """The summary as far as the server knows it."""
     state, evidence = federation.state, Evidence.read(federation.state)
     schema, totals = Schema.from_json(state.schema), ClusterSummary.read(state) or ClusterSummary()
-    command = federation.trainer.state.fn
+    command, budget = federation.trainer.state.fn, federation.method.budget
+    view = "coordinator" if federation.remote else command and command.value
     return {
-        "view": "coordinator" if federation.remote else command and command.value,
+        "view": view,
+        "privacy": privacy_summary(budget, view),
         "num_clusters": len(federation.anchors),
         "warnings": list(state.warnings.values()),
         **with_stability([own | {"members": []} for own in totals.clusters], state.shared),
@@ -122,8 +129,9 @@ def _from_totals(federation: Federation) -> dict[str, Any]:
         "links": totals.links,
         "features": _named_features(federation, totals.features, schema),
         "columns": schema.columns,
-        "input": tabulate((("", entry) for entry in schema_uses(schema)), 1),
-        "notes": [_whose_words(totals.sharing)] if word_columns(schema, state.space) else [],
+        "input": tabulate((("", entry) for entry in schema_uses(schema, bool(budget))), 1),
+        "notes": [_whose_words(totals.sharing)]
+        * bool(word_columns(schema, state.space) and not budget),
         "count_source": _count_source(federation),
         "evidence": evidence and vars(evidence),
         **_choices(state, len(federation.anchors)),

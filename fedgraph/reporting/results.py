@@ -28,6 +28,8 @@ class Results(Callback):
     def on_fit_start(self, trainer: Trainer, pl_module: Federation) -> None:
         if self.verbose and trainer.is_global_zero and (split := pl_module.data.describe_split()):
             print(split, flush=True)
+        if self.verbose and trainer.is_global_zero and (fewest := pl_module.server.fewest_nodes):
+            print(f"This privacy budget needs about {fewest:,} nodes in all.", flush=True)
 
     def on_fit_end(self, trainer: Trainer, pl_module: Federation) -> None:
         pl_module.finish()

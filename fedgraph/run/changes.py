@@ -13,6 +13,8 @@ SETTLED = (
     "model.max_clusters",
     "model.center_per_site",
     "model.withhold_rare_words",
+    "model.epsilon",
+    "model.delta",
     "model.encoder.class_path",
     "data.hash_width",
 )
@@ -30,6 +32,8 @@ def check_changes(saved: Config, given: Config, trains: bool) -> list[str]:
     changed = [key for key in SETTLED + SETTLED_FOR_TRAINING * trains if before[key] != after[key]]
     for key in changed:
         _refuse(f"--{key.removesuffix('.class_path')} is {before[key]} in the checkpoint")
+    if saved["model"]["column_bounds"] != given["model"]["column_bounds"]:
+        _refuse("--model.column_bounds differs from those of the checkpoint")
     steps = (_set_up_steps(config["model"]["server"]) for config in (saved, given))
     for old, new in zip_longest(*steps):
         if old != new:

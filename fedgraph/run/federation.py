@@ -1,5 +1,6 @@
 """The federated loop as a LightningModule: one epoch is one round."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -13,7 +14,7 @@ from torch.optim.lr_scheduler import ConstantLR
 
 from fedgraph.data.module import FederatedGraphs
 from fedgraph.data.site_data import SiteData
-from fedgraph.errors import require
+from fedgraph.errors import FedGraphError, require
 from fedgraph.nn.embedding import Embedding, require_anchors
 from fedgraph.protocol.messages import Broadcast, Tensors
 from fedgraph.protocol.runtime import Runtime
@@ -25,6 +26,8 @@ from fedgraph.run.signals import StopOnSignal
 from fedgraph.run.simulation import Simulation, gather
 from fedgraph.server.state import ServerState
 from fedgraph.site import Site
+
+log = logging.getLogger("fedgraph")
 
 
 class Federation(LightningModule):
@@ -64,6 +67,8 @@ class Federation(LightningModule):
         self, data: SiteData, device: torch.device, upload_log: Path | None = None
     ) -> Site:
         """A site that runs this method."""
+        if self.method.budget:
+            return self.method.make_site(data, device, upload_log)
         make_client = partial(self.method.make_client, device=device, flags=self.step_flags)
         limits = (self.server.statistics, self.server.settings.min_group_size)
         site = self._site_class(data, make_client, *limits, device, upload_log)
@@ -89,6 +94,13 @@ class Federation(LightningModule):
             self.final = self.server.finish()
         return self.final
 
+    def size_warning(self) -> str:
+        """In a simulation, whether the sites are too small for the budget. It is not private."""
+        if self.remote or not self.method.budget:
+            return ""
+        nodes = sum(self.gather(lambda: [site.num_nodes for site in self.sites]))
+        return self.server.too_few_nodes(nodes, "they have")
+
     def checkpoint(self) -> Checkpoint:
         """The run as it stands. Under DDP, every process must call this."""
         state = self.server.state
@@ -112,6 +124,7 @@ class Federation(LightningModule):
         self.step_flags = StepFlags(trainer.precision, trainer.gradient_clip_val, algorithm)
         if stage == "fit":
             self.method.check_needs(trains=trainer.max_epochs != 0, clusters=self._needs_anchors)
+            self._refuse_what_is_not_private()
         self.server.settings = replace(self.server.settings, hash_width=self.data.hash_width)
         if self.remote:
             self.server.connect(self.remote)
@@ -139,6 +152,8 @@ class Federation(LightningModule):
     def on_fit_start(self) -> None:
         self.final = None
         if not self.server.state.history:
+            if warning := self.size_warning():
+                log.warning(f"Warning: {warning}")
             self.server.set_up(self._starting_model)
         if self._needs_anchors:
             require_anchors(self.state.anchors)  # Say so before the rounds, and not after them.
@@ -201,7 +216,21 @@ class Federation(LightningModule):
         )
 
     def _fingerprint(self, site: Site) -> str:
+        if self.method.budget:  # A digest would tell whether a node is there.
+            return ""
         return site.prepare(self.server.broadcast(site.name)).fingerprint
+
+    def _refuse_what_is_not_private(self) -> None:
+        flags, usual = vars(self.step_flags), vars(StepFlags())
+        given = {
+            f"--trainer.{key}": "it does not train" for key in flags if flags[key] != usual[key]
+        }
+        if self.trainer.max_epochs != 0:
+            given["--trainer.max_epochs above 0"] = "it does not train"
+        if self.data.largest_component:
+            given["--data.largest_component"] = "one node can decide which others are in it"
+        for flag, reason in given.items() if self.method.budget else ():
+            raise FedGraphError(f"{flag} cannot be used with --model.epsilon: {reason}.")
 
     def _starting_model(self, in_channels: int, num_clusters: int) -> tuple[Tensors, int]:
         client = self.method.make_client(in_channels, num_clusters)

@@ -3,17 +3,22 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from inspect import signature
 from pathlib import Path
 
 import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from fedgraph.data.declared import read_alone
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import require
 from fedgraph.losses.base import Loss
 from fedgraph.nn.encoders import Encoder
-from fedgraph.protocol.needs import AGGREGATION, ANCHORS, CENTRING, LOCAL_STEPS, Need
+from fedgraph.privacy.budget import DELTA, Budget
+from fedgraph.privacy.guard import Guard, check_bounded
+from fedgraph.privacy.ledger import Ledger
+from fedgraph.protocol.needs import AGGREGATION, ANCHORS, BUDGET, CENTRING, LOCAL_STEPS, Need
 from fedgraph.seeding import seeded
 from fedgraph.server.callback import ServerCallback
 from fedgraph.server.closing.summary import Summary
@@ -26,6 +31,14 @@ from fedgraph.site.site import Site
 CPU = torch.device("cpu")
 HALF_TYPES = {"32-true": None, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 CLIPPERS = {"norm": torch.nn.utils.clip_grad_norm_, "value": torch.nn.utils.clip_grad_value_}
+# The settings that a private run cannot honour, and why.
+NOT_PRIVATE = {
+    "center_per_site": "a site's mean would make each row depend on all its nodes",
+    "min_group_size": "the noise takes its place, and a withheld group would tell its size",
+    "withhold_rare_words": "one node could make a word rare, and so change other nodes' rows",
+} | dict.fromkeys(
+    ("losses", "local_steps", "batch_size", "participation", "late_share"), "it does not train"
+)
 
 
 @dataclass(frozen=True)
@@ -75,6 +88,13 @@ class Method:
             False runs all of --trainer.max_epochs.
         withhold_rare_words: Let no upload depend on a word, category or other feature that fewer
             than min_group_size of the site's nodes have.
+        epsilon: Give each node differential privacy at this cost, in all that leaves a site. It
+            needs a method whose uploads all state their sensitivity: --config private.
+        delta: The delta of that guarantee.
+        column_bounds: With epsilon, the range of each column of numbers or times, as
+            {age: [0, 120]}. The name `matrix` stands for all columns of a feature matrix.
+        expected_nodes: With epsilon, about how many nodes all sites have together, if that is
+            public. If they are too few for the budget, the run stops before it spends any.
     """
 
     def __init__(
@@ -100,12 +120,19 @@ class Method:
         batched: bool = True,
         stop_when_settled: bool = True,
         withhold_rare_words: bool = False,
+        epsilon: float | None = None,
+        delta: float = DELTA,
+        column_bounds: dict[str, list[float | str] | str] | None = None,
+        expected_nodes: int | None = None,
     ) -> None:
         require(local_steps >= 0, "--model.local_steps must not be negative.")
         require(batch_size is None or batch_size > 0, "--model.batch_size must be at least 1.")
         self.encoder, self.losses, self.optimizer, self.client = encoder, losses, optimizer, client
         self.local_steps, self.batch_size, self.log_uploads = local_steps, batch_size, log_uploads
-        self.callbacks = [*server, CarryOver(), Summary(by_site=not secure_aggregation)]
+        self.budget = None if epsilon is None else Budget(epsilon, delta)
+        # The closing steps upload exact totals, so a private method describes its own clusters.
+        closing = [] if self.budget else [CarryOver(), Summary(by_site=not secure_aggregation)]
+        self.callbacks = [*server, *closing]
         self.batched, self.stop_when_settled = batched, stop_when_settled
         self.settings = Settings(
             num_clusters=num_clusters,
@@ -119,7 +146,18 @@ class Method:
             secure_aggregation=secure_aggregation,
             seed=seed,
             withhold_rare_words=withhold_rare_words,
+            budget=self.budget,
+            column_bounds=column_bounds or {},
+            expected_nodes=expected_nodes,
         )
+        if self.budget:
+            self._check_private()
+        else:
+            require(
+                delta == DELTA and not column_bounds and expected_nodes is None,
+                "--model.delta, --model.column_bounds and --model.expected_nodes are for a private "
+                "run. It needs a budget too, as in --config private --model.epsilon 4.",
+            )
 
     def check_needs(self, trains: bool, clusters: bool = True) -> None:
         """Refuse a method in which a component lacks what it needs, or runs before it."""
@@ -143,6 +181,7 @@ class Method:
             met |= {need for _, need in wanted} - {LOCAL_STEPS}
         if self.local_steps:
             met.add(LOCAL_STEPS)
+        met = met | {BUDGET} if self.budget else met - {BUDGET}
         unmet = {need: who for who, need in reversed(wanted) if need not in met}
         problems = (f"{who} needs {need.name}: {need.remedy}." for need, who in unmet.items())
         require(not unmet, " ".join(problems))
@@ -176,12 +215,36 @@ class Method:
         device: torch.device = CPU,
         upload_log: Path | None = None,
         flags: StepFlags = StepFlags(),
+        ledger: Ledger | None = None,
     ) -> Site:
+        """A site that runs this method. Under a budget, a real one needs its lasting `ledger`."""
         make_client = partial(self.make_client, device=device, flags=flags)
         statistics = self.make_server().statistics
+        data = read_alone(data) if self.budget else data
         site = Site(data, make_client, statistics, self.settings.min_group_size, device, upload_log)
         site.tighten(withhold_rare_words=self.settings.withhold_rare_words)
+        if self.budget:
+            site.guard = Guard(
+                self.budget, self.settings.column_bounds, ledger or Ledger(), self.job
+            )
         return site
+
+    @property
+    def job(self) -> str:
+        """Its name in a ledger. Run again under the same name, it gets the same replies."""
+        settings, statistics = self.settings, self.make_server().statistics
+        uploads = [(statistic.name, vars(statistic)) for statistic in statistics]
+        return repr((settings.seed, self.budget, uploads))
+
+    def _check_private(self) -> None:
+        check_bounded(self.make_server().statistics)
+        settings, usual = vars(self) | vars(self.settings), signature(Method).parameters
+        unused = [
+            f"--model.{name} cannot be used with --model.epsilon: {reason}."
+            for name, reason in NOT_PRIVATE.items()
+            if settings[name] != ([] if name == "losses" else usual[name].default)
+        ]
+        require(not unused, " ".join(unused))
 
 
 def _says_what_it_provides(step: ServerCallback) -> bool:

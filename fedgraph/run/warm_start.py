@@ -23,6 +23,11 @@ from fedgraph.server.warm.carry import Earlier
 
 def warm_start(federation: Federation, checkpoint: Mapping[str, Any]) -> None:
     """Make the fit keep the cluster ids of a checkpoint, as `read_checkpoint` gives it."""
+    require(
+        not federation.method.budget,
+        "--warm_start cannot be used with --model.epsilon: it matches the clusters by exact "
+        "totals. To assign new data under the same ids, at no cost, use predict.",
+    )
     saved = Checkpoint.from_plain(checkpoint)
     require(
         saved.final,

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import torch
 
+from fedgraph.data.declared import Bounds, declared_schema
 from fedgraph.data.features import measures
 from fedgraph.data.schema import Schema, agree, describe
 from fedgraph.errors import FedGraphError
@@ -35,6 +36,24 @@ class Columns(Statistic):
             except (ValueError, TypeError, KeyError, AttributeError) as error:
                 raise FedGraphError(f"Site '{site}' sent a malformed list of columns.") from error
         return {"schema": json_to_tensor(agree(schemas).to_json())}
+
+
+class DeclaredColumns(Columns):
+    """The names, declared kinds and widths of the site's feature columns. They count as public."""
+
+    reads_columns = True
+
+    def __init__(self, bounds: Bounds) -> None:
+        self.bounds = bounds
+
+    @property
+    def name(self) -> str:
+        return Columns().name
+
+    def compute(self, site: Site, request: Tensors) -> Tensors:
+        schema = declared_schema(site.data, self.bounds, int(request["hash_width"]))
+        measures(site.data, schema)  # A bad cell must stop the site before any site has paid.
+        return {"schema": json_to_tensor(schema.to_json())}
 
 
 class MeasureSums(Statistic):

@@ -9,6 +9,7 @@ from fedgraph.protocol.needs import Need
 from fedgraph.protocol.statistic import Statistic
 
 if TYPE_CHECKING:
+    from fedgraph.privacy.budget import Budget
     from fedgraph.server.server import Server
 
 
@@ -33,6 +34,10 @@ class ServerCallback:
     provides: tuple[Need, ...] = ()
     after: tuple[Need, ...] = ()
     adjustable: tuple[str, ...] = ()
+
+    def fewest_nodes(self, budget: Budget, sites: int) -> int:
+        """Under `--model.epsilon`: with fewer nodes in all, the noise would drown its totals."""
+        return 0
 
     def on_prepare(self, server: Server) -> None:
         """Settle the feature space. There are no weights yet."""

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import torch
 
+from fedgraph.data.declared import with_middles
 from fedgraph.data.schema import Schema
 from fedgraph.errors import RunStopped, require
 from fedgraph.nn.embedding import require_anchors
@@ -15,7 +16,7 @@ from fedgraph.protocol.messages import Broadcast, Tensors, Totals, count_bytes, 
 from fedgraph.protocol.runtime import Runtime, fault
 from fedgraph.protocol.statistic import Statistic, check_names
 from fedgraph.seeding import make_generator
-from fedgraph.server.builtin import Columns, LossTotals, MeasureSums, is_open
+from fedgraph.server.builtin import Columns, DeclaredColumns, LossTotals, MeasureSums, is_open
 from fedgraph.server.callback import ServerCallback
 from fedgraph.server.state import ServerState, Settings
 from fedgraph.site import Client
@@ -62,7 +63,26 @@ class Server:
     def statistics(self) -> list[Statistic]:
         """Everything that this server may ask of a site."""
         on_demand = [statistic for step in self.callbacks for statistic in step.on_demand]
+        if self.settings.budget:  # Of the server's own, only the columns are free of any node.
+            each_round = [own for own in self._each_round if own is not self._losses]
+            return [DeclaredColumns(self.settings.column_bounds), *each_round, *on_demand]
         return [Columns(), MeasureSums(), *self._each_round, *on_demand]
+
+    @property
+    def fewest_nodes(self) -> int:
+        """About how many nodes the sites need together, for the noise of the run's budget."""
+        budget, sites = self.settings.budget, len(self.sites)
+        return max(step.fewest_nodes(budget, sites) for step in self.callbacks) if budget else 0
+
+    def too_few_nodes(self, nodes: float, source: str) -> str:
+        """A warning, if this many are too few for the budget. `source` says who counted them."""
+        if nodes >= self.fewest_nodes:
+            return ""
+        return (
+            f"The data is too small for the privacy budget: {len(self.sites)} sites need about "
+            f"{self.fewest_nodes:,} nodes in all, and {source} {nodes:,.0f}. The clusters would be "
+            "mostly noise. Raise --model.epsilon, or use more nodes or fewer sites."
+        )
 
     @property
     def anchors(self) -> torch.Tensor:
@@ -101,9 +121,14 @@ class Server:
             starting_model: Gives the first weights and the embedding width, for the numbers of
                 features and of clusters.
         """
+        if expected := self.settings.expected_nodes:
+            problem = self.too_few_nodes(expected, "--model.expected_nodes is")
+            require(not problem, f"{problem} Nothing was spent.")
         columns = self.exchange(Columns(), hash_width=torch.tensor(self.settings.hash_width))
         schema = Schema.from_json(tensor_to_json(columns["schema"]))
-        if schema.measured_width:
+        if self.settings.budget:
+            schema = with_middles(schema, self.settings.column_bounds)
+        elif schema.measured_width:
             totals = self.exchange(MeasureSums(), **columns)
             schema = replace(
                 schema, means=(totals["sums"] / totals["counts"].clamp(min=1)).tolist()

@@ -5,7 +5,9 @@ from typing import Any, ClassVar, Self
 
 from torch import Tensor
 
+from fedgraph.data.declared import Bounds
 from fedgraph.errors import require
+from fedgraph.privacy.budget import Budget
 from fedgraph.protocol.messages import Tensors, Totals
 from fedgraph.space import FeatureSpace
 
@@ -26,6 +28,9 @@ class Settings:
     hash_width: int = 2**14
     seed: int = 0
     withhold_rare_words: bool = False
+    budget: Budget | None = None
+    column_bounds: Bounds = field(default_factory=dict)
+    expected_nodes: int | None = None
 
     def __post_init__(self) -> None:
         rules = {

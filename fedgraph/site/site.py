@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -25,6 +25,9 @@ from fedgraph.site.client import Client
 from fedgraph.site.prepared import PreparedGraph
 from fedgraph.site.stacked import LocalRound, can_stack, fit_together
 from fedgraph.space import FeatureSpace
+
+if TYPE_CHECKING:
+    from fedgraph.privacy.guard import Guard
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +56,12 @@ class Site:
 
     Attributes:
         shares_words: Whether the site gives a server that asks the words of its clusters.
+        guard: Under a privacy budget, what checks each broadcast and adds noise to each upload.
+            The noise takes the place of the minimum group size and of withholding rare words.
     """
 
     shares_words = False
+    guard: "Guard | None" = None
 
     def __init__(
         self,
@@ -82,7 +88,7 @@ class Site:
     def tighten(self, min_group_size: int = 1, withhold_rare_words: bool = False) -> None:
         """Take on these limits where they are stricter. Call it before the first broadcast."""
         self.min_group_size = max(self.min_group_size, min_group_size)
-        if withhold_rare_words or self.data.withhold_below:
+        if not self.guard and (withhold_rare_words or self.data.withhold_below):
             self.data = replace(self.data, withhold_below=self.min_group_size)
             self.prepared = self._last_prepared = PreparedGraph(self.data, self.device)
 
@@ -243,8 +249,10 @@ class Site:
 
     def _begin(self, broadcast: Broadcast) -> bool:
         """Receive a broadcast, and tell whether the site is large enough to upload."""
+        if self.guard:
+            self.guard.admit(self, broadcast)
         self.receive(broadcast)
-        if self.num_nodes < self.min_group_size:
+        if self.num_nodes < self.min_group_size and not self.guard:  # Silence would tell its size.
             return False
         unknown = sorted(broadcast.requests.keys() - self._statistics.keys())
         require(not unknown, f"Site '{self.name}' knows no statistic named {', '.join(unknown)}.")
@@ -262,7 +270,10 @@ class Site:
         values = {}
         for name, request in self.broadcast.requests.items():
             placed = {key: value.to(self.device) for key, value in request.items()}
-            reply = self._statistics[name].compute(self, placed)
+            statistic, guard = self._statistics[name], self.guard
+            reply = (
+                guard.release(self, statistic, placed) if guard else statistic.compute(self, placed)
+            )
             values[name] = {key: value.detach().cpu() for key, value in reply.items()}
         self._log_upload(values)
         return values

@@ -9,6 +9,7 @@ from fedgraph.methods.kfed import farthest_first, local_centres
 from tests.helpers import ROOT, build, fit, planted_sites, randn, shared, toy_sites, train
 
 METHODS = sorted(path.stem for path in (ROOT / "configs/methods").glob("*.yaml"))
+METHODS.remove("private")  # Cora is too small for it.
 
 
 def test_kfed_adds_the_farthest_centre_each_time():

@@ -48,6 +48,7 @@ class Column:
         declared: The kind that the user gave it, or "".
         aside: Why it is no feature unless the user says so, or "".
         text_model: The sentence-transformers model that the user named, or "".
+        alone: Whether each cell is read without regard to the others, as a private run needs.
     """
 
     name: str
@@ -59,6 +60,7 @@ class Column:
     declared: str = ""
     aside: str = ""
     text_model: str = ""
+    alone: bool = False
     _memo: dict[Any, Any] = field(default_factory=dict)
 
     @classmethod
@@ -85,6 +87,9 @@ class Column:
 
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, codes=self.codes[rows])
+
+    def read_alone(self) -> Self:
+        return self if self.alone else replace(self, alone=True, _memo=self.remember("alone", dict))
 
     def cells(self) -> np.ndarray:
         return np.array(self.values, object)[self.codes]
@@ -145,6 +150,8 @@ class Column:
         return kind_flag(self.name, kind)
 
     def _texts(self) -> list[str]:
+        if self.alone:
+            return _blanked(self.keys, EMPTY_CELLS, "NA" if self.declared == "categorical" else "")
         # Among other codes of two capitals, NA is a country or a continent.
         codes = sum(text.isalpha() and text.isupper() for text in self.keys if len(text) == 2)
         return _blanked(self.keys, EMPTY_CELLS, "NA" if codes > max(1, len(self.keys) / 2) else "")

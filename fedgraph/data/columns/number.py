@@ -117,7 +117,8 @@ def _read(column: Column, otherwise: str) -> Reading:
     try:  # Most columns are plain, and this is many times faster.
         plain = np.array([float(text) if text else np.nan for text in texts])
         marked = [text for text in texts if "." in text]
-        if not (column.declared in MARKS or any("_" in t for t in texts) or _all_either(marked)):
+        point = MARKS.get(column.declared, "." if column.alone or not _all_either(marked) else "")
+        if point == "." and not any("_" in text for text in texts):
             return Reading(_finite(column, plain))
     except ValueError:
         pass
@@ -152,6 +153,11 @@ def _decimal_mark(column: Column, digits: dict[int, str]) -> tuple[str, int | No
     """The decimal mark, and a value whose point might yet group thousands."""
     if column.declared in MARKS:
         return MARKS[column.declared], None
+    if column.alone:
+        for index in (index for index, text in digits.items() if "," in text):
+            problem = "has a comma. Declare the decimal mark: numeric-point, or"
+            raise column.refuse(index, problem, "numeric-comma")
+        return ".", None
     marked = {index: text for index, text in digits.items() if "." in text or "," in text}
     for text in marked.values():
         if not EITHER.fullmatch(text):

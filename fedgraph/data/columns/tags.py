@@ -48,5 +48,7 @@ class Tags(Hashed):
         return cls() if bracketed or separator is STRONG or varying else None
 
     def terms(self, column: Column) -> Iterator[list[str]]:
-        separator = separator_of(column)
-        return (list(map(value_key, split_tags(text, separator))) for text in column.texts)
+        usual = separator_of(column)
+        for text in column.texts:
+            separator = (STRONG if STRONG.search(text) else COMMA) if column.alone else usual
+            yield list(map(value_key, split_tags(text, separator)))

@@ -72,7 +72,7 @@ def _day_first(column: Column) -> bool:
             orders.setdefault(False, index)
         elif int(match[1]) > 12 or match[2] == ".":
             orders.setdefault(True, index)
-    day_first = ORDERS.get(column.declared, next(iter(orders), None))
+    day_first = ORDERS.get(column.declared, None if column.alone else next(iter(orders), None))
     if day_first is None and dates:
         raise column.refuse(
             next(iter(dates)),

@@ -128,6 +128,13 @@ def regrow(server: Server, leaves: Tensor, parents: Tensor) -> None:
     _write_tree(server, leaves, parents, paths[heirs], assigns=True)
 
 
+def join_into_levels(server: Server, sizes: Tensor, links: Tensor) -> None:
+    """Give the clusters coarser levels, from totals that are at hand, with no exchange."""
+    parents, totals = torch.arange(len(sizes)), {"links": links, "counts": sizes}
+    paths = _nested(server, server.anchors, parents, totals)
+    _write_tree(server, server.anchors, parents, paths, assigns=False)
+
+
 def _nested(server: Server, leaves: Tensor, parents: Tensor, totals: Tensors) -> Tensor:
     """Each leaf's group at every level. It records the `Levels`."""
     count, chosen = ChosenCount.read(server.state), ChosenFilter.read(server.state)

@@ -36,7 +36,7 @@ from fedgraph.trust.novelty import Calibration
 MAX_PROFILE_CELLS = 2**22
 FEATURES_PER_CLUSTER = 8
 # The warnings that concern every site, and name none.
-FOR_SITES = ("structure", "sites", "count", "untrained")
+FOR_SITES = ("structure", "sites", "count", "untrained", "size")
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ class Summary(ServerCallback):
             list(words),
         ).write(state)
         diagnose(server, counts, similarity)
-        state.shared = state.shared | {"about": json_to_tensor(_for_sites(state, sizes))}
+        tell_sites(state, sizes)
 
     def _describing_totals(self, server: Server) -> Totals:
         space, schema = server.state.space, server.schema
@@ -155,15 +155,16 @@ def _test_and_calibrate(
     return None if feature_mean is None else standard_errors(found["NeighbourSimilarity"])
 
 
-def _for_sites(state: ServerState, sizes: Tensor) -> dict[str, Any]:
-    """What a site's own report needs to know of the federation. It has no word of any site's."""
+def tell_sites(state: ServerState, sizes: Tensor) -> None:
+    """Add what a site's own report needs to know of the federation, and no word of any site's."""
     lineage = Lineage.read(state)
     nameless = lineage and [own | {"name": ""} for own in lineage.earlier]
-    return {
+    about = {
         "warnings": [state.warnings[key] for key in FOR_SITES if key in state.warnings],
         "sizes": sizes.long().tolist(),
         "lineage": lineage and vars(lineage) | {"earlier": nameless},
     }
+    state.shared = state.shared | {"about": json_to_tensor(about)}
 
 
 def _describe(

@@ -1,0 +1,9 @@
+# Differential privacy for each node. It needs --model.epsilon, and has no training rounds.
+trainer:
+  max_epochs: 0
+model:
+  encoder:
+    class_path: fedgraph.methods.private.FilteredMemberships
+  losses: []
+  server:
+    - class_path: fedgraph.methods.private.PrivateClustering

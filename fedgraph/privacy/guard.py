@@ -1,0 +1,116 @@
+"""What stands between a site's data and its uploads under `--model.epsilon`."""
+
+import hashlib
+import logging
+from collections.abc import Iterable
+
+import torch
+
+from fedgraph.data.declared import Bounds, declared_schema
+from fedgraph.data.schema import Schema
+from fedgraph.data.site_data import fingerprint
+from fedgraph.errors import FedGraphError, refuse_unless, require
+from fedgraph.privacy.budget import Budget, add_noise
+from fedgraph.privacy.ledger import Ledger
+from fedgraph.privacy.statistic import BoundedStatistic
+from fedgraph.protocol.messages import Broadcast, Tensors, pack, unpack
+from fedgraph.protocol.statistic import Statistic
+from fedgraph.server.builtin import DeclaredColumns
+from fedgraph.site import Site
+
+log = logging.getLogger("fedgraph")
+
+OLD_REPLIES = (
+    "This job was run before, on other data, and the site repeated the replies that it made then. "
+    "To fit today's data, at a new cost, the job needs another seed."
+)
+
+
+def check_bounded(statistics: Iterable[Statistic]) -> None:
+    """Refuse any statistic that depends on the nodes, and does not say how much."""
+    safe = BoundedStatistic | DeclaredColumns
+    names = sorted({own.name for own in statistics if not isinstance(own, safe)})
+    refuse_unless(
+        not names,
+        f"--model.epsilon needs a stated sensitivity for every upload, and there is none for "
+        f"{', '.join(names)}. Use --config private.",
+    )
+
+
+class Guard:
+    """It trusts nothing in a broadcast: budget, shares and sensitivities are the site's own.
+
+    Args:
+        budget: What the job may cost.
+        bounds: The declared bounds of the columns.
+        ledger: Where releases are charged and kept.
+        job: The job's name in the ledger. Other declared columns make it another job.
+    """
+
+    def __init__(self, budget: Budget, bounds: Bounds, ledger: Ledger, job: str) -> None:
+        self.budget, self.bounds, self.ledger, self._name = budget, bounds, ledger, job
+
+    def admit(self, site: Site, broadcast: Broadcast) -> None:
+        """Refuse a broadcast that a private job cannot have, or that the site cannot afford."""
+        refuse_unless(not (broadcast.train or broadcast.weights), "A private job does not train.")
+        require(not site.data.corrupt, "--data.perturb cannot be used with --model.epsilon.")
+        require(not site.data.withhold_below, "A private site cannot withhold its rare words.")
+        if broadcast.schema:  # Under other kinds, whether the cells can be read would be an answer.
+            asked = Schema.from_json(broadcast.schema)
+            refuse_unless(
+                asked == declared_schema(site.data, self.bounds, asked.hash_width),
+                "The coordinator's columns or bounds are not those that this site has declared.",
+            )
+        if broadcast.requests:
+            self.ledger.admit(self._job(site), self.budget)
+
+    def release(self, site: Site, statistic: Statistic, request: Tensors) -> Tensors:
+        """The reply with noise: paid for before it is computed, and the same if asked for again."""
+        check_bounded([statistic])
+        if not isinstance(statistic, BoundedStatistic):
+            return statistic.compute(site, request)
+        refuse_unless(site.broadcast.schema, f"{statistic.name} was asked for without the columns.")
+        statistic.sizes(request)
+        job, data = self._job(site), site.fingerprint
+        # The key leaves the data out. A new reply only after a change would tell of the change.
+        key = _digest(job, statistic.name, site.broadcast.schema, *_described(request))
+        rho = self.budget.rho * statistic.share
+        if not (saved := self.ledger.charge(key, job, self.budget, statistic.name, rho)):
+            return unpack(self.ledger.keep(key, pack(_noisy(site, statistic, request, rho)), data))
+        if self.warnings(site):
+            log.warning(OLD_REPLIES)
+        return unpack(saved)
+
+    def warnings(self, site: Site) -> list[str]:
+        """For the site alone to read."""
+        return [OLD_REPLIES] * self.ledger.used_other_data(self._job(site), site.fingerprint)
+
+    def _job(self, site: Site) -> str:
+        return _digest(self._name, site.name, declared_schema(site.data, self.bounds, 1).to_json())
+
+
+def _noisy(site: Site, statistic: BoundedStatistic, request: Tensors, rho: float) -> Tensors:
+    shapes = statistic.shapes(site.broadcast, request)
+    try:
+        exact = statistic.compute(site, request)
+    except (ValueError, IndexError) as error:  # Its text may hold the number of nodes.
+        raise FedGraphError(f"The arguments of {statistic.name} do not fit together.") from error
+    require(
+        {key: tuple(value.shape) for key, value in exact.items()} == shapes,
+        f"{statistic.name} has other shapes than it states.",
+    )
+    values = torch.cat([value.flatten() for value in exact.values()]).numpy()
+    noisy = torch.from_numpy(add_noise(values, statistic.sensitivity(request), rho)).float()
+    parts = noisy.split([value.numel() for value in exact.values()])
+    return {key: part.view(exact[key].shape) for key, part in zip(exact, parts, strict=True)}
+
+
+def _described(request: Tensors) -> list[object]:
+    return [
+        (key, tuple(value.shape), fingerprint(value.cpu().double().flatten().numpy()))
+        for key, value in sorted(request.items())
+    ]
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
