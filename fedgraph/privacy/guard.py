@@ -44,11 +44,11 @@ class Guard:
         budget: What the job may cost.
         bounds: The declared bounds of the columns.
         ledger: Where releases are charged and kept.
-        job: The job's name in the ledger. Other declared columns make it another job.
+        job: The job's name in the ledger.
     """
 
     def __init__(self, budget: Budget, bounds: Bounds, ledger: Ledger, job: str) -> None:
-        self.budget, self.bounds, self.ledger, self._name = budget, bounds, ledger, job
+        self.budget, self.bounds, self.ledger, self.job = budget, bounds, ledger, job
 
     def admit(self, site: Site, broadcast: Broadcast) -> None:
         """Refuse a broadcast that a private job cannot have, or that the site cannot afford."""
@@ -62,7 +62,7 @@ class Guard:
                 "The coordinator's columns or bounds are not those that this site has declared.",
             )
         if broadcast.requests:
-            self.ledger.admit(self._job(site), self.budget)
+            self.ledger.admit(self.job, self.budget)
 
     def release(self, site: Site, statistic: Statistic, request: Tensors) -> Tensors:
         """The reply with noise: paid for before it is computed, and the same if asked for again."""
@@ -71,9 +71,9 @@ class Guard:
             return statistic.compute(site, request)
         refuse_unless(site.broadcast.schema, f"{statistic.name} was asked for without the columns.")
         statistic.sizes(request)
-        job, data = self._job(site), site.fingerprint
+        job, data = self.job, site.fingerprint
         # The key leaves the data out. A new reply only after a change would tell of the change.
-        key = _digest(job, statistic.name, site.broadcast.schema, *_described(request))
+        key = _digest(job, site.name, statistic.name, site.broadcast.schema, *_described(request))
         rho = self.budget.rho * statistic.share
         if not (saved := self.ledger.charge(key, job, self.budget, statistic.name, rho)):
             return unpack(self.ledger.keep(key, pack(_noisy(site, statistic, request, rho)), data))
@@ -83,10 +83,7 @@ class Guard:
 
     def warnings(self, site: Site) -> list[str]:
         """For the site alone to read."""
-        return [OLD_REPLIES] * self.ledger.used_other_data(self._job(site), site.fingerprint)
-
-    def _job(self, site: Site) -> str:
-        return _digest(self._name, site.name, declared_schema(site.data, self.bounds, 1).to_json())
+        return [OLD_REPLIES] * self.ledger.used_other_data(self.job, site.fingerprint)
 
 
 def _noisy(site: Site, statistic: BoundedStatistic, request: Tensors, rho: float) -> Tensors:

@@ -1,5 +1,6 @@
 """A method as a plain object: it checks its parts, and builds servers, clients and sites."""
 
+import hashlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -129,7 +130,7 @@ class Method:
         require(batch_size is None or batch_size > 0, "--model.batch_size must be at least 1.")
         self.encoder, self.losses, self.optimizer, self.client = encoder, losses, optimizer, client
         self.local_steps, self.batch_size, self.log_uploads = local_steps, batch_size, log_uploads
-        self.budget = None if epsilon is None else Budget(epsilon, delta)
+        self.budget = None if epsilon is None else Budget(float(epsilon), delta)
         # The closing steps upload exact totals, so a private method describes its own clusters.
         closing = [] if self.budget else [CarryOver(), Summary(by_site=not secure_aggregation)]
         self.callbacks = [*server, *closing]
@@ -234,7 +235,8 @@ class Method:
         """Its name in a ledger. Run again under the same name, it gets the same replies."""
         settings, statistics = self.settings, self.make_server().statistics
         uploads = [(statistic.name, vars(statistic)) for statistic in statistics]
-        return repr((settings.seed, self.budget, uploads))
+        digest = hashlib.sha256(repr((self.budget, uploads)).encode()).hexdigest()
+        return f"seed {settings.seed}, settings {digest[:16]}"
 
     def _check_private(self) -> None:
         check_bounded(self.make_server().statistics)
