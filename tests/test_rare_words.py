@@ -158,5 +158,6 @@ def test_predict_gives_the_fits_clusters_even_to_a_few_nodes_whose_words_are_all
     model = FederatedClustering(rounds=1, config={"model": WITHHOLD | {"max_clusters": 6}})
     fitted = model.fit(tmp_path / "sites").labels_
     assert all(map(np.array_equal, model.predict(tmp_path / "sites").values(), fitted.values()))
-    predicted = model.predict(tmp_path / "new")["few"]
-    assert predicted.tolist() == fitted["site0"][few.ids].tolist() and len(set(predicted)) == 3
+    predicted = model.predict_details(tmp_path / "new")
+    assert predicted.cluster.tolist() == fitted["site0"][few.ids].tolist()
+    assert predicted.cluster.nunique() == 3 and (predicted.novelty < 1).all()

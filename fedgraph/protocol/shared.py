@@ -20,8 +20,9 @@ class Shared:
     @classmethod
     def of(cls, shared: Mapping[str, Tensor]) -> Self | None:
         """A model's part, unless it has none."""
-        keys = [f"{cls.prefix}_{item.name}" for item in fields(cls)]
-        return cls(*(shared[key] for key in keys)) if keys[0] in shared else None
+        keys = {item.name: f"{cls.prefix}_{item.name}" for item in fields(cls)}
+        found = {name: shared[key] for name, key in keys.items() if key in shared}
+        return cls(**found) if next(iter(keys)) in found else None
 
 
 @dataclass(frozen=True)

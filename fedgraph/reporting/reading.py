@@ -139,7 +139,8 @@ class Reading:
         usual, calibration = Usual.of(self.model.shared), Calibration.of(self.model.shared)
         if not (usual and calibration):
             return None
-        by_part = calibration.scaled(usual.measure(self.graph))
+        whole, least = self.site.prepare_privately(self.model), self.site.data.withhold_below
+        by_part = calibration.scaled(usual.measure(whole, withheld_below=least))
         novelty, parts = (
             by_part.max(0),
             usual.parts(Schema.from_json(self.model.schema), self.graph.space),

@@ -146,12 +146,18 @@ class Site:
         self._embedded = _Embedded(prepared, model, self._client_version, nodes)
         return nodes
 
+    def prepare_privately(self, model: Broadcast) -> PreparedGraph:
+        """`prepare` with any withheld words too, for the site's own results. Upload none of it."""
+        if not self.data.withhold_below:
+            return self.prepare(model)
+        self._whole = self._whole.under(model.schema, self.prepare(model).space)
+        return self._whole
+
     def embed_privately(self, model: Broadcast) -> Embedding:
-        """`embed` with any withheld words too, for the site's own results. Upload none of it."""
+        """`embed` on that graph."""
         if not self.data.withhold_below:
             return self.embed(model)
-        self._whole = self._whole.under(model.schema, self.prepare(model).space)
-        return self._assign(self._encode(self._whole, model.weights), model)
+        return self._assign(self._encode(self.prepare_privately(model), model.weights), model)
 
     def embed_anew(self, model: Broadcast) -> Embedding:
         """All nodes under another run's model, which has its own columns and feature space."""

@@ -5,7 +5,7 @@ scale where the training nodes' median is 0 and the threshold is 1.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -43,6 +43,7 @@ class Usual(Shared):
         deviations: Their standard deviations, shape (c,).
         centres: Each cluster's means, in standard deviations, shape (k, c).
         per_site: Whether a site measures from its own means.
+        site_size: The mean number of nodes at a site.
     """
 
     prefix = "usual"
@@ -54,6 +55,7 @@ class Usual(Shared):
     deviations: Tensor
     centres: Tensor
     per_site: Tensor
+    site_size: Tensor = field(default_factory=lambda: torch.zeros(()))
 
     def parts(self, schema: Schema, space: FeatureSpace) -> list[tuple[str, float]]:
         """Each part's cause in words, and the lowest threshold that it may get."""
@@ -73,9 +75,16 @@ class Usual(Shared):
             parts.append(("numbers unlike those of any cluster", 0.0))
         return parts
 
-    def measure(self, site: PreparedGraph, nodes: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """The value of each of the `parts` for some or all nodes, shape (parts, n)."""
+    def measure(
+        self, site: PreparedGraph, nodes: np.ndarray | slice = slice(None), withheld_below: int = 0
+    ) -> np.ndarray:
+        """The value of each of the `parts` for some or all nodes, shape (parts, n).
+
+        Give `withheld_below` if `site` has all its words, and the training sites withheld theirs.
+        """
         schema, columns = Schema.from_json(site.schema), cells_of(site)
+        if withheld_below:
+            columns = [self._as_in_training(cells, withheld_below) for cells in columns]
         values = [self._mean_surprise(cells)[nodes] for cells in columns]
         if columns:
             mean, deviation = self.length.tolist()
@@ -83,6 +92,19 @@ class Usual(Shared):
         if len(self.numbers):
             values.extend(self._deviations(numbers_of(site), nodes))
         return np.stack(values[: len(self.parts(schema, site.space))])
+
+    def _as_in_training(self, cells: Cells, least: int) -> Cells:
+        """Without the words that this site would withhold if it had a training site's size.
+
+        Otherwise a handful of new nodes would seem to have no words, and a large site unseen ones.
+        """
+        nodes, usual_size = cells.rows.shape[0], float(self.site_size)
+        holders = cells.rows.sum(0) * min(1, usual_size / nodes)
+        holders += max(0, usual_size - nodes) * np.exp(-self.surprise.numpy()[cells.features])
+        rows = cells.rows.copy()
+        rows.data[holders[rows.indices] < least] = 0
+        rows.eliminate_zeros()
+        return replace(cells, rows=rows)
 
     def _mean_surprise(self, cells: Cells) -> np.ndarray:
         surprise = self.surprise.numpy()[cells.features]

@@ -55,14 +55,14 @@ class NoveltyCounts(Statistic):
 
 def usual_of(server: Server, number_sums: Tensor, words: Tensors | None) -> Usual:
     """From the totals of `NumberSums` and, if the features have words, of `WordCounts`."""
-    surprise, length = torch.zeros(0), torch.zeros(0)
+    surprise, length, site_size = torch.zeros(0), torch.zeros(0), torch.zeros(())
     if words:
         nodes, total, squares = words["lengths"]
         deviation = (
             (squares / nodes - (total / nodes) ** 2).clamp(min=MIN_LENGTH_DEVIATION**2).sqrt()
         )
         surprise = surprise_of(words["nonzero"], float(nodes))
-        length = torch.stack([total / nodes, deviation])
+        length, site_size = torch.stack([total / nodes, deviation]), nodes / len(server.sites)
 
     # New rows go on counting, and a new site has its own constants. Neither is news.
     found = (ColumnFindings.read(server.state) or ColumnFindings()).found
@@ -77,4 +77,4 @@ def usual_of(server: Server, number_sums: Tensor, words: Tensors | None) -> Usua
     )
     centres = ((sums / counts - means) / deviations).nan_to_num(0.0).clamp(-FAR, FAR).float()
     per_site = torch.tensor(server.settings.center_per_site)
-    return Usual(surprise, length, numbers, means, deviations, centres, per_site)
+    return Usual(surprise, length, numbers, means, deviations, centres, per_site, site_size)

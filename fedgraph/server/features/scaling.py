@@ -104,6 +104,14 @@ def column_scaling(
     )
 
 
+def require_features(scaling: Scaling) -> None:
+    require(
+        len(scaling.columns),
+        "Every feature has the same value at every node, or is withheld as rare, so nothing can "
+        "align communities across sites. Add features that tell nodes apart.",
+    )
+
+
 class FeatureScaling(ServerCallback):
     """Standardise dense columns, weight sparse ones by rarity, and give each row length 1.
 
@@ -124,9 +132,5 @@ class FeatureScaling(ServerCallback):
         scaling = column_scaling(
             **totals, matrix_width=width, max_sparse_columns=self.max_sparse_columns
         )
-        require(
-            len(scaling.columns),
-            "Every feature has the same value at every node, so nothing can align communities "
-            "across sites. Add features that tell nodes apart.",
-        )
+        require_features(scaling)
         server.state.space = server.state.space.with_stage(scaling)

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from fedgraph.errors import require
 from fedgraph.protocol.messages import Tensors
 from fedgraph.protocol.needs import CENTRING, SCALING
 from fedgraph.server.callback import ServerCallback
@@ -29,7 +28,7 @@ from fedgraph.server.features.readings import (
     dense_readings,
     occurrence_reading,
 )
-from fedgraph.server.features.scaling import PARTS, ROUNDING, column_scaling
+from fedgraph.server.features.scaling import PARTS, ROUNDING, column_scaling, require_features
 from fedgraph.server.server import Server
 from fedgraph.space import Scaling
 
@@ -155,11 +154,7 @@ class ColumnWeighing(ServerCallback):
             matrix_width=server.schema.matrix_width,
             max_sparse_columns=self.max_sparse_columns,
         )
-        require(
-            len(scaling.columns),
-            "Every feature has the same value at every node, so nothing can align communities "
-            "across sites. Add features that tell nodes apart.",
-        )
+        require_features(scaling)
         return replace(scaling, per_site=server.settings.center_per_site)
 
     def _tested(self, server: Server, scaling: Scaling) -> np.ndarray:
