@@ -65,6 +65,9 @@ def build(config="default", **model):
 
 
 def train(federation, sites, rounds=2, **flags):
+    flags.setdefault(
+        "gradient_clip_val", federation.config.get("trainer", {}).get("gradient_clip_val")
+    )
     make_trainer(rounds, **flags).fit(federation, datamodule=FederatedGraphs.from_sites(sites))
     return federation
 

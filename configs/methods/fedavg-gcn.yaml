@@ -1,6 +1,7 @@
 # A GCN classifier under FedAvg, on pseudo-labels: the yardstick of the supervised baselines.
 trainer:
   max_epochs: 30
+  gradient_clip_val: 2.0
 model:
   encoder:
     class_path: fedgraph.methods.supervised.GCNClassifier

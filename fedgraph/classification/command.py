@@ -129,6 +129,9 @@ def _parser(call: Call) -> Parser:
     parser.add_class_arguments(Protocol)
     parser.add_argument("--trainer.max_epochs", type=int, help="The number of rounds.")
     parser.add_argument(
+        "--trainer.gradient_clip_val", type=float | None, help="The longest gradient of a step."
+    )
+    parser.add_argument(
         "--trainer.default_root_dir", type=str | None, help="Where lightning_logs goes."
     )
     parser.add_argument("--seeds", type=int, default=3, help="How many seeds to run.")

@@ -66,7 +66,7 @@ def carry_out(config: Config, protocol: Protocol, folder: Path | None = None) ->
     logger = TensorBoardLogger(folder, "", "", default_hp_metric=False) if folder else None
     scored = RoundScores(Answers(truth, parts, matched=pseudo), logger)
     flags = {"logger": False, "enable_checkpointing": False, "callbacks": [scored]}
-    flags |= {"max_epochs": config["trainer"]["max_epochs"], "default_root_dir": folder}
+    flags |= config["trainer"] | {"default_root_dir": folder}
     build_trainer(flags, None).fit(model, datamodule=data)
 
     summary = _summary(model, scored)

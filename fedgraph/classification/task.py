@@ -13,6 +13,7 @@ from fedgraph.methods.classifier import UNKNOWN, ClassifierLoss, LabelledGraph
 from fedgraph.methods.supervised import Classifier
 from fedgraph.run.federation import Federation
 from fedgraph.site import Site
+from fedgraph.site.prepared import PreparedGraph
 
 
 class LabelledSite(Site):
@@ -20,9 +21,8 @@ class LabelledSite(Site):
 
     targets: Tensor
 
-    @property
-    def graph(self) -> Graph:
-        graph, targets = super().graph, self.targets.to(self.device)
+    def _graph_of(self, prepared: PreparedGraph) -> Graph:
+        graph, targets = prepared.graph, self.targets.to(self.device)
         return LabelledGraph(graph.x, graph.adjacency, graph.channels, targets=targets)
 
 

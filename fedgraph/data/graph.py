@@ -104,9 +104,10 @@ class Graph:
         return replace(self, adjacency=adjacency.coalesce().to_sparse_csr())
 
     def without_edges(self) -> Self:
-        """The same nodes, all isolated. With no edges to filter by, every channel is `x`."""
+        """The same nodes, all isolated. With no edges to filter by, every view of `x` is `x`."""
         none = self.edges(torch.zeros(0, dtype=torch.long, device=self.device))
-        return replace(self.with_edges(*none), channels=dict.fromkeys(self.channels, self.x))
+        channels = {name: self.x if own.ndim > 1 else own for name, own in self.channels.items()}
+        return replace(self.with_edges(*none), channels=channels)
 
     def to(self, device: torch.device) -> Self:
         """The same graph on another device."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from fedgraph.data import Graph
 from fedgraph.errors import require
@@ -100,3 +101,30 @@ def as_classifier(encoder: Encoder) -> Classifier:
     )
     assert isinstance(encoder, Classifier)
     return encoder
+
+
+def believed_classes(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """Each node's class and the confidence in it: its target and 1, or else the prediction."""
+    probabilities, predicted = logits.detach().softmax(1).max(1)
+    known = targets != UNKNOWN
+    return torch.where(known, targets, predicted), torch.where(known, 1.0, probabilities)
+
+
+def at_most(count: int, nodes: Tensor, generator: torch.Generator) -> Tensor:
+    """The nodes or, of more, a random `count` of them. It bounds the terms that pair all nodes."""
+    if len(nodes) <= count:
+        return nodes
+    return nodes[torch.randperm(len(nodes), generator=generator)[:count].to(nodes.device)]
+
+
+def cosines(first: Tensor, second: Tensor) -> Tensor:
+    """The cosine of each row of `first` with each row of `second`."""
+    return (normalize(first) @ normalize(second).T).float()
+
+
+def cosine_links(points: Tensor, count: int) -> Tensor:
+    """A symmetric mask, shape (n, n), that links each point to the `count` others most like it."""
+    similarity = cosines(points, points).detach().fill_diagonal_(-torch.inf)
+    closest = similarity.topk(min(count, len(points) - 1)).indices
+    links = torch.zeros_like(similarity, dtype=torch.bool).scatter_(1, closest, True)
+    return links | links.T

@@ -193,7 +193,7 @@ class Site:
 
     @property
     def graph(self) -> Graph:
-        return self.prepared.graph
+        return self._graph_of(self.prepared)
 
     @property
     def fingerprint(self) -> str:
@@ -288,7 +288,13 @@ class Site:
     def _encode(self, prepared: PreparedGraph, weights: Tensors) -> Tensor:
         if (fixed := prepared.space.encoder()) is not None:
             return fixed.to(self.device)(prepared.graph)
-        return functional_call(self.client, self.client.fitting(weights), (prepared.graph,))
+        return functional_call(
+            self.client, self.client.fitting(weights), (self._graph_of(prepared),)
+        )
+
+    def _graph_of(self, prepared: PreparedGraph) -> Graph:
+        """The graph that the client receives, both to train on and to embed."""
+        return prepared.graph
 
     def _assign(self, h: Tensor, model: Broadcast) -> Embedding:
         anchors = None if model.anchors is None else model.anchors.to(self.device)

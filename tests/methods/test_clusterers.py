@@ -6,10 +6,12 @@ from fedgraph.data.module import FederatedGraphs
 from fedgraph.errors import FedGraphError
 from fedgraph.methods.fedncn import Surrogates, mend, self_training_loss
 from fedgraph.methods.kfed import farthest_first, local_centres
+from fedgraph.run.config import read_config
 from tests.helpers import ROOT, build, fit, planted_sites, randn, shared, toy_sites, train
 
 METHODS = sorted(path.stem for path in (ROOT / "configs/methods").glob("*.yaml"))
 METHODS.remove("private")  # Cora is too small for it.
+SUPERVISED = [name for name in METHODS if "PseudoLabels" in str(read_config(name))]
 
 
 def test_kfed_adds_the_farthest_centre_each_time():
@@ -62,9 +64,20 @@ def test_self_training_loss_matches_a_loop():
     assert_close(self_training_loss(h, centres), expected)
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if not name.startswith("default")])
+@pytest.mark.parametrize(
+    "method",
+    [name for name in METHODS if not name.startswith("default") and name not in SUPERVISED],
+)
 def test_each_method_finds_more_than_noise_on_cora_in_five_rounds(method):
     sites = FederatedGraphs(str(shared("graphs/cora.npz"))).load()
     nmi = fit(sites, 5, method, max_clusters=10).summary["scores"]["pooled/nmi"]
     print(method, nmi)
     assert nmi > 0.08  # Random clusters score 0.005.
+
+
+@pytest.mark.processes
+@pytest.mark.parametrize("method", SUPERVISED)
+def test_each_supervised_method_clusters_cora_with_no_labels(method):
+    sites = FederatedGraphs(str(shared("graphs/cora.npz"))).load()
+    rounds = read_config(method)["trainer"]["max_epochs"]
+    assert fit(sites, rounds, method).summary["scores"]["per_client/nmi"] > 0.2

@@ -1,0 +1,11 @@
+# S2FGL as a node classifier: the clustering config, on given labels.
+base: methods/s2fgl
+trainer:
+  max_epochs: 50
+model:
+  server:
+    - class_path: fedgraph.methods.count.DefaultCount
+    - class_path: fedgraph.server.FeatureScaling
+    - class_path: fedgraph.server.SpectralStart
+    - class_path: fedgraph.server.FedAvg
+    - class_path: fedgraph.methods.s2fgl.PrototypeBank

@@ -1,0 +1,12 @@
+# FGSSL on pseudo-labels, with the schedule and the optimiser of its yardstick.
+base: fedavg-gcn
+model:
+  encoder:
+    class_path: fedgraph.methods.supervised.GCNClassifier
+  losses:
+    - class_path: fedgraph.methods.fgssl.CalibrationLoss
+  server:
+    - class_path: fedgraph.server.FeatureScaling
+    - class_path: fedgraph.server.SpectralStart
+    - class_path: fedgraph.server.FedAvg
+    - class_path: fedgraph.methods.pseudo_labels.PseudoLabels
