@@ -99,6 +99,4 @@ class PersonalisedAveraging(SingleUploadAggregation):
     def aggregate(self, server: Server, uploads: Uploads) -> None:
         projections = uploads.weights[self.parameter(server, "projection", "AuxEncoder")]
         mixes = map(uploads.mean, mixing_weights(projections, self.sharpness))
-        state = server.state
-        state.site_weights = state.site_weights | dict(zip(uploads.sites, mixes, strict=True))
-        state.weights = uploads.mean(torch.ones_like(uploads.nodes))
+        self.personalise(server, uploads, mixes)

@@ -45,9 +45,14 @@ def transposed_matmul(matrix: Tensor, dense: Tensor) -> Tensor:
 
 def squared(matrix: Tensor) -> Tensor:
     """Each entry's square."""
-    if not matrix.is_sparse_csr:
-        return matrix.square()
-    parts = (matrix.crow_indices(), matrix.col_indices(), matrix.values().square())
+    return (
+        with_values(matrix, matrix.values().square()) if matrix.is_sparse_csr else matrix.square()
+    )
+
+
+def with_values(matrix: Tensor, values: Tensor) -> Tensor:
+    """A sparse CSR matrix with other values in the same places."""
+    parts = (matrix.crow_indices(), matrix.col_indices(), values)
     return torch.sparse_csr_tensor(
         *parts, matrix.shape, device=matrix.device, check_invariants=False
     )

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import torch
 
+from fedgraph.data.account import listed
 from fedgraph.data.layout import LABEL_NAMES
 from fedgraph.data.names import role_key
 from fedgraph.data.schema import CATEGORICAL, Schema
@@ -89,14 +90,14 @@ class Checkpoint:
             return []
         require(
             trained,
-            f"This method keeps {', '.join(private)} at each site, and the checkpoint has none of "
+            f"This method keeps {listed(private, 3)} at each site, and the checkpoint has none of "
             "them. Only the sites that trained can assign nodes.",
         )
         means = {k: torch.stack([own[k].cpu() for own in trained]).mean(0) for k in private}
         for name in new:
             sites[name].restore({"module": means, "optimizer": None, "scaler": {}})
         return [
-            f"This method keeps {', '.join(private)} at each site. Sites that did not train took "
+            f"This method keeps {listed(private, 3)} at each site. Sites that did not train took "
             "the mean of the others', so their clusters are less certain."
         ]
 

@@ -1,5 +1,6 @@
 """The base of aggregation rules that look at each site's own weights."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import torch
@@ -82,6 +83,12 @@ class SingleUploadAggregation(FedAvg):
         others = (s for s in self.each_round if isinstance(s, SingleUpload) and s.name != WEIGHTS)
         extras = {k: v for s in others for k, v in totals.get(s.name, {}).items() if k != SITES}
         self.aggregate(server, Uploads(sites, nodes, stacked, extras))
+
+    def personalise(self, server: Server, uploads: Uploads, mixes: Iterable[Tensors]) -> None:
+        """Give each sender its mix of the models, and any site that never sent the plain mean."""
+        state = server.state
+        state.site_weights = state.site_weights | dict(zip(uploads.sites, mixes, strict=True))
+        state.weights = uploads.mean(torch.ones_like(uploads.nodes))
 
     def parameter(self, server: Server, ending: str, owner: str) -> str:
         """The name of the shared parameter that `owner`, a class in the config, brings."""

@@ -1,0 +1,10 @@
+# FedIIH as a node classifier: the clustering config, on given labels.
+base: methods/fediih
+trainer:
+  max_epochs: 50
+model:
+  server:
+    - class_path: fedgraph.methods.count.DefaultCount
+    - class_path: fedgraph.server.FeatureScaling
+    - class_path: fedgraph.server.SpectralStart
+    - class_path: fedgraph.methods.fediih.FactorAveraging

@@ -1,0 +1,18 @@
+# FED-PUB, on pseudo-labels.
+trainer:
+  max_epochs: 30
+model:
+  encoder:
+    class_path: fedgraph.methods.fedpub.MaskedGCN
+  losses:
+    - class_path: fedgraph.methods.fedpub.MaskedLoss
+  server:
+    - class_path: fedgraph.server.FeatureScaling
+    - class_path: fedgraph.server.SpectralStart
+    - class_path: fedgraph.methods.fedpub.FunctionalAveraging
+    - class_path: fedgraph.methods.pseudo_labels.PseudoLabels
+  optimizer:
+    class_path: torch.optim.SGD
+    init_args: {lr: 0.1, momentum: 0.9, weight_decay: 0.0005}
+  local_steps: 3
+  batch_size: null
