@@ -1,6 +1,7 @@
 # FED-PUB, on pseudo-labels.
 trainer:
   max_epochs: 30
+  gradient_clip_val: 2.0
 model:
   encoder:
     class_path: fedgraph.methods.fedpub.MaskedGCN
