@@ -29,7 +29,10 @@ def check_changes(saved: Config, given: Config, trains: bool) -> list[str]:
         The changed keys of `model` that shape training, if the command does not train.
     """
     before, after = flatten(saved), flatten(given)
-    changed = [key for key in SETTLED + SETTLED_FOR_TRAINING * trains if before[key] != after[key]]
+    settled = SETTLED + SETTLED_FOR_TRAINING * trains
+    if before["model.withhold_rare_words"]:  # The minimum then shapes the features.
+        settled += ("model.min_group_size",)
+    changed = [key for key in settled if before[key] != after[key]]
     for key in changed:
         _refuse(f"--{key.removesuffix('.class_path')} is {before[key]} in the checkpoint")
     if saved["model"]["column_bounds"] != given["model"]["column_bounds"]:
