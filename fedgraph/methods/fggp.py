@@ -3,7 +3,7 @@
 import torch
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
-from torch.nn.functional import cross_entropy, softplus
+from torch.nn.functional import softplus
 
 from fedgraph.data import Graph
 from fedgraph.errors import require
@@ -47,7 +47,7 @@ def prototype_contrast(second: Tensor, first: Tensor, temperature: float) -> Ten
     """InfoNCE that pairs the two views' prototypes of a class, over the classes that both have."""
     both = first.any(1) & second.any(1)
     logits = cosines(second[both], first[both]) / temperature
-    return cross_entropy(logits, torch.arange(len(logits), device=logits.device))
+    return known_cross_entropy(logits, torch.arange(len(logits), device=logits.device))
 
 
 def balanced_edge_loss(logits: Tensor, linked: Tensor) -> Tensor:

@@ -20,7 +20,8 @@ from fedgraph.run.simulation import Simulation
 from fedgraph.run.trainer import make_trainer
 from fedgraph.run.warm_start import warm_start
 from fedgraph.server.anchors import lloyd
-from tests.helpers import command, fit, planted_sites, rows_of, summary_of
+from tests import seams
+from tests.helpers import command, fit, planted_sites, rows_of, summary_of, toy_sites
 
 
 @pytest.fixture(autouse=True)
@@ -171,6 +172,19 @@ def test_personal_weights_cross_the_wire_as_in_the_simulation(toy_folder):
     run = command("fit", "-c", "job.yaml", "--data.source", toy_folder, "--trainer.max_epochs", 2)
     simulated = read_checkpoint(run / "checkpoints/last.ckpt")["final"]["site_weights"]
     assert len(simulated) == 3
+    torch.testing.assert_close(deployed, simulated)
+
+
+def test_payloads_phases_and_buffers_cross_the_wire(toy_folder):
+    seams.check(deploy(toy_folder, json.dumps(seams.CONFIG), rounds=3).state.memory, toy_sites())
+
+
+@pytest.mark.processes
+@pytest.mark.parametrize("name", ["fgssl", "fggp", "fedtad", "fedspa", "s2fgl"])
+def test_a_supervised_baseline_gives_the_simulations_weights(name, toy_folder):
+    deployed = deploy(toy_folder, f"{{base: {name}, model: {{num_clusters: 3}}}}").state.weights
+    run = command("fit", "-c", "job.yaml", "--data.source", toy_folder, "--trainer.max_epochs", 2)
+    simulated = read_checkpoint(run / "checkpoints/last.ckpt")["final"]["weights"]
     torch.testing.assert_close(deployed, simulated)
 
 
