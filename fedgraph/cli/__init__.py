@@ -33,6 +33,10 @@ COMMANDS = {
         "fedgraph.experiments.command:compare",
         "Run several methods on the same splits, and tabulate their scores.",
     ),
+    "audit": (
+        "fedgraph.audit.command:run",
+        "Attack a method's uploads with canary nodes, and bound its epsilon from below.",
+    ),
     "classify": (
         "fedgraph.classification.command:run",
         "Train and score a node classifier. It is the one command that trains on labels.",

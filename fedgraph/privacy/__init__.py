@@ -1,1 +1,1 @@
-"""Differential privacy for each node: budgets, noise, a site's ledger and guard, and the audit."""
+"""Differential privacy for each node: budgets, noise, and a site's ledger and guard."""
