@@ -7,3 +7,4 @@ model:
   losses: []
   server:
     - class_path: fedgraph.methods.private.PrivateClustering
+  column_bounds: {}

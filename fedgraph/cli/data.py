@@ -1,5 +1,6 @@
 """`fedgraph check` and `fedgraph split`."""
 
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,9 @@ from fedgraph.cli import Call
 from fedgraph.data.account import input_lines
 from fedgraph.data.columns import DECLARABLE
 from fedgraph.data.columns.kind import Hashed
-from fedgraph.data.features import build_matrices, pooled_schema
+from fedgraph.data.declared import Bounds, by_key, declared_schema, read_alone
+from fedgraph.data.draft import draft_bounds, draft_kinds
+from fedgraph.data.features import build_matrices, measures, pooled_schema
 from fedgraph.data.inventory import inventory
 from fedgraph.data.loader import SiteLoader
 from fedgraph.data.matrices import Matrix
@@ -28,6 +31,10 @@ BYTES_PER_STORED_VALUE = 6
 BYTES_PER_PROJECTED_VALUE = 8
 BYTES_PER_NODE = 300
 BYTES_PER_CELL = 150
+DRAFTED = (
+    "The kinds and bounds were drafted from this data, and a private run makes them public without "
+    "noise. Replace each by what you would know without the data, such as [0, 120] for an age."
+)
 
 
 def check(call: Call) -> None:
@@ -38,7 +45,18 @@ def check(call: Call) -> None:
         type=str | None,
         help="A new YAML file for these settings and each column's kind, to edit and hand out.",
     )
-    data, options = _load(parser, call)
+    parser.add_argument(
+        "--model.column_bounds",
+        type=dict[str, list[float | str] | str] | None,
+        help="As for fit. With these, or with --config private, the data is checked as a private "
+        "run reads it, and --write_config drafts the bounds too.",
+    )
+    bounds = merge(*call.configs.values()).get("model", {}).get("column_bounds")
+    data, options = _load(parser, call, {"model": {"column_bounds": bounds}})
+    bounds = options.model.column_bounds
+    if bounds is not None and not options.write_config:
+        for site in map(read_alone, data.sites):
+            measures(site, declared_schema(site, bounds, data.hash_width))
     schema = pooled_schema(data.sites, data.hash_width)
     width = max(len("site"), *(len(site.name) for site in data.sites))
     lines = [f"{'site':{width}} {'nodes':>11} {'edges':>12} {'isolated':>9} {'columns':>8}"]
@@ -61,13 +79,21 @@ def check(call: Call) -> None:
     )
     print(f"{verdict}. Expect fit to use about {memory / 1e9:.1f} GB of memory.")
     if options.write_config:
-        write_config(Path(options.write_config), parser, options, data, schema)
+        write_config(Path(options.write_config), parser, options, data, schema, bounds)
 
 
 def write_config(
-    path: Path, parser: CommandParser, options: Namespace, data: SiteLoader, schema: Schema
+    path: Path,
+    parser: CommandParser,
+    options: Namespace,
+    data: SiteLoader,
+    schema: Schema,
+    bounds: Bounds | None,
 ) -> None:
-    """Write the data settings that differ from their defaults, with the kind of every column."""
+    """Write the data settings that differ from their defaults, with the kind of every column.
+
+    If there are `bounds`, however few, the file is for a private run, and gets the missing ones.
+    """
     require(not path.exists(), f"{path} exists. Choose a new file, so that nothing is overwritten.")
     defaults = parser.plain(parser.parse_args([]))["data"]
     own = {
@@ -76,12 +102,20 @@ def write_config(
     everywhere = [name for name in schema.columns if all(name in s.columns for s in data.sites)]
     kinds = {name: schema.columns[name] for name in everywhere if schema.columns[name] != EMPTY}
     own["column_kinds"] = kinds | data.layout.kinds
+    if bounds is not None:
+        own["column_kinds"] = data.layout.kinds | draft_kinds(data.sites, schema)
+        own.pop("text_model", None)
     for key in ("source", "categorical_columns"):
         own.pop(key, None)
     heading = (
         f"# How to read every site's files. The kinds of column are:\n# {', '.join(DECLARABLE)}.\n"
     )
     text = yaml.safe_dump({"data": own}, sort_keys=False, allow_unicode=True)
+    if bounds is not None:
+        model = {"column_bounds": draft_bounds(data.sites, schema) | by_key(bounds)}
+        text += "".join(f"# {line}\n" for line in textwrap.wrap(DRAFTED, 98))
+        text += yaml.safe_dump({"model": model}, default_flow_style=None, allow_unicode=True)
+        print(f"Warning: {DRAFTED}")
     path.write_text(heading + text, encoding="utf-8")
     print(f"Wrote {path}. Use it with --config {path} --data.source ...")
 
@@ -130,9 +164,9 @@ def data_settings(*configs: Config) -> Config:
     return {key: given[key] for key in ("data", "seed_everything") if key in given}
 
 
-def _load(parser: CommandParser, call: Call) -> tuple[SiteLoader, Namespace]:
+def _load(parser: CommandParser, call: Call, *more: Config) -> tuple[SiteLoader, Namespace]:
     add_data(parser)
-    options = parser.parse_over(data_settings(*call.configs.values()), call.flags)
+    options = parser.parse_over(merge(data_settings(*call.configs.values()), *more), call.flags)
     data = parser.instantiate(options).data
     data.load()
     if note := data.describe_split():

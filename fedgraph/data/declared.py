@@ -58,7 +58,7 @@ def declared_schema(site: SiteData, bounds: Bounds, hash_width: int) -> Schema:
     kinds = {name: _kind(column) for name, column in columns.items()}
     if isinstance(site.matrix, np.ndarray):
         require(
-            MATRIX in _by_key(bounds),
+            MATRIX in by_key(bounds),
             f"A private run needs the range of a dense feature matrix, as in {_flag([MATRIX])} "
             f'or, if it counts words, \'{{"{MATRIX}": "{WORDS}"}}\'. {HELP}',
         )
@@ -74,7 +74,7 @@ def with_middles(schema: Schema, bounds: Bounds) -> Schema:
 
 def bounded_columns(schema: Schema, bounds: Bounds) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The feature columns that measure something, with their lowest and highest values."""
-    given, measured = _by_key(bounds), schema.of_kind(Measured)
+    given, measured = by_key(bounds), schema.of_kind(Measured)
     widths = {MATRIX: schema.matrix_width} if schema.matrix_width else {}
     for name in sorted(given.keys() - widths.keys() - measured.keys()):
         raise FedGraphError(
@@ -136,7 +136,8 @@ def _number(end: float | str) -> float:
         return (datetime.fromisoformat(str(end)) - ORIGIN) / timedelta(1)
 
 
-def _by_key(bounds: Bounds) -> dict[str, Sequence[float | str] | str]:
+def by_key(bounds: Bounds) -> dict[str, Sequence[float | str] | str]:
+    """The bounds under the names by which sites compare their columns."""
     return {untyped(column_key(name)): ends for name, ends in bounds.items()}
 
 

@@ -8,7 +8,8 @@ from fedgraph.privacy.budget import Budget
 NOT_COVERED = [
     "A site's own assignments and report.",
     "The sites' names, and the names, kinds, widths and bounds of the columns.",
-    "Whether a site's files can be read, and the time and memory that it takes to answer.",
+    "How the files are read into a graph, and how a simulation splits one graph into sites.",
+    "Whether a site can read its files, and the time and memory that it takes to answer.",
     "What the features of a node's neighbours say about it.",
     "A person with several nodes, or in several runs, at this epsilon: the costs add up.",
     "A site that runs other code, or an error in the proof, which has had no outside review.",
@@ -44,5 +45,8 @@ def privacy_summary(budget: Budget | None, view: str | None) -> dict[str, Any] |
 
 def privacy_notes(schema: Schema) -> list[str]:
     """What a private run leaves out of a site's own results."""
-    notes = ["A private run measures no stability or novelty: they need totals of their own."]
+    notes = [
+        "A private model has no stability, which would take further runs, and no record of what is "
+        "usual: a node's novelty is measured against the other nodes of its site."
+    ]
     return notes + ["Of the long-form features' values, it uses only the sign."] * schema.long_form

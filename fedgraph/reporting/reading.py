@@ -19,6 +19,7 @@ from fedgraph.protocol.messages import Broadcast
 from fedgraph.protocol.shared import ClusterIds
 from fedgraph.reporting.assignment import Assignment
 from fedgraph.seeding import make_generator
+from fedgraph.server.closing.novelty import own_novelty
 from fedgraph.site import Site
 from fedgraph.site.prepared import PreparedGraph
 from fedgraph.trust.novelty import THRESHOLD, Calibration, Usual
@@ -137,6 +138,9 @@ class Reading:
     @cached_property
     def _novelty(self) -> tuple[np.ndarray, dict[str, int]] | None:
         usual, calibration = Usual.of(self.model.shared), Calibration.of(self.model.shared)
+        if self.site.guard:
+            clusters = self.nodes.clusters.cpu().numpy()
+            usual, calibration = own_novelty(self.graph, clusters, len(self.outline.ids))
         if not (usual and calibration):
             return None
         whole, least = self.site.prepare_privately(self.model), self.site.data.withhold_below

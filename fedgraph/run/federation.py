@@ -99,7 +99,7 @@ class Federation(LightningModule):
         if self.remote or not self.method.budget:
             return ""
         nodes = sum(self.gather(lambda: [site.num_nodes for site in self.sites]))
-        return self.server.too_few_nodes(nodes, "they have")
+        return self.server.too_few_nodes(nodes, "there are")
 
     def checkpoint(self) -> Checkpoint:
         """The run as it stands. Under DDP, every process must call this."""

@@ -79,8 +79,8 @@ class Server:
         if nodes >= self.fewest_nodes:
             return ""
         return (
-            f"The data is too small for the privacy budget: {len(self.sites)} sites need about "
-            f"{self.fewest_nodes:,} nodes in all, and {source} {nodes:,.0f}. The clusters would be "
+            f"The data is too small for the privacy budget, which needs about "
+            f"{self.fewest_nodes:,} nodes in all: {source} {nodes:,.0f}. The clusters may be "
             "mostly noise. Raise --model.epsilon, or use more nodes or fewer sites."
         )
 

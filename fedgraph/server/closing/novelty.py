@@ -6,16 +6,25 @@ from torch import Tensor
 
 from fedgraph.data.graph import to_matrix
 from fedgraph.data.schema import Schema
-from fedgraph.describe.columns import cells_of, number_columns
-from fedgraph.describe.numbers import means_and_deviations
+from fedgraph.describe.columns import cells_of, number_columns, numbers_of
+from fedgraph.describe.numbers import means_and_deviations, number_sums
 from fedgraph.protocol.messages import Broadcast, Tensors
 from fedgraph.protocol.statistic import Shapes, Statistic
 from fedgraph.server.closing.totals import NUMBER_SAMPLE_SIZE
 from fedgraph.server.features.findings import ColumnFindings
 from fedgraph.server.features.weighing import CONSTANT_PER_SITE, ROW_NUMBER
-from fedgraph.server.server import Server
+from fedgraph.server.state import ServerState
 from fedgraph.site import Site
-from fedgraph.trust.novelty import BIN_ENDS, FAR, Usual, histogram, log_lengths, surprise_of
+from fedgraph.site.prepared import PreparedGraph
+from fedgraph.trust.novelty import (
+    BIN_ENDS,
+    FAR,
+    Calibration,
+    Usual,
+    histogram,
+    log_lengths,
+    surprise_of,
+)
 
 # Where all nodes have equally many words, one more or less is still nothing new.
 MIN_LENGTH_DEVIATION = 0.25
@@ -27,10 +36,7 @@ class WordCounts(Statistic):
     reads_columns = True
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
-        counts = (to_matrix(site.raw.x) != 0).sum(0)
-        lengths = log_lengths(cells_of(site.prepared))
-        moments = [len(lengths), lengths.sum(), lengths @ lengths]
-        return {"nonzero": torch.from_numpy(counts), "lengths": torch.tensor(moments)}
+        return _word_counts(site.prepared)
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
         return {"nonzero": (Schema.from_json(broadcast.schema).width,), "lengths": (3,)}
@@ -53,7 +59,28 @@ class NoveltyCounts(Statistic):
         return {"bins": (int(request["parts"]), len(BIN_ENDS))}
 
 
-def usual_of(server: Server, number_sums: Tensor, words: Tensors | None) -> Usual:
+def _word_counts(site: PreparedGraph) -> Tensors:
+    counts, lengths = (to_matrix(site.raw.x) != 0).sum(0), log_lengths(cells_of(site))
+    moments = [len(lengths), lengths.sum(), lengths @ lengths]
+    return {"nonzero": torch.from_numpy(counts), "lengths": torch.tensor(moments)}
+
+
+def own_novelty(
+    site: PreparedGraph, clusters: np.ndarray, count: int
+) -> tuple[Usual, Calibration | None]:
+    """The same measures from one site's nodes alone, where no total of theirs may leave it."""
+    state, schema = ServerState(schema=site.schema, space=site.space), Schema.from_json(site.schema)
+    sums = torch.from_numpy(number_sums(numbers_of(site), clusters, count))
+    usual = usual_of(state, sums, _word_counts(site) if cells_of(site) else None)
+    if not (floors := [floor for _, floor in usual.parts(schema, site.space)]):
+        return usual, None
+    histograms = np.stack([histogram(own) for own in usual.measure(site)])
+    return usual, Calibration.fit(histograms, np.array(floors))
+
+
+def usual_of(
+    state: ServerState, sums: Tensor, words: Tensors | None, sites: int = 1, per_site: bool = False
+) -> Usual:
     """From the totals of `NumberSums` and, if the features have words, of `WordCounts`."""
     surprise, length, site_size = torch.zeros(0), torch.zeros(0), torch.zeros(())
     if words:
@@ -62,19 +89,20 @@ def usual_of(server: Server, number_sums: Tensor, words: Tensors | None) -> Usua
             (squares / nodes - (total / nodes) ** 2).clamp(min=MIN_LENGTH_DEVIATION**2).sqrt()
         )
         surprise = surprise_of(words["nonzero"], float(nodes))
-        length, site_size = torch.stack([total / nodes, deviation]), nodes / len(server.sites)
+        length, site_size = torch.stack([total / nodes, deviation]), nodes / sites
 
     # New rows go on counting, and a new site has its own constants. Neither is news.
-    found = (ColumnFindings.read(server.state) or ColumnFindings()).found
+    found = (ColumnFindings.read(state) or ColumnFindings()).found
     ignored = [*found.get(ROW_NUMBER, []), *found.get(CONSTANT_PER_SITE, [])]
-    means, deviations = map(torch.from_numpy, means_and_deviations(number_sums.numpy()))
-    counted = ~np.isin(number_columns(server.schema, server.state.space), ignored)
+    means, deviations = map(torch.from_numpy, means_and_deviations(sums.numpy()))
+    counted = ~np.isin(number_columns(Schema.from_json(state.schema), state.space), ignored)
     numbers = (torch.from_numpy(counted) & (deviations > 0)).nonzero().flatten()
     means, deviations, (counts, sums, _) = (
         means[numbers],
         deviations[numbers],
-        number_sums[..., numbers],
+        sums[..., numbers],
     )
     centres = ((sums / counts - means) / deviations).nan_to_num(0.0).clamp(-FAR, FAR).float()
-    per_site = torch.tensor(server.settings.center_per_site)
-    return Usual(surprise, length, numbers, means, deviations, centres, per_site, site_size)
+    return Usual(
+        surprise, length, numbers, means, deviations, centres, torch.tensor(per_site), site_size
+    )

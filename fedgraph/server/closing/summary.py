@@ -141,7 +141,8 @@ def _test_and_calibrate(
 ) -> float | None:
     """Add novelty and its thresholds to the model, and return the neighbours' similarity."""
     state, requests = server.state, dict[Statistic, Tensors]()
-    usual = usual_of(server, totals["NumberSums"]["sums"], totals.get("WordCounts"))
+    sums, per_site = totals["NumberSums"]["sums"], server.settings.center_per_site
+    usual = usual_of(state, sums, totals.get("WordCounts"), len(server.sites), per_site)
     if parts := usual.parts(server.schema, state.space):
         state.shared = state.shared | usual.to_shared()
         requests[NoveltyCounts()] = {"parts": torch.tensor(len(parts))}
