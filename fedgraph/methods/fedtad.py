@@ -112,7 +112,7 @@ class Distillation(SingleUploadAggregation):
         steps: The global model's steps on each graph.
         semantic: The weight of the generator's cross-entropy, lambda_1.
         diversity: The weight of its diversity, lambda_2.
-        lr: The rate of both Adam optimisers.
+        lr: The rate of both Adam optimisers. The authors' 1e-3 undoes what our sites learn.
     """
 
     on_demand = (ClassReliability(),)
@@ -124,7 +124,7 @@ class Distillation(SingleUploadAggregation):
         steps: int = 5,
         semantic: float = 1.0,
         diversity: float = 1.0,
-        lr: float = 1e-3,
+        lr: float = 1e-4,
     ) -> None:
         super().__init__()
         require(min(graphs, steps, lr) > 0, "Distillation needs positive graphs, steps and lr.")

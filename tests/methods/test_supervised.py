@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 from torch.testing import assert_close
 
 from fedgraph.errors import FedGraphError
-from fedgraph.methods.fedtad import ClassReliability, Distilling
+from fedgraph.methods.fedtad import ClassReliability, Distillation, Distilling
 from fedgraph.methods.fggp import ClassPrototypes
 from fedgraph.methods.pseudo_labels import training_targets
 from fedgraph.methods.s2fgl import LeadingClassSums
@@ -74,7 +74,7 @@ def test_fedtad_pulls_the_average_towards_the_reliable_site():
     Distilling({"a": torch.ones(3), "b": torch.zeros(3)}, []).write(server.state)
     stacked = {name: torch.stack([reliable[name], own]) for name, own in start.items()}
     uploads = Uploads(["a", "b"], torch.ones(2), stacked)
-    server.callbacks[2].aggregate(server, uploads)
+    Distillation(lr=1e-3).aggregate(server, uploads)
     goal, before, after = (
         server.model(own).encoder.logits(graph)
         for own in (reliable, uploads.mean(uploads.nodes), server.state.weights)
