@@ -183,4 +183,6 @@ def test_bad_input_is_refused():
     assert "the 0.40 that" in refusal("classify", "--validation_share", 0.5)
     assert "share a name" in refusal("classify", "--methods", "[fedavg,methods/fedavg]")
     assert "List it in --methods" in refusal("classify", "--methods", "[fedavg]", "-c", "fedaux")
+    only_one_takes = ("--methods", "[fediih,fedpub]", "--model.encoder.factors", 3)
+    assert "For fedpub: " in refusal("classify", *only_one_takes)
     assert not Path("lightning_logs").exists()

@@ -33,12 +33,7 @@ RUN_KEYS = ("seed_everything", "model", "data", "trainer")
 
 def run(call: Call) -> None:
     """Run each method with each seed, write their folders, and print their scores."""
-    parser = _parser(call)
-    # Every method's settings are checked before the first one runs.
-    configs = {
-        name: parser.plain(parser.parse_over(stacked, call.flags))
-        for name, stacked in _methods(call).items()
-    }
+    configs = _configs(call)
     options = next(iter(configs.values()))
     rounds = [config["trainer"]["max_epochs"] for config in configs.values()]
     require(min(rounds) >= 0, "--trainer.max_epochs must not be negative.")
@@ -78,6 +73,17 @@ def classify(config: Config, protocol: Protocol) -> dict[str, float]:
     for warning in summary["warnings"]:
         print(f"Warning: {warning}")
     return {title: summary["scores"][f"test/{name}"] for name, title in TITLES.items()}
+
+
+def _configs(call: Call) -> dict[str, Config]:
+    """Each method's whole config. All are checked before the first one runs."""
+    parser, methods, configs = _parser(call), _methods(call), {}
+    for name, stacked in methods.items():
+        try:
+            configs[name] = parser.plain(parser.parse_over(stacked, call.flags))
+        except FedGraphError as error:
+            raise FedGraphError(f"For {name}: " * (len(methods) > 1) + str(error)) from error
+    return configs
 
 
 def _methods(call: Call) -> dict[str, Config]:
