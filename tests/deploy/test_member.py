@@ -180,9 +180,14 @@ def test_payloads_phases_and_buffers_cross_the_wire(toy_folder):
 
 
 @pytest.mark.processes
-@pytest.mark.parametrize("name", ["fgssl", "fggp", "fedtad", "fedspa", "s2fgl"])
+@pytest.mark.parametrize(
+    "name", ["fedsage", "fedpub", "fgssl", "fggp", "fedtad", "fedspa", "s2fgl"]
+)
 def test_a_supervised_baseline_gives_the_simulations_weights(name, toy_folder):
-    deployed = deploy(toy_folder, f"{{base: {name}, model: {{num_clusters: 3}}}}").state.weights
+    # FedSage+ uploads single nodes, which each site must allow.
+    willing = {f"site{index}": {"min-group-size": 1} for index in range(3)}
+    job = json.dumps({"base": name, "model": {"num_clusters": 3}})
+    deployed = deploy(toy_folder, job, **willing).state.weights
     run = command("fit", "-c", "job.yaml", "--data.source", toy_folder, "--trainer.max_epochs", 2)
     simulated = read_checkpoint(run / "checkpoints/last.ckpt")["final"]["weights"]
     torch.testing.assert_close(deployed, simulated)

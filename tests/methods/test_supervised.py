@@ -27,6 +27,8 @@ from tests.helpers import (
     write_sites,
 )
 
+NEED_SINGLE_UPLOADS = ["fedsage", "fedpub", "fedtad", "fedgta", "fediih", "fggp", "fedspa", "s2fgl"]
+
 
 def trained(config="fedavg-gcn", sites=None, rounds=0, **labels):
     config = read_config(config)
@@ -82,7 +84,7 @@ def test_fedtad_pulls_the_average_towards_the_reliable_site():
     assert (after - goal).norm() < 0.5 * (before - goal).norm()
 
 
-@pytest.mark.parametrize("config", ["fggp", "fedtad", "fedspa", "s2fgl"])
+@pytest.mark.parametrize("config", NEED_SINGLE_UPLOADS)
 def test_single_uploads_are_refused_under_secure_aggregation(config):
     with pytest.raises(FedGraphError, match="needs each site's own upload"):
         build(config, secure_aggregation=True)
@@ -98,7 +100,7 @@ def test_a_missing_part_is_named():
 
 
 @pytest.mark.processes
-@pytest.mark.parametrize("config", ["fgssl", "fggp", "fedtad", "fedspa", "s2fgl"])
+@pytest.mark.parametrize("config", ["fgssl", *NEED_SINGLE_UPLOADS])
 def test_a_run_with_late_sites_resumes_exactly_and_assigns_a_new_site(config):
     *old, new = planted_sites(4, 60, 3)
     flags = ("--config", config, "--data.source", write_sites(Path("old"), old))
