@@ -10,7 +10,7 @@ USAGE = "\n".join(
     [
         "usage: fedgraph COMMAND [options]\n",
         "Federated graph clustering: shared communities across private graphs.\n",
-        *(f"  {name:9}{description}" for name, (_, description) in COMMANDS.items()),
+        *(f"  {name:13}{description}" for name, (_, description) in COMMANDS.items()),
         "\nRun `fedgraph COMMAND --help` for a command's options.",
     ]
 )

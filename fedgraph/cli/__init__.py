@@ -29,6 +29,14 @@ COMMANDS = {
         "fedgraph.export.command:export",
         "Join a run's results onto your own tables, and write a graph file for Gephi.",
     ),
+    "coordinator": (
+        "fedgraph.cli.actions:start",
+        "Set up a federation across machines, invite its sites, and run jobs.",
+    ),
+    "site": (
+        "fedgraph.cli.actions:start",
+        "Join such a federation, preview what a job would upload, and serve.",
+    ),
     "compare": (
         "fedgraph.experiments.command:compare",
         "Run several methods on the same splits, and tabulate their scores.",

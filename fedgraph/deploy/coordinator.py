@@ -1,54 +1,123 @@
 """The coordinator: the same Trainer and Federation as `fedgraph fit`, with remote sites."""
 
+import logging
+from dataclasses import fields
 from pathlib import Path
 
-from flwr.app import Context
-from flwr.serverapp import Grid
-
-from fedgraph.deploy.job import any_scale, job_config, job_key
-from fedgraph.deploy.runtime import FlowerRuntime
+from fedgraph.deploy.digits import MAX_SITES
+from fedgraph.deploy.job import Job, code_of
+from fedgraph.deploy.runtime import Link, RemoteSites
+from fedgraph.deploy.work import state_key
 from fedgraph.errors import require
+from fedgraph.reporting.last_checkpoint import LastCheckpoint
 from fedgraph.run.build import build, resolve, trainer_flags
 from fedgraph.run.changes import check_changes
 from fedgraph.run.checkpoint import read_checkpoint
-from fedgraph.run.config import merge
+from fedgraph.run.config import Config, merge
+from fedgraph.run.method import Method, StepFlags
 from fedgraph.run.trainer import make_trainer
 from fedgraph.run.warm_start import warm_start
 from fedgraph.server.warm.carry import Earlier
 
+log = logging.getLogger("fedgraph")
 
-def coordinate(path: Path, grid: Grid, context: Context) -> None:
-    given, config = context.run_config, job_config(path, context)
-    names = [name.strip() for name in str(given["sites"]).split(",") if name.strip()]
-    require(names, "Name the sites: --run-config \"sites='north,south'\".")
+TRAINER_KEYS = ("max_epochs", *(item.name for item in fields(StepFlags)))
+# They say where a simulation gets its sites.
+SIMULATION_KEYS = (
+    "source",
+    "num_clients",
+    "split",
+    "largest_component",
+    "root",
+    "site_column",
+    "perturb",
+)
+
+
+def make_job(name: str, config: Config, method: Method) -> Job:
+    """What the sites need of a resolved config."""
+    usual = resolve({})["data"]
+    data = {key: value for key, value in config["data"].items() if value != usual[key]}
+    if unused := [f"data.{key}" for key in SIMULATION_KEYS if key in data]:
+        log.warning(f"Not used, since each site reads its own graph: {', '.join(unused)}.")
+    shared = {
+        "seed_everything": config["seed_everything"],
+        "trainer": {
+            key: config["trainer"][key] for key in TRAINER_KEYS if key in config["trainer"]
+        },
+        "model": config["model"],
+        "data": {key: value for key, value in data.items() if key not in SIMULATION_KEYS},
+    }
+    return Job(name, shared, code_of(method.classes))
+
+
+class Coordinator:
+    """One run of a job. All that can be checked without the sites is checked here.
+
+    Args:
+        name: The job's name.
+        config: Its resolved config.
+        sites: The sites that take part.
+        output: Where to make the run folder.
+        resume: A checkpoint to go on from.
+        earlier: The checkpoint of an earlier run, whose cluster ids to keep.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        config: Config,
+        sites: list[str],
+        output: Path,
+        resume: str | None = None,
+        earlier: str | None = None,
+    ) -> None:
+        if resume:
+            _check_resumable(config, resume, earlier)
+        self.federation, self.data = build(config)
+        if earlier and not resume:
+            warm_start(self.federation, read_checkpoint(earlier))
+        require(
+            not config["model"]["secure_aggregation"] or 2 <= len(sites) <= MAX_SITES,
+            f"Secure aggregation needs from 2 to {MAX_SITES} sites, and there are {len(sites)}.",
+        )
+        self.job = make_job(name, config, self.federation.method)
+        self.sites, self.resume = sites, resume
+        # The server's arithmetic runs on the CPU; each site chooses its own device.
+        flags = trainer_flags(merge(config, {"trainer": {"accelerator": "cpu"}}))
+        flags["enable_progress_bar"] = False  # Each exchange has a line instead.
+        self.trainer = make_trainer(output=output, verbose=True, **flags)
+        self.federation.method.check_needs(trains=self.trainer.max_epochs != 0)
+
+    def advise(self, command: str) -> None:
+        """Name the command that resumes this job, should it stop."""
+        for callback in self.trainer.checkpoint_callbacks:
+            if isinstance(callback, LastCheckpoint):
+                callback.advice = command
+
+    def run(self, link: Link, timeout: float) -> None:
+        any_scale = {own.name for own in self.federation.server.statistics if own.any_scale}
+        self.federation.remote = sites = RemoteSites(link, self.job, self.sites, timeout, any_scale)
+        failure = "The coordinator stopped it before the end."
+        try:
+            sites.offer()
+            self.trainer.fit(
+                self.federation, datamodule=self.data, ckpt_path=self.resume, weights_only=True
+            )
+            failure = ""
+        finally:
+            sites.end(failure)
+
+
+def _check_resumable(config: Config, path: str, earlier: str | None) -> None:
+    checkpoint = read_checkpoint(path)
+    saved = resolve(checkpoint["config"])
     require(
-        Path(str(given["output"])).is_absolute(),
-        "Give an absolute folder for the results: --run-config \"output='/srv/results'\".",
+        state_key(saved) == state_key(config),
+        f"{path} was made with another method or seed than this run's.",
     )
-    checkpoint = str(given["resume"]) or None
-    earlier = str(given.get("warm-start", ""))
-    if checkpoint:
-        resumed = read_checkpoint(checkpoint)
-        saved = resolve(resumed["config"])
-        require(
-            job_key(saved) == job_key(config),
-            f"{checkpoint} was made with another method or seed than this run's.",
-        )
-        check_changes(saved, config, trains=True)
-        require(
-            not earlier or Earlier.key in resumed["server"]["memory"],
-            "`warm-start` begins a new fit, and `resume` takes up a run. Give one of them.",
-        )
-    federation, data = build(config)
-    if earlier and not checkpoint:
-        warm_start(federation, read_checkpoint(earlier))
-    secure = federation.server.settings.secure_aggregation
-    # The server's arithmetic runs on the CPU; each site chooses its own device.
-    flags = trainer_flags(merge(config, {"trainer": {"accelerator": "cpu"}}))
-    runtime = FlowerRuntime(
-        grid, names, float(given["timeout"]), secure, any_scale(federation.method)
+    check_changes(saved, config, trains=True)
+    require(
+        not earlier or Earlier.key in checkpoint["server"]["memory"],
+        "A warm start begins a new fit, and a resume takes up a run. Give one of them.",
     )
-    runtime.wait_for_sites()
-    federation.remote = runtime
-    trainer = make_trainer(output=str(given["output"]), verbose=True, **flags)
-    trainer.fit(federation, datamodule=data, ckpt_path=checkpoint, weights_only=True)

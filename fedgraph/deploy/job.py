@@ -1,27 +1,81 @@
-"""The config of a deployed run, which the coordinator and each site build for themselves."""
+"""A job: the plain data that says what a coordinator asks of the sites. It holds no code."""
 
+import hashlib
+import json
+import re
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 
-from flwr.app import Context
+import fedgraph
+from fedgraph.errors import refuse_unless
+from fedgraph.run.config import Config
 
-from fedgraph.run.build import resolve
-from fedgraph.run.config import Config, read_config
-from fedgraph.run.method import Method
-
-
-def job_config(path: Path, context: Context, *layers: Config) -> Config:
-    """The app's config, with the seed and rounds of `flwr run --run-config`."""
-    given = context.run_config
-    rounds = {} if given["rounds"] == "" else {"max_epochs": given["rounds"]}
-    run = {"seed_everything": given["seed"], "trainer": rounds}
-    return resolve(read_config(path), run, *layers)
+VERSION = version("fedgraph-clustering")
+# The names of jobs and of sites become those of files, on any system.
+NAME = re.compile(r"\w[\w-]{0,63}")
 
 
-def job_key(config: Config) -> str:
-    """What the state that a site keeps between messages belongs to."""
-    return repr((config["seed_everything"], config["model"]["encoder"]))
+@dataclass(frozen=True)
+class Job:
+    """What every message of a run carries, so that a site which restarts needs nothing else.
+
+    Attributes:
+        name: The name of its folder of results, at the coordinator and at each site.
+        config: The seed, the method spelled out, and the flags for the data and the local steps.
+        code: The digest of each source file that the coordinator runs, by module.
+        version: The coordinator's version of fedgraph.
+    """
+
+    name: str
+    config: Config
+    code: dict[str, str]
+    version: str = VERSION
+
+    @property
+    def fingerprint(self) -> str:
+        """The same for the same config, whatever the job's name."""
+        return _digest(json.dumps(self.config, sort_keys=True))
+
+    def check_version(self) -> None:
+        refuse_unless(
+            self.version == VERSION, f"It has fedgraph {VERSION}, and the job needs {self.version}."
+        )
+
+    def check_code(self, own: dict[str, str]) -> None:
+        """Refuse the job unless the coordinator's source files are those installed here."""
+        changed = sorted(name for name in own | self.code if own.get(name) != self.code.get(name))
+        more = f" and {len(changed) - 3} more" if len(changed) > 3 else ""
+        refuse_unless(
+            not changed,
+            f"The job's code differs from the code installed here, in {', '.join(changed[:3])}"
+            f"{more}. Install the same package everywhere.",
+        )
 
 
-def any_scale(method: Method) -> set[str]:
-    """The statistics that need more digits in a secure sum."""
-    return {statistic.name for statistic in method.make_server().statistics if statistic.any_scale}
+def code_of(parts: Iterable[type]) -> dict[str, str]:
+    """The digests of fedgraph's source files, and of those of a user's own classes."""
+    others = {part.__module__ for part in parts if not part.__module__.startswith("fedgraph.")}
+    files = {name: getattr(sys.modules[name], "__file__", None) for name in others}
+    return own_code() | {name: _file_digest(Path(path)) for name, path in files.items() if path}
+
+
+@cache
+def own_code() -> dict[str, str]:
+    package = Path(fedgraph.__file__).parent
+    return {
+        ".".join(path.relative_to(package.parent).with_suffix("").parts): _file_digest(path)
+        for path in sorted(package.rglob("*.py"))
+        if path.relative_to(package).parts[0] != "configs"  # Only a wheel has them there.
+    }
+
+
+def _file_digest(path: Path) -> str:
+    return _digest(path.read_text(encoding="utf-8"))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -1,112 +1,157 @@
-"""The runtime whose sites are Flower SuperNodes."""
+"""The runtime whose sites are on other machines."""
 
+import logging
+import math
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, Protocol
 
 import torch
-from flwr.app import Message, RecordDict
-from flwr.serverapp import Grid
 
 from fedgraph.deploy import digits, wire
-from fedgraph.deploy.apps import PLAIN, ROLL_CALL
-from fedgraph.deploy.secure import MAX_SITES, secure_sum
+from fedgraph.deploy.job import Job
+from fedgraph.deploy.secure import SecureSum
 from fedgraph.errors import require
-from fedgraph.protocol.messages import Broadcast, Update
+from fedgraph.protocol.messages import Broadcast, Totals, Update
 from fedgraph.protocol.runtime import Expected
 from fedgraph.server.builtin import is_open
 
-POLL_SECONDS = 0.25
+log = logging.getLogger("fedgraph")
+
+# For the size limit: the longest that a dimension of no fixed length may be, and room for headers.
+FREE_LENGTH = 2**12
+SLACK_BYTES = 2**20
+BYTES_PER_VALUE = 4 * digits.ANY_SCALE.digits
+FAREWELL_SECONDS = 10
+REFUSES = "it refuses the job"
 
 
-class FlowerRuntime:
-    """Sends each site's broadcast to the node that answers to its name.
+class Link(Protocol):
+    """What carries bytes to the sites, and back."""
+
+    def online(self) -> set[str]:
+        """The sites that are connected now."""
+
+    def ask(self, requests: Mapping[str, bytes], timeout: float) -> dict[str, bytes]:
+        """The replies that came in time."""
+
+
+class RemoteSites:
+    """Sends each site its broadcast, and gathers plain or masked uploads.
 
     Args:
-        grid: Flower's handle on the nodes.
+        link: The way to the sites.
+        job: What they are asked to run.
         names: The sites of the federation.
-        timeout: Seconds to wait for the sites, in each exchange.
-        secure: Whether to sum replies through SecAgg+.
-        any_scale: The statistics that need more digits in a secure sum.
+        timeout: Seconds to wait for the sites, for each message.
+        any_scale: The statistics that need wider integers in a secure sum.
     """
 
     def __init__(
-        self, grid: Grid, names: list[str], timeout: float, secure: bool, any_scale: Collection[str]
+        self, link: Link, job: Job, names: list[str], timeout: float, any_scale: Collection[str]
     ) -> None:
-        require(
-            not secure or 2 <= len(names) <= MAX_SITES,
-            f"Secure aggregation needs from 2 to {MAX_SITES} sites.",
-        )
-        self.grid, self.names, self.timeout = grid, sorted(names), timeout
-        self.secure, self.any_scale = secure, any_scale
-        self._site_of: dict[int, str] = {}
+        self.link, self.job, self.names, self.timeout = link, job, sorted(names), timeout
+        self.secure, self.any_scale = job.config["model"]["secure_aggregation"], any_scale
+        self._without_values: dict[str, Update] = {}
+        self._limit = SLACK_BYTES
 
     def site_names(self) -> list[str]:
         return self.names
 
-    def wait_for_sites(self) -> None:
-        deadline = time.monotonic() + self.timeout
-        while self._online().keys() < set(self.names) and time.monotonic() < deadline:
-            time.sleep(1)
+    def offer(self) -> None:
+        """Wait for the sites, and stop before any upload if one of them refuses the job."""
+        deadline, shown = time.monotonic() + self.timeout, None
+        while (away := set(self.names) - self.link.online()) and time.monotonic() < deadline:
+            if away != shown:
+                log.info(f"Waiting up to {self.timeout:g} s for {', '.join(sorted(away))}")
+            shown = away
+            time.sleep(0.2)
+        needs = self._ask("offer", {site: {} for site in set(self.names) - away}, int)
+        refusing = [own for own in self._without_values.values() if own.error.startswith(REFUSES)]
+        problems = [f"Site '{own.site}': {own.error}." for own in refusing]
+        problems += [
+            f"Site '{site}' joins no secure total of fewer than {fewest} sites (min_sites)."
+            for site, fewest in needs.items()
+            if self.secure and len(self.names) < fewest
+        ]
+        require(not problems, "\n".join(["The job did not start.", *problems]))
 
     def exchange(self, broadcasts: Mapping[str, Broadcast], expected: Expected) -> list[Update]:
-        nodes = {node: site for site, node in self._online().items() if site in broadcasts}
+        start, self._without_values = time.monotonic(), {}
+        shapes = [shape for parts in expected.values() for shape in parts.values()]
+        cells = sum(math.prod(FREE_LENGTH if n is None else n for n in shape) for shape in shapes)
+        self._limit = BYTES_PER_VALUE * cells + SLACK_BYTES
+        plain = {site: broadcast.to_plain() for site, broadcast in broadcasts.items()}
         if self.secure and not is_open(expected):
-            return self._masked({node: broadcasts[site] for node, site in nodes.items()}, expected)
-        messages = [
-            Message(wire.write_broadcast(broadcasts[s]), node, PLAIN) for node, s in nodes.items()
-        ]
-        updates = []
-        for reply in self.send_and_receive(messages):
-            if site := nodes.get(reply.metadata.src_node_id):
-                failed = Update(site, error="it failed or went away; its own log says why")
-                updates.append(
-                    failed if reply.has_error() else wire.read_update(site, reply.content, expected)
-                )
-        return updates
+            values = self._secure_total(plain, expected)
+        else:
+            values = self._ask("plain", {s: {"broadcast": plain[s]} for s in plain}, _read_values)
+        round = max((broadcast.round for broadcast in broadcasts.values()), default=0)
+        log.info(
+            f"{f'Round {round}' if round else 'Set-up':9}{len(values)} of {len(plain)} sites "
+            f"{time.monotonic() - start:6.1f} s  {', '.join(expected) or 'Results delivered'}"
+        )
+        # A site may be lost after its upload, which then still counts.
+        updates = self._without_values | {site: Update(site, own) for site, own in values.items()}
+        return list(updates.values())
 
-    def send_and_receive(
-        self, messages: Iterable[Message], timeout: float | None = None
-    ) -> list[Message]:
-        """As `Grid.send_and_receive`, which sleeps for three seconds between looks."""
-        messages = list(messages)
-        replies: list[Message] = []
-        for message in messages:
-            message.metadata.ttl = self.timeout  # A site that comes back must not do stale work.
-        waiting = set(self.grid.push_messages(messages)) if messages else set()
-        deadline = time.monotonic() + self.timeout
-        while waiting and time.monotonic() < deadline:
-            time.sleep(POLL_SECONDS)
-            replies += self.grid.pull_messages(waiting)
-            waiting -= {reply.metadata.reply_to_message_id for reply in replies}
-        return replies
+    def end(self, failure: str) -> None:
+        """Tell the sites that the job is over."""
+        request = self._request("end", {"failure": failure})
+        self.link.ask(dict.fromkeys(self.names, request), min(self.timeout, FAREWELL_SECONDS))
 
-    def _masked(self, broadcasts: dict[int, Broadcast], expected: Expected) -> list[Update]:
-        instructions = {node: wire.to_instruction(own) for node, own in broadcasts.items()}
-        round = max((own.round for own in broadcasts.values()), default=0)
-        nodes, sums = secure_sum(self, instructions, round, self.timeout)
-        if not nodes:
-            return []
+    def _secure_total(self, broadcasts: dict[str, Any], expected: Expected) -> dict[str, Totals]:
+        secure_sum = SecureSum(self._ask, broadcasts, digits.shapes(expected, self.any_scale))
+        sites, sums = secure_sum.run()
+        self._without_values |= {s: Update(s, error=why) for s, why in secure_sum.too_few.items()}
+        if not sites:
+            return {}
         # Only the total is known. The first site stands for it, and the others add nothing.
         totals = digits.decode(sums, expected, self.any_scale)
         zeros = {
             name: {k: torch.zeros_like(v) for k, v in own.items()} for name, own in totals.items()
         }
-        return [Update(self._site_of[node], zeros if k else totals) for k, node in enumerate(nodes)]
+        return dict.fromkeys(sites, zeros) | {sites[0]: totals}
 
-    def _online(self) -> dict[str, int]:
-        """Each connected site's node. Nodes are asked their name once."""
-        nodes = sorted(self.grid.get_node_ids())
-        calls = [
-            Message(RecordDict(), node, ROLL_CALL) for node in nodes if node not in self._site_of
-        ]
-        for reply in self.send_and_receive(calls):
-            if not reply.has_error() and "site" in reply.content.config_records:
-                name = str(reply.content.config_records["site"].get("name"))
-                require(
-                    name not in self.names or name not in map(self._site_of.get, nodes),
-                    f"Two nodes answer to the name '{name}'.",
-                )
-                self._site_of[reply.metadata.src_node_id] = name
-        return {
-            self._site_of[node]: node for node in nodes if self._site_of.get(node) in self.names
-        }
+    def _ask(
+        self, step: str, arguments: Mapping[str, dict[str, Any]], read: Callable[[Any], Any]
+    ) -> dict[str, Any]:
+        """What `read` makes of each site's answer. For any other site, note why there is none."""
+        requests = {site: self._request(step, own) for site, own in arguments.items()}
+        replies, answers = self.link.ask(requests, self.timeout), {}
+        for site in sorted(requests):
+            try:
+                reply = self._opened(replies.get(site))
+                if "answer" in reply:
+                    answers[site] = read(reply["answer"])
+                    continue
+                problem = _problem(reply)
+            except wire.MALFORMED:
+                problem = "its reply is malformed"
+            self._without_values[site] = Update(site, error=problem)
+        return answers
+
+    def _request(self, step: str, arguments: dict[str, Any]) -> bytes:
+        return wire.encode({"step": step, "job": vars(self.job), "arguments": arguments})
+
+    def _opened(self, payload: bytes | None) -> dict[str, Any]:
+        if payload is None:
+            return {"problem": "it did not answer"}
+        if (size := len(payload)) > self._limit:
+            return {"problem": f"its reply of {size:,} bytes is over the limit of {self._limit:,}"}
+        return wire.decode(payload)
+
+
+def _problem(reply: dict[str, Any]) -> str:
+    if "refused" in reply:
+        return f"{REFUSES}. {wire.printable(reply['refused']).removesuffix('.')}"
+    if "failed" in reply:
+        return "it failed; its own log says why"
+    return "" if "too_small" in reply else wire.printable(reply["problem"])
+
+
+def _read_values(answer: Totals) -> Totals:
+    tensors = (value for parts in answer.values() for value in parts.values())
+    if not all(isinstance(value, torch.Tensor) for value in tensors):
+        raise TypeError("An upload is not a tensor.")
+    return answer

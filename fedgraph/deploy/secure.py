@@ -1,67 +1,106 @@
-"""One secure sum through Flower's SecAgg+, which exists only on its legacy interface."""
+"""The coordinator's side of one secure sum. `masking` has the protocol, and the sites' side."""
 
-from collections.abc import Mapping
-from types import SimpleNamespace
+import os
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from flwr.app import ArrayRecord, ConfigRecord, Context, RecordDict
-from flwr.common import Code, FitIns, FitRes, Status, ndarrays_to_parameters, parameters_to_ndarrays
-from flwr.compat.common import recorddict_compat as compat
-from flwr.server import LegacyContext
-from flwr.server.strategy import FedAvg
-from flwr.server.workflow import SecAggPlusWorkflow
-from flwr.server.workflow.constant import MAIN_CONFIGS_RECORD, MAIN_PARAMS_RECORD, Key
+from flwr.common.secure_aggregation.crypto.shamir import combine_shares
 
-from fedgraph.deploy.digits import BASE
+from fedgraph.deploy.masking import KEY_BYTES, add_mask, agreed_key, majority, pair_sign
+from fedgraph.errors import RunStopped
 
-# The share of the sites, and at least two, that must finish the protocol for a total to open.
-THRESHOLD = 0.66
-# Sums of digits must stay below the protocol's modulus of 2^32.
-MAX_SITES = 2**32 // (2 * BASE) - 1
+# Sends a step to sites, each with its arguments, and returns the replies that a function can read.
+Ask = Callable[[str, Mapping[str, dict[str, Any]], Callable[[Any], Any]], dict[str, Any]]
 
 
-def write_digits(digits: list[np.ndarray]) -> RecordDict:
-    """A site's reply, for `secaggplus_mod` to mask. The other fields travel unmasked."""
-    result = FitRes(Status(Code.OK, ""), ndarrays_to_parameters(digits), num_examples=1, metrics={})
-    return compat.fitres_to_recorddict(result, keep_input=False)
+class SecureSum:
+    """The sum of what the sites upload in answer to their broadcasts.
+
+    A lost site is left out. If too few remain to open the total, they start again with fresh keys.
+
+    Attributes:
+        too_few: Why each site that did answer is in no total.
+    """
+
+    def __init__(
+        self, ask: Ask, broadcasts: Mapping[str, Any], shapes: list[tuple[int, int]]
+    ) -> None:
+        self.ask, self.broadcasts, self.shapes = ask, broadcasts, shapes
+        self.too_few: dict[str, str] = {}
+
+    def run(self) -> tuple[list[str], list[np.ndarray]]:
+        """The sites in the total, and the sums of their digits. Both are empty if too few are."""
+        sites = sorted(self.broadcasts)
+        while keys := self._keys(sites):
+            sites, sums = self._attempt(keys)
+            if sums is not None:
+                return sites, sums
+        return [], []
+
+    def _keys(self, sites: list[str]) -> dict[str, Any]:
+        """The keys of the sites that answer, and that accept a total over so many."""
+        keys = self.ask("keys", {site: {} for site in sites}, _read_keys)
+        for site in sorted(keys, key=lambda site: -keys[site]["min_sites"]):
+            if len(keys) < (fewest := keys[site]["min_sites"]):
+                self.too_few[site] = f"it joins no secure total of fewer than {fewest} sites"
+                del keys[site]
+        return keys
+
+    def _attempt(self, keys: dict[str, Any]) -> tuple[list[str], list[np.ndarray] | None]:
+        """The sites in the total and its sums, or else the sites to try again with."""
+        threshold = max(majority(len(keys)), *(own["min_sites"] for own in keys.values()))
+        dealing = {site: {"keys": keys, "threshold": threshold} for site in keys}
+        sealed = self.ask("shares", dealing, lambda reply: _bytes_for(keys, reply))
+        if len(sealed) < threshold:
+            return sorted(sealed), None
+
+        uploading = {
+            site: {
+                "sealed": {sender: boxes[site] for sender, boxes in sealed.items()},
+                "broadcast": self.broadcasts[site],
+            }
+            for site in sealed
+        }
+        masked = self.ask("masked", uploading, self._read_digits)
+        if len(masked) < threshold:
+            return sorted(masked), None
+
+        revealing = {site: {"uploaded": sorted(masked)} for site in masked}
+        shares = self.ask("reveal", revealing, lambda reply: _bytes_for(sealed, reply))
+        if len(shares) < threshold:
+            return sorted(shares), None
+
+        sums = [np.sum(parts, 0, np.int64) for parts in zip(*masked.values(), strict=True)]
+        for site in sealed:
+            secret = _secret([own[site] for own in shares.values()][:threshold])
+            if site in masked:
+                add_mask(sums, secret, -1)
+                continue
+            for other in masked:
+                add_mask(sums, agreed_key(secret, keys[other]["pairs"]), pair_sign(site, other))
+        return sorted(masked), sums
+
+    def _read_digits(self, reply: list[bytes]) -> list[np.ndarray]:
+        pairs = zip(reply, self.shapes, strict=True)
+        return [np.frombuffer(block, "<i4").reshape(shape) for block, shape in pairs]
 
 
-def secure_sum(
-    grid: Any, instructions: Mapping[int, FitIns], round: int, timeout: float
-) -> tuple[list[int], list[np.ndarray]]:
-    """The nodes that took part, and the sum of their digits. Both are empty if too few did."""
-    records = {
-        MAIN_CONFIGS_RECORD: ConfigRecord({Key.CURRENT_ROUND: round}),
-        MAIN_PARAMS_RECORD: ArrayRecord(),
-    }
-    strategy = _OneSum(instructions)
-    context = LegacyContext(Context(0, 0, {}, RecordDict(records), {}), strategy=strategy)  # type: ignore[arg-type]
-    # With this range and this many levels, a step of the quantiser is exactly 1.
-    workflow = SecAggPlusWorkflow(
-        1.0,
-        THRESHOLD,
-        max_weight=1,
-        clipping_range=float(BASE),
-        quantization_range=2 * BASE,
-        timeout=timeout,
-    )
-    workflow(grid, context)
-    return strategy.nodes, strategy.sums
+def _read_keys(reply: dict[str, Any]) -> dict[str, Any]:
+    keys = {use: reply[use] for use in ("pairs", "seal")}
+    for key in keys.values():  # An unusable key must fail here, and not at a healthy site.
+        agreed_key(os.urandom(KEY_BYTES), key)
+    return keys | {"min_sites": max(2, int(reply["min_sites"]))}
 
 
-class _OneSum(FedAvg):
-    def __init__(self, instructions: Mapping[int, FitIns]) -> None:
-        super().__init__()
-        self.instructions = instructions
-        self.nodes: list[int] = []
-        self.sums: list[np.ndarray] = []
+def _bytes_for(sites: Iterable[str], reply: dict[str, bytes]) -> dict[str, bytes]:
+    if not all(isinstance(reply[site], bytes) for site in sites):
+        raise TypeError("A share is not bytes.")
+    return reply
 
-    def configure_fit(self, *_: Any, **__: Any) -> list[tuple[Any, FitIns]]:
-        return [(SimpleNamespace(node_id=node), own) for node, own in self.instructions.items()]
 
-    def aggregate_fit(self, server_round: int, results: Any, failures: Any) -> tuple[None, dict]:
-        self.nodes = [proxy.node_id for proxy, _ in results]
-        means = parameters_to_ndarrays(results[0][1].parameters)
-        self.sums = [np.round(mean * len(results)) for mean in means]
-        return None, {}
+def _secret(shares: list[bytes]) -> bytes:
+    try:
+        return combine_shares(shares)
+    except (ValueError, ZeroDivisionError) as error:
+        raise RunStopped("A site sent a damaged share, so a total cannot be opened.") from error

@@ -1,60 +1,83 @@
-"""Broadcasts and updates as Flower records."""
+"""Messages as bytes: a line of JSON, then raw numbers. Decoding builds plain data and tensors only.
 
+Torch is imported for a tensor alone, so that a message without one needs no slow import.
+"""
+
+import io
 import json
-import math
+from typing import Any
 
-import numpy as np
-import torch
-from flwr.app import Array, ArrayRecord, RecordDict
-from flwr.common import FitIns, ndarrays_to_parameters, parameters_to_ndarrays
-from flwr.compat.common import recorddict_compat as compat
+from fedgraph.errors import FedGraphError
 
-from fedgraph.protocol.messages import Broadcast, Tensors, Update, pack, unpack
-from fedgraph.protocol.runtime import Expected
-
-# For the size limit: the longest that a dimension of no fixed length may be, and room for headers.
-FREE_LENGTH = 2**12
-SLACK_BYTES = 2**20
-
-
-def to_instruction(broadcast: Broadcast) -> FitIns:
-    """A broadcast in the form that SecAgg+ needs. Plain exchanges use it too."""
-    return FitIns(ndarrays_to_parameters([np.frombuffer(pack(broadcast.to_plain()), np.uint8)]), {})
+MALFORMED = (
+    AttributeError,
+    LookupError,
+    OverflowError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
+NUMBER_TYPES = (
+    *("bool", "uint8", "int8", "int16", "int32", "int64"),
+    *("bfloat16", "float16", "float32", "float64"),
+)
 
 
-def write_broadcast(broadcast: Broadcast) -> RecordDict:
-    return compat.fitins_to_recorddict(to_instruction(broadcast), keep_input=True)
+def encode(value: object) -> bytes:
+    """Plain data, bytes and CPU tensors, in any nesting of dictionaries, lists and tuples."""
+    blocks: list[bytes] = []
+    outline = _outline(value, blocks)
+    return b"".join([json.dumps(outline).encode(), b"\n", *blocks])
 
 
-def read_broadcast(content: RecordDict) -> Broadcast:
-    (payload,) = parameters_to_ndarrays(compat.recorddict_to_fitins(content, True).parameters)
-    return Broadcast.from_plain(unpack(payload.tobytes()))
-
-
-def write_update(update: Update) -> RecordDict:
-    arrays = {
-        json.dumps([name, key]): Array(value.numpy())
-        for name, reply in update.values.items()
-        for key, value in reply.items()
-    }
-    return RecordDict({"update": ArrayRecord(arrays)})
-
-
-def read_update(site: str, content: RecordDict, expected: Expected) -> Update:
-    """A site's update or, if it is too large or malformed, one that says so."""
-    shapes = [shape for parts in expected.values() for shape in parts.values()]
-    cells = sum(math.prod(FREE_LENGTH if n is None else n for n in shape) for shape in shapes)
-    size, limit = sum(record.count_bytes() for record in content.values()), 8 * cells + SLACK_BYTES
-    if size > limit:
-        return Update(site, error=f"its reply of {size:,} bytes is over the limit of {limit:,}")
-    values: dict[str, Tensors] = {}
+def decode(payload: bytes) -> Any:
+    """The inverse of `encode`."""
+    stream = io.BytesIO(payload)
     try:
-        for label, array in content.array_records["update"].items():
-            name, key = json.loads(label)
-            numbers = array.numpy()  # Flower reads it with pickles off.
-            if numbers.dtype.kind not in "iuf":
-                raise TypeError(numbers.dtype)
-            values.setdefault(name, {})[key] = torch.from_numpy(numbers)
-    except (KeyError, ValueError, TypeError, EOFError, MemoryError):
-        return Update(site, error="its reply is malformed")
-    return Update(site, values)
+        return _filled(json.loads(stream.readline()), stream)
+    except MALFORMED as error:
+        raise FedGraphError("The message is malformed.") from error
+
+
+def printable(text: object, limit: int = 500) -> str:
+    """A peer's words, made safe for a terminal."""
+    return "".join(filter(str.isprintable, str(text)[:limit]))
+
+
+def _outline(value: Any, blocks: list[bytes]) -> object:
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, dict):
+        return ["dict", [[key, _outline(item, blocks)] for key, item in value.items()]]
+    if isinstance(value, list | tuple):
+        kind = "list" if isinstance(value, list) else "tuple"
+        return [kind, [_outline(item, blocks) for item in value]]
+    if isinstance(value, bytes):
+        blocks.append(value)
+        return ["bytes", len(value)]
+    import torch
+
+    flat = value.detach().reshape(-1).clone(memory_format=torch.contiguous_format)
+    blocks.append(flat.view(torch.uint8).numpy().tobytes())
+    return ["tensor", str(value.dtype).removeprefix("torch."), list(value.shape), len(blocks[-1])]
+
+
+def _filled(outline: Any, stream: io.BytesIO) -> Any:
+    match outline:
+        case None | bool() | int() | float() | str():
+            return outline
+        case ["dict", pairs]:
+            return {key: _filled(item, stream) for key, item in pairs}
+        case ["list", items]:
+            return [_filled(item, stream) for item in items]
+        case ["tuple", items]:
+            return tuple(_filled(item, stream) for item in items)
+        case ["bytes", int(size)]:
+            return stream.read(size)
+        case ["tensor", kind, shape, int(size)] if kind in NUMBER_TYPES:
+            import torch
+
+            block, dtype = bytearray(stream.read(size)), getattr(torch, kind)
+            flat = torch.frombuffer(block, dtype=dtype) if block else torch.empty(0, dtype=dtype)
+            return flat.reshape(shape)
+    raise ValueError("There is no such kind of value.")

@@ -16,6 +16,8 @@ class LastCheckpoint(Checkpoint):
     """Save after set-up, after every round, and once more with the final model."""
 
     path: Path | None = None
+    # How to resume, for a command that does not take --ckpt_path.
+    advice = ""
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._save(trainer)
@@ -35,10 +37,8 @@ class LastCheckpoint(Checkpoint):
             and trainer.is_global_zero
             and isinstance(exception, RunStopped | KeyboardInterrupt)
         ):
-            print(
-                f"\nThe last whole round is saved. Resume with --ckpt_path {self.path}",
-                file=sys.stderr,
-            )
+            advice = self.advice or f"--ckpt_path {self.path}"
+            print(f"\nThe last whole round is saved. Resume with {advice}", file=sys.stderr)
 
     def _save(self, trainer: Trainer) -> None:
         path = self.path or run_folder(trainer) / "checkpoints" / "last.ckpt"

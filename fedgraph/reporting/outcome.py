@@ -146,7 +146,7 @@ def _from_totals(federation: Federation) -> dict[str, Any]:
 def _whose_words(sites: list[str]) -> str:
     if sites:
         return f"The clusters' words come from the sites that share theirs: {', '.join(sites)}."
-    return "No site shares its words (`share-words`), so only each site's own report has any."
+    return "No site shares its words (`share_words`), so only each site's own report has any."
 
 
 def _choices(state: ServerState, count: int) -> dict[str, Any]:

@@ -47,6 +47,17 @@ def resolve(*layers: Mapping[str, Any]) -> Config:
     return config | {"trainer": {k: v for k, v in config["trainer"].items() if v != defaults[k]}}
 
 
+def resolve_flags(config: Config, flags: list[str]) -> Config:
+    """As `resolve`, with the flags of `fit` on top."""
+    parser = Parser.for_command({})
+    _add_arguments(parser, Federation)
+    own = {key: value for key, value in config.items() if key != "import_from"}
+    for key, default in COMMAND_DEFAULTS.items():
+        if own.get(key) == default or key == "warm_start":
+            own.pop(key, None)
+    return resolve(parser.plain(parser.parse_over(own, flags)))
+
+
 def build(config: Config, task: type = Federation) -> tuple[Any, FederatedGraphs]:
     """The model and the data of a resolved config. `task` is `Method`, or a kind of Federation."""
     parser = _parser(task)
@@ -66,9 +77,11 @@ def trainer_flags(config: Config) -> Config:
 
 def record(config: Config, method: Method) -> Config:
     """The config as a run folder keeps it: plain data, with the folders of the user's classes."""
-    classes = [method.client, *map(type, [method.encoder, *method.losses, *method.callbacks])]
     folders = set()
-    for name in {own.__module__.partition(".")[0] for own in classes} - {"fedgraph", "__main__"}:
+    for name in {own.__module__.partition(".")[0] for own in method.classes} - {
+        "fedgraph",
+        "__main__",
+    }:
         module = sys.modules.get(name)
         for path in getattr(module, "__path__", None) or [getattr(module, "__file__", None)]:
             if path and "site-packages" not in Path(path).parts:
@@ -113,10 +126,14 @@ def _described(value: Any) -> Any:
 def _parser(task: type | None) -> Parser:
     """A parser of the Trainer's flags and, given a task, of the rest of a run."""
     parser = Parser()
+    _add_arguments(parser, task)
+    return parser
+
+
+def _add_arguments(parser: Parser, task: type | None) -> None:
     parser.add_class_arguments(Trainer, "trainer", fail_untyped=False, instantiate=False)
     parser.set_defaults({f"trainer.{key}": value for key, value in TRAINER_DEFAULTS.items()})
     if task:
         parser.add_class_arguments(task, "model")
         parser.add_class_arguments(FederatedGraphs, "data")
         parser.add_seed("model", "data")
-    return parser

@@ -160,6 +160,11 @@ class Method:
                 "run. It needs a budget too, as in --config private --model.epsilon 4.",
             )
 
+    @property
+    def classes(self) -> list[type]:
+        """The class of each part."""
+        return [self.client, *map(type, [self.encoder, *self.losses, *self.callbacks])]
+
     def check_needs(self, trains: bool, clusters: bool = True) -> None:
         """Refuse a method in which a component lacks what it needs, or runs before it."""
         for position, step in enumerate(self.callbacks):

@@ -1,4 +1,4 @@
-"""Real SuperLinks and SuperNodes on 127.0.0.1. Each message takes seconds: `make test-slow`."""
+"""The Flower apps, on real SuperLinks and SuperNodes on 127.0.0.1. Each message takes seconds."""
 
 import subprocess
 import sys
@@ -12,38 +12,23 @@ import yaml
 pytest.importorskip("flwr", reason="needs the flower extra")
 
 from fedgraph.run.checkpoint import read_checkpoint
+from tests.deploy.federation import SHORT
 from tests.helpers import ROOT, command, rows_of, summary_of, toy_sites, write_sites
 from tools.loopback_federation import Loopback, write_node_key
 
 pytestmark = pytest.mark.processes
 
 CHECKPOINT = "checkpoints/last.ckpt"
-# A method with as few exchanges as there can be.
-SHORT = {
-    "encoder": {"class_path": "fedgraph.nn.FilterEncoder", "init_args": {"width": 8}},
-    "losses": ["fedgraph.losses.PaperNodeLoss"],
-    "server": [
-        "fedgraph.server.FedAvg",
-        {"class_path": "fedgraph.server.EvidenceMerging", "init_args": {"refine_steps": 0}},
-    ],
-    "optimizer": {"class_path": "torch.optim.Adam"},
-    "num_clusters": 3,
-}
 ROGUE = """
-import numpy as np
-from flwr.app import Array, ArrayRecord, Message, RecordDict
-from fedgraph.deploy import apps
+from fedgraph.deploy import apps, wire
 
 honest = apps._answer
 
-def answer(config, message, context, masked):
+def answer(config, request, context):
     if context.node_config["name"] != "rogue":
-        return honest(config, message, context, masked)
-    odd = context.state.array_records.pop("odd", None) is None
-    if odd:
-        context.state["odd"] = ArrayRecord()
-    arrays = {"junk": Array(np.zeros(3 if odd else 10**6))}
-    return Message(RecordDict({"update": ArrayRecord(arrays)}), reply_to=message)
+        return honest(config, request, context)
+    broadcast = wire.decode(request)["arguments"].get("broadcast", {})
+    return bytes(2**21 if "Columns" in broadcast.get("requests", ()) else 3)
 
 apps._answer = answer
 """
@@ -98,7 +83,7 @@ def test_faults(sites):
 
         # With the rogue refused, a stalled site takes the run below its quorum.
         running = federation.submit({"model": SHORT}, **job)
-        wait_for("1/2", "job.log", running)
+        wait_for("Round 1 ", "job.log", running)
         for process in federation.family("node-site1"):
             process.suspend()
         running.wait(timeout=200)

@@ -1,3 +1,6 @@
+import pickle
+import random
+
 import numpy as np
 import pytest
 import torch
@@ -5,12 +8,8 @@ from torch.testing import assert_close
 
 pytest.importorskip("flwr", reason="needs the flower extra")
 
-from flwr.app import Array, ArrayRecord, RecordDict
-from flwr.common.secure_aggregation.quantization import dequantize, quantize
-
 from fedgraph.deploy import digits, wire
 from fedgraph.errors import FedGraphError
-from fedgraph.protocol.messages import Update
 from tests.helpers import randn
 
 EXPECTED = {"Sums": {"rows": (3, 2), "nodes": ()}}
@@ -20,19 +19,35 @@ def reply(scale, seed):
     return {"Sums": {"rows": scale * randn(3, 2, seed=seed), "nodes": torch.tensor(500 + seed)}}
 
 
+def integers(array):
+    """Each column as one Python integer."""
+    return [sum(int(d) << 32 * k for k, d in enumerate(column[::-1])) for column in array.T]
+
+
 @pytest.mark.parametrize(
     ("scale", "any_scale"), [(1e-3, ()), (1e9, ()), (1e-15, ["Sums"]), (1e22, ["Sums"])]
 )
-def test_digits_pass_through_flowers_quantiser_unclipped(scale, any_scale):
-    replies, ranges = [reply(scale, seed) for seed in range(3)], (digits.BASE, 2 * digits.BASE)
-    sent = [
-        dequantize(quantize(digits.encode(own, any_scale), *ranges), *ranges)[0] for own in replies
-    ]
-    totals = digits.decode([sum(sent)], EXPECTED, any_scale)["Sums"]
-    assert_close(
-        totals["rows"], sum(own["Sums"]["rows"].double() for own in replies), rtol=1e-7, atol=0
-    )
+def test_the_sum_of_the_integers_is_the_sum_of_the_values(scale, any_scale):
+    replies = [reply(scale, seed) for seed in range(3)]
+    sent = [digits.carried(digits.encode(own, any_scale)[0]) for own in replies]
+    assert [sent[0].shape] == digits.shapes(EXPECTED, any_scale)
+    totals = digits.decode([np.sum(sent, 0, np.int64)], EXPECTED, any_scale)["Sums"]
+    expected = sum(own["Sums"]["rows"].double() for own in replies)
+    assert_close(totals["rows"], expected, rtol=1e-7, atol=0)
     assert totals["nodes"] == 1503
+
+
+def test_carrying_keeps_each_integer_modulo_its_range():
+    array = np.random.default_rng(0).integers(-(2**45), 2**45, (3, 200))
+    before, after = integers(array), integers(digits.carried(array))
+    assert [own % 2**96 for own in before] == [own % 2**96 for own in after]
+
+
+def test_the_most_sites_can_all_send_the_largest_value():
+    largest = {"Sums": {"rows": torch.tensor([2.0**41 - 1, 1 - 2.0**41], dtype=torch.float64)}}
+    total = digits.encode(largest, ())[0] * digits.MAX_SITES
+    decoded = digits.decode([total], {"Sums": {"rows": (2,)}}, ())["Sums"]["rows"]
+    assert decoded.tolist() == (largest["Sums"]["rows"] * digits.MAX_SITES).tolist()
 
 
 @pytest.mark.parametrize("scale", [1e14, torch.nan])
@@ -41,24 +56,37 @@ def test_a_value_that_does_not_fit_is_refused_and_not_clipped(scale):
         digits.encode(reply(scale, 0), ())
 
 
-def test_an_update_survives_the_wire():
-    update = wire.read_update("a", wire.write_update(Update("a", reply(1, 0))), EXPECTED)
-    assert_close(update.values, reply(1, 0), rtol=0, atol=0)
+def test_plain_data_and_tensors_survive_the_wire():
+    plain = {"a": [1, 2.5, None, "é\n"], 3: (True, b"\n\x00"), "empty": {}}
+    assert wire.decode(wire.encode(plain)) == plain
+    rows = randn(4, 3)
+    tensors = [rows.T, rows[:1, 1], rows[0, 0], rows[:0], rows > 0, rows.bfloat16(), rows.long()]
+    assert_close(wire.decode(wire.encode(tensors)), tensors, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(
-    ("arrays", "words"),
+    "payload",
     [
-        ({'["Sums", "rows"]': Array(np.zeros(10**6))}, "over the limit"),
-        ({'["Sums", "rows"]': Array(np.array(["text"]))}, "malformed"),
-        (
-            {'["Sums", "rows"]': Array("float32", (3, 2), "numpy.ndarray", b"\x80\x04K\x01.")},
-            "malformed",
-        ),
-        ({"no json": Array(np.zeros(2))}, "malformed"),
+        b"",
+        pickle.dumps(print),
+        b'["tensor", "load", [1], 4]\n1234',
+        b'["tensor", "float32", [1000000000000], 4]\n1234',
+        b"[" * 100_000,
     ],
+    ids=["empty", "pickle", "type", "shape", "depth"],
 )
-def test_an_oversized_or_malformed_reply_is_refused(arrays, words):
-    assert (
-        words in wire.read_update("a", RecordDict({"update": ArrayRecord(arrays)}), EXPECTED).error
-    )
+def test_a_malformed_message_is_refused(payload):
+    with pytest.raises(FedGraphError, match="malformed"):
+        wire.decode(payload)
+
+
+def test_a_damaged_message_raises_nothing_else():
+    whole, draws, refused = wire.encode(reply(1, 0)), random.Random(0), 0
+    for _ in range(500):
+        damaged = bytearray(whole)
+        damaged[draws.randrange(len(whole))] = draws.randrange(256)
+        try:
+            wire.decode(bytes(damaged))
+        except FedGraphError:
+            refused += 1
+    assert refused > 250

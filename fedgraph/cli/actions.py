@@ -1,0 +1,83 @@
+"""What `fedgraph coordinator` and `fedgraph site` share: a table of actions on a folder."""
+
+import argparse
+import logging
+import signal
+import sys
+from collections.abc import Callable, Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from pkgutil import resolve_name
+
+from fedgraph.cli import Call
+from fedgraph.errors import require
+from fedgraph.run.config import Config, stack
+
+SECURE: Config = {"model": {"secure_aggregation": True}}
+
+
+def start(call: Call) -> None:
+    require(
+        find_spec("flwr"),
+        f"fedgraph {call.command} needs the flower extra. Install the wheel or the checkout with "
+        '[flower], as in: pip install ".[flower]"',
+    )
+    resolve_name(f"fedgraph.cli.{call.command}:main")(call)
+
+
+class Actions:
+    """A parser of `fedgraph COMMAND ACTION FOLDER`. An action's docstring is its help."""
+
+    def __init__(self, call: Call) -> None:
+        self.call, self.parser = call, argparse.ArgumentParser(**call.about)  # type: ignore[arg-type]
+        self.actions = self.parser.add_subparsers(required=True, metavar="ACTION")
+
+    def add(self, action: Callable[..., None], more: str = "") -> argparse.ArgumentParser:
+        """`more` describes the configs and flags that the action takes besides its own."""
+        about = action.__doc__
+        own = self.actions.add_parser(
+            action.__name__, help=about, description=about, epilog=more, allow_abbrev=False
+        )
+        own.add_argument("folder", type=Path, help=f"The {self.call.command}'s own folder.")
+        own.set_defaults(action=action, more=bool(more))
+        return own
+
+    def run(self) -> None:
+        found, flags = self.parser.parse_known_args(self.call.flags)
+        options = vars(found)
+        action, call = options.pop("action"), self.call
+        if options.pop("more"):
+            flags = [flag for flag in flags if not flag.startswith("--warm_start=")]
+            options["call"] = Call(
+                call.command, call.configs, call.ckpt_path, flags, call.warm_start
+            )
+        elif unused := [*flags, *["--config"] * bool(call.configs)]:
+            self.parser.error(f"{action.__name__} does not take {' '.join(unused)}")
+        log, handler = logging.getLogger("fedgraph"), _Console()
+        level, handled = log.level, signal.signal(signal.SIGTERM, _stop)
+        log.addHandler(handler)
+        log.setLevel(logging.INFO)
+        try:
+            action(**options)
+        finally:
+            log.removeHandler(handler)
+            log.setLevel(level)
+            signal.signal(signal.SIGTERM, handled)
+
+
+def job_config(call: Call, *below: Mapping) -> Config:
+    """The resolved config of a job. Unlike a simulation's, it is secure unless it says not."""
+    from fedgraph.run.build import resolve_flags
+
+    layers = [*below, *call.configs.values()]
+    return resolve_flags(stack(SECURE, *layers), call.flags)
+
+
+class _Console(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        mark = "Warning: " if record.levelno == logging.WARNING else ""
+        print(mark + self.format(record), flush=True)
+
+
+def _stop(*_: object) -> None:
+    sys.exit("Stopped by a signal.")

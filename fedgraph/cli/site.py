@@ -1,0 +1,93 @@
+"""`fedgraph site`: join a federation, preview a job, and serve."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from filelock import FileLock, Timeout
+
+from fedgraph.cli import Call
+from fedgraph.cli.actions import Actions, job_config
+from fedgraph.deploy import credentials
+from fedgraph.deploy.credentials import Invitation
+from fedgraph.deploy.member import Member
+from fedgraph.deploy.transport.line import Line
+from fedgraph.errors import FedGraphError, require
+from fedgraph.run.config import SHIPPED, merge, read_config
+from fedgraph.run.parser import CommandParser
+
+if TYPE_CHECKING:
+    from fedgraph.deploy.site_folder import SiteFolder
+
+
+def main(call: Call) -> None:
+    require(not (call.ckpt_path or call.warm_start), "fedgraph site takes no checkpoint.")
+    actions = Actions(call)
+    joining = actions.add(join, "Give --data.source, and any other --data flag or --config.")
+    joining.add_argument("invitation", type=Path, help="The file from the coordinator.")
+    actions.add(preview, "Give the job's --config and flags, as the coordinator would.")
+    actions.add(serve).add_argument("--once", action="store_true", help="End after one job.")
+    actions.run()
+
+
+def join(folder: Path, invitation: Path, call: Call) -> None:
+    """Check the data, and make the site's folder, with a key and a policy. Nothing is sent."""
+    from fedgraph.data.loader import SiteLoader
+    from fedgraph.deploy.site_folder import POLICY, SiteFolder
+
+    parser = CommandParser.for_command(call.about)
+    parser.add_class_arguments(SiteLoader, "data", skip={"seed"})
+    given = {"data": merge(*call.configs.values()).get("data", {})}
+    usual, own = (
+        parser.plain(parser.parse_over(*arguments))["data"]
+        for arguments in (({}, []), (given, call.flags))
+    )
+    data = {key: value for key, value in own.items() if value != usual[key]}
+    site = SiteFolder.join(folder, Invitation.read(invitation), data)
+    print(
+        f"\nThis is site '{site.name}', of the coordinator at {site.invitation.address}.",
+        f"Its certificate: {credentials.fingerprint(site.invitation.certificate)}",
+        f"This site's key: {credentials.fingerprint(credentials.public_text(site.key))}",
+        f"Next, read {folder / POLICY}, and run: fedgraph site preview {folder}",
+        sep="\n",
+    )
+
+
+def preview(folder: Path, call: Call) -> None:
+    """List every upload that a job would make on this site's data. Nothing is sent."""
+    from fedgraph.deploy import policy, preview
+
+    site = _open(folder)
+    # The config may have come from the coordinator. Shipped methods can be seen, allowed or not.
+    shipped = [read_config(path) for path in (SHIPPED / "methods").glob("*.yaml")]
+    allowed = site.policy.known_names()
+    for config in call.configs.values():
+        own = {key: value for key, value in config.items() if key != "import_from"}
+        policy.check_names(own, allowed | set(policy.strings(shipped)))
+    preview.preview(site, job_config(call), allowed)
+
+
+def serve(folder: Path, once: bool) -> None:
+    """Wait for jobs, and run those that the policy allows."""
+    site = _open(folder)
+    credentials.warn_of_expiry(site.invitation.certificate)
+    member, line = Member(site), Line(site.invitation, site.key)
+    try:
+        with FileLock(folder / "serving.lock", blocking=False):
+            while True:
+                line.serve(member.handle, done=lambda: member.ended is not None)
+                failure, member.ended = member.ended, None
+                site.rest()
+                if once:
+                    require(not failure, f"The job failed. {failure}")
+                    return
+                print(f"The job failed. {failure}" if failure else "The job is done.", flush=True)
+    except Timeout as error:
+        raise FedGraphError(f"Another process is serving {folder}.") from error
+
+
+def _open(folder: Path) -> "SiteFolder":
+    from fedgraph.deploy.site_folder import SiteFolder, check_data
+
+    site = SiteFolder(folder)
+    check_data(site.policy, site.name, folder)
+    return site

@@ -1,0 +1,160 @@
+"""A site's policy: its own file, which says what a job may ask of it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+from ruamel.yaml import YAML, YAMLError
+
+from fedgraph.data.layout import Layout
+from fedgraph.data.loader import SiteLoader
+from fedgraph.deploy.job import Job
+from fedgraph.errors import FedGraphError, Refusal, refuse_unless, require
+from fedgraph.run.build import resolve
+from fedgraph.run.config import Config, merge, read_config
+from fedgraph.run.parser import CommandParser
+
+TEMPLATE = Path(__file__).with_name("policy.yaml")
+# The data settings that all sites must share. Any other could point a site at another file.
+JOB_DATA_KEYS = ("hash_width", "exclude_columns", "categorical_columns", "column_kinds")
+# No such word can name a module, a file or an inline config.
+PLAIN_WORD = re.compile(r"[\w -]*")
+
+
+@dataclass(frozen=True)
+class Policy:
+    """`policy.yaml`, beside this file, explains each field."""
+
+    data: dict[str, Any]
+    methods: list[str] = field(default_factory=lambda: ["default"])
+    classes: list[str] = field(default_factory=list)
+    min_group_size: int = 5
+    secure_aggregation: bool = True
+    min_sites: int = 2
+    exclude_columns: list[str] = field(default_factory=list)
+    share_words: bool = False
+    approved_jobs: list[str] | None = None
+    device: str = "cpu"
+
+    def __post_init__(self) -> None:
+        require(self.min_group_size >= 1, "`min_group_size` must be at least 1.")
+        require(self.min_sites >= 2, "`min_sites` must be at least 2.")
+        require(
+            self.secure_aggregation or self.min_sites == 2,
+            "`min_sites` has no effect without `secure_aggregation: true`.",
+        )
+        require(re.fullmatch(r"cpu|cuda(:\d+)?", self.device), "`device` must be cpu or cuda.")
+        require(self.data.get("source"), "`data` needs a `source`: the path of this site's graph.")
+
+    @classmethod
+    def parse(cls, text: bytes, path: Path) -> Self:
+        """A policy from its file's bytes. Paths in it start from the file's folder."""
+        parser = CommandParser()
+        parser.add_class_arguments(cls)
+        try:
+            given = YAML(typ="safe").load(text)  # PyYAML would let a repeated key pass.
+            require(isinstance(given, dict), "It needs keys, such as `methods` and `data`.")
+            empty = [key for key in given if given[key] is None and key != "approved_jobs"]
+            require(not empty, f"`{empty and empty[0]}` has no value.")
+            found = parser.parse_object(given).as_dict()
+            files = (path.parent / name for name in found["methods"])
+            found["methods"] = [str(f) if f.is_file() else f.name for f in files]
+            if source := found["data"].get("source"):
+                found["data"]["source"] = str(path.parent / Path(str(source)).expanduser())
+            policy = cls(**found)
+            policy.known_names()
+            policy.layout()
+        except (FedGraphError, YAMLError) as error:
+            raise FedGraphError(f"{path}: {str(error).split('To suppress')[0].strip()}") from error
+        return policy
+
+    @property
+    def source(self) -> Path:
+        return Path(self.data["source"])
+
+    def layout(self) -> Layout:
+        """How the site reads its files when no job has a say."""
+        parser = CommandParser()
+        parser.add_class_arguments(SiteLoader, "data")
+        return parser.instantiate(parser.parse_object({"data": self.reading({})})).data.layout
+
+    def known_names(self) -> set[str]:
+        """The classes that a job may name, as given and as a resolved config spells them."""
+        configs = [read_config(name) for name in self.methods]
+        spelled = [resolve({"model": config.get("model", {})})["model"] for config in configs]
+        return {*self.classes, *strings([configs, spelled])}
+
+    def reading(self, asked: Config) -> Config:
+        """The site's data settings, with those that a job may add."""
+        for key in asked.keys() - JOB_DATA_KEYS:
+            refuse_unless(
+                asked[key] == self.data.get(key),
+                f"The job sets data.{key}, which only the site's own policy may set.",
+            )
+        data = merge(asked, self.data)
+        for key in ("exclude_columns", "categorical_columns"):
+            data[key] = [*(asked.get(key) or []), *(self.data.get(key) or [])]
+        data["exclude_columns"] += self.exclude_columns
+        return data
+
+    def objections(self, job: Job, config: Config) -> list[str]:
+        """A sentence for each way in which a job's resolved settings are outside the policy."""
+        model, data, found = config["model"], config["data"], []
+        if model["min_group_size"] < self.min_group_size:
+            found.append(
+                f"Its min_group_size is {model['min_group_size']}, and the site's policy needs "
+                f"--model.min_group_size {self.min_group_size}."
+            )
+        if self.secure_aggregation and not model["secure_aggregation"]:
+            found.append("The site's policy needs --model.secure_aggregation true.")
+        excluded = Layout(exclude_columns=tuple(self.exclude_columns)).excluded
+        kinds = Layout(
+            categorical_columns=tuple(data["categorical_columns"] or ()),
+            column_kinds=data["column_kinds"] or {},
+        ).kinds
+        if used := sorted(name for name in excluded & kinds.keys() if kinds[name] != "ignore"):
+            found.append(f"It uses {', '.join(used)}, which the site's policy excludes.")
+        if self.approved_jobs is not None and job.fingerprint not in self.approved_jobs:
+            found.append(f"The site's approved_jobs do not list it, as {job.fingerprint}.")
+        return found
+
+
+def template(data: Config) -> str:
+    return TEMPLATE.read_text(encoding="utf-8") + yaml.safe_dump({"data": data}, allow_unicode=True)
+
+
+def check_names(config: Config, known: set[str]) -> None:
+    """Refuse a config that names another class. It must pass before anything parses it."""
+    outside = strings([value for key, value in config.items() if key != "data"])
+    unknown = sorted({own for own in outside if own not in known and not PLAIN_WORD.fullmatch(own)})
+    refuse_unless(
+        not unknown, f"The site's policy allows no method or class with {', '.join(unknown)}."
+    )
+
+
+def resolve_job(job: Job, known: set[str]) -> Config:
+    """A job's resolved config, if it names only known classes."""
+    other = sorted(job.config.keys() - {"seed_everything", "trainer", "model", "data"})
+    refuse_unless(not other, f"A job cannot set {', '.join(other)}.")
+    refuse_unless(isinstance(job.config.get("data"), dict), "The job's `data` is malformed.")
+    check_names(job.config, known)
+    try:
+        config = resolve(job.config)
+    except FedGraphError as error:
+        raise Refusal(f"The job's config cannot be used: {error}") from error
+    # A class that is loaded already can be named by one plain word. Now each has its whole path.
+    check_names({"model": config["model"]}, known)
+    return config
+
+
+def strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        yield from strings(list(value.values()))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from strings(item)

@@ -1,0 +1,93 @@
+"""Run a job on one site alone, and list what it would upload. Nothing is sent or kept."""
+
+import tempfile
+import textwrap
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+from tqdm import tqdm
+
+from fedgraph.data.schema import Schema
+from fedgraph.deploy.coordinator import make_job
+from fedgraph.deploy.policy import check_names
+from fedgraph.deploy.site_folder import SiteFolder
+from fedgraph.deploy.wire import printable
+from fedgraph.deploy.work import Work
+from fedgraph.errors import require
+from fedgraph.protocol.messages import Broadcast, Update, count_bytes, tensor_to_json
+from fedgraph.protocol.runtime import Expected
+from fedgraph.run.build import build
+from fedgraph.run.config import Config
+from fedgraph.run.trainer import make_trainer
+from fedgraph.server.builtin import Columns, is_open
+
+
+class Rehearsal:
+    """A runtime of one site, which notes each upload."""
+
+    def __init__(self, work: Work) -> None:
+        self.work = work
+        self.sizes: dict[str, list[int]] = defaultdict(list)
+        self.shapes: dict[str, dict[str, list[int]]] = {}
+        self.schema = Schema()
+
+    def site_names(self) -> list[str]:
+        return [self.work.own.name]
+
+    def exchange(self, broadcasts: Mapping[str, Broadcast], expected: Expected) -> list[Update]:
+        ((site, broadcast),) = broadcasts.items()
+        values = {} if broadcast.deliver else self.work.answer(broadcast.to_plain(), masked=True)
+        for name, reply in values.items():
+            if count_bytes(reply) >= max(self.sizes[name], default=0):
+                self.shapes[name] = {key: list(value.shape) for key, value in reply.items()}
+            self.sizes[name].append(count_bytes(reply))
+        if columns := values.get(Columns().name):
+            self.schema = Schema.from_json(tensor_to_json(columns["schema"]))
+        return [Update(site, values)]
+
+    def lines(self) -> list[str]:
+        secure = self.work.method.settings.secure_aggregation
+        purposes = {statistic.name: statistic.purpose for statistic in self.work.statistics}
+        lines = [f"{'Upload':24}{'times':>6}{'in all':>10}  the coordinator sees"]
+        for name, sizes in self.sizes.items():
+            seen = "a total over sites" if secure and not is_open([name]) else "this site's own"
+            parts = (f"{key} {shape}" for key, shape in self.shapes[name].items())
+            lines.append(f"{name:24}{len(sizes):6}{_size(sum(sizes)):>10}  {seen}")
+            lines += _indented(purposes[name]) + _indented(", ".join(parts))
+        lines.append("\nWith other sites' data or in a warm start, the job may also ask for:")
+        for name in sorted(purposes.keys() - self.sizes.keys()):
+            lines += [name, *_indented(purposes[name])]
+        if columns := [f"{printable(k)} ({kind})" for k, kind in self.schema.columns.items()]:
+            lines += ["\nThe names and kinds of these columns are sent:"]
+            lines += _indented(", ".join(columns))
+        total = _size(sum(map(sum, self.sizes.values())))
+        return [
+            *lines,
+            f"\nThat is {total} in all. Times and shapes depend on the other sites too.",
+        ]
+
+
+def preview(site: SiteFolder, config: Config, allowed: set[str]) -> None:
+    """Print the uploads of a resolved config, then fail if the policy would refuse it."""
+    federation, data = build(config)
+    job = make_job("preview", config, federation.method)
+    with tempfile.TemporaryDirectory(dir=site.path) as scratch:
+        federation.remote = rehearsal = Rehearsal(site.prepare(job, config, Path(scratch)))
+        make_trainer(**job.config["trainer"]).fit(federation, datamodule=data)
+    print(
+        *rehearsal.lines(),
+        f"Nothing was sent. The job's fingerprint is {job.fingerprint}.",
+        sep="\n",
+    )
+    check_names(job.config, allowed)
+    objections = site.policy.objections(job, config)
+    require(not objections, " ".join(["This site would refuse the job.", *objections]))
+
+
+def _indented(text: str) -> list[str]:
+    return textwrap.wrap(text, 96, initial_indent="    ", subsequent_indent="    ")
+
+
+def _size(count: int) -> str:
+    return tqdm.format_sizeof(count, "B")

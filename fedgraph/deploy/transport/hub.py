@@ -1,0 +1,189 @@
+"""The coordinator's end: Flower's Fleet API alone, served for the length of one job.
+
+A SuperLink also serves an API that registers nodes and starts apps, with no login. This has none.
+"""
+
+import contextlib
+import logging
+import socket
+import threading
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from types import SimpleNamespace
+
+import uvicorn
+from fastapi import FastAPI, HTTPException, Request, Response
+from flwr.app import Metadata
+from flwr.app.message import make_message
+from flwr.common.constant import NOOP_ACCOUNT_NAME, NOOP_FLWR_AID, SUPERLINK_NODE_ID, Status
+from flwr.server.superlink.linkstate import InMemoryLinkState
+from flwr.supercore.constant import NOOP_FEDERATION_ID, NodeStatus, TaskType
+from flwr.supercore.error import http_error_translator
+from flwr.supercore.inflatable.inflatable_object import iterate_object_tree
+from flwr.supercore.object_store import NoObjectInStoreError
+from flwr.supercore.object_store.in_memory_object_store import InMemoryObjectStore
+from flwr.supercore.protobuf.translation import ProtobufTranslationMiddleware
+from flwr.supercore.run import RunStatus
+from flwr.superlink.federation import NoOpFederationManager
+from flwr.superlink.routers.fleet.node_auth import NodeAuthMiddleware
+from flwr.superlink.routers.fleet.router import router as fleet_router
+
+from fedgraph.deploy.greeting import HELLO, Hello, check_greeting
+from fedgraph.deploy.roster import Roster
+from fedgraph.deploy.transport.envelope import payload_of, take_apart, wrap
+from fedgraph.errors import FedGraphError
+
+log = logging.getLogger("fedgraph")
+
+POLL_SECONDS = 0.02
+# Flower sends a message in chunks of 5 MiB.
+MAX_REQUEST_BYTES = 6 * 2**20
+
+
+class _State(InMemoryLinkState):
+    def get_run_status(self, run_ids: set[int]) -> dict[int, RunStatus]:
+        """Flower would wait for the heartbeats of an app. This run lasts as long as its process."""
+        return {run_id: RunStatus(Status.RUNNING, "", "") for run_id in run_ids}
+
+
+class Hub:
+    """A link to the given `sites` of a roster. A site's name comes from its key."""
+
+    def __init__(self, roster: Roster, sites: list[str]) -> None:
+        self.roster, self.sites = roster, sites
+        self.state = _State(NoOpFederationManager(), InMemoryObjectStore())
+        self.run_id = self.state.create_run(
+            None, None, None, {}, NOOP_FEDERATION_ID, None, NOOP_FLWR_AID, TaskType.SERVER_APP
+        )
+        self._nodes: dict[str, int] = {}
+        self._greeted: dict[str, float] = {}
+
+    @contextlib.contextmanager
+    def serving(self, host: str, port: int) -> Iterator[None]:
+        try:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            listener = socket.create_server((host, port), family=family)
+        except OSError as error:
+            raise FedGraphError(
+                f"Cannot listen on {host}, port {port}: {error.strerror}. Is a job running "
+                "already? If the address is not this machine's own, give --listen."
+            ) from error
+        # Otherwise each small reply waits 40 ms for an acknowledgement.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        certificate, key = self.roster.tls_files()
+        settings = uvicorn.Config(
+            self._app(),
+            ssl_certfile=certificate,
+            ssl_keyfile=key,
+            log_config=None,
+            log_level="critical",
+            timeout_keep_alive=75,  # Longer than a client's, so that no request meets a closing.
+            timeout_graceful_shutdown=1,
+        )
+        logging.getLogger("flwr").setLevel(logging.CRITICAL)  # It has a line for every reply.
+        server = uvicorn.Server(settings)
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            server.should_exit = True
+            thread.join(5)
+            listener.close()
+
+    def online(self) -> set[str]:
+        for site, node in list(self._nodes.items()):
+            if not self.roster.holds(site, self.state.nodes[node].public_key):
+                log.warning(f"Site '{site}' was removed.")
+                self.state.delete_node(NOOP_FLWR_AID, self._nodes.pop(site))
+        up = {node.node_id for node in self.state.get_node_info(statuses=[NodeStatus.ONLINE])}
+        return {site for site, node in list(self._nodes.items()) if node in up}
+
+    def ask(self, requests: Mapping[str, bytes], timeout: float) -> dict[str, bytes]:
+        start, replies = time.monotonic(), {}
+        sent = {s: self._post(s, requests[s], timeout) for s in self.online() & requests.keys()}
+        waiting = set(sent)
+        while waiting and time.monotonic() < start + timeout:
+            time.sleep(POLL_SECONDS)
+            # A site that has started again has forgotten what it was asked.
+            present = {site for site in self.online() if self._greeted[site] < start}
+            for site in waiting:
+                if (reply := self._reply_to(sent[site])) is not None:
+                    replies[site] = reply
+            waiting = (waiting - replies.keys()) & present
+        self.state.delete_messages(set(sent.values()))
+        self.state.object_store.delete_objects_in_run(self.run_id)
+        return replies
+
+    def _post(self, site: str, payload: bytes, timeout: float) -> str:
+        metadata = Metadata(
+            run_id=self.run_id,
+            message_id="",
+            src_node_id=SUPERLINK_NODE_ID,
+            dst_node_id=self._nodes[site],
+            reply_to_message_id="",
+            group_id="",
+            created_at=time.time(),
+            ttl=timeout,
+            message_type="query",
+        )
+        head, tree, objects = take_apart(make_message(metadata, wrap(payload)))
+        for key in self.state.object_store.preregister(self.run_id, tree):
+            self.state.object_store.put(key, objects[key])
+        self.state.store_message_ins(head)
+        return tree.object_id
+
+    def _reply_to(self, message_id: str) -> bytes | None:
+        """A site's reply, once all of its objects have come."""
+        store = self.state.object_store
+        try:
+            tree = store.get_object_tree(self.state.message_ins_id_to_message_res_id[message_id])
+        except (KeyError, NoObjectInStoreError):
+            return None
+        objects = {own.object_id: store.get(own.object_id) for own in iterate_object_tree(tree)}
+        return payload_of(tree, objects) if all(objects.values()) else None  # type: ignore[arg-type]
+
+    def _app(self) -> FastAPI:
+        app = FastAPI(openapi_url=None)
+        app.state.linkstate_factory = SimpleNamespace(state=lambda: self.state)
+        app.state.enable_supernode_auth = True
+        app.include_router(fleet_router)
+        app.post(HELLO)(self._hello)
+        # The last one added sees a request first.
+        app.add_middleware(NodeAuthMiddleware)
+        app.add_middleware(ProtobufTranslationMiddleware)
+        app.middleware("http")(http_error_translator)
+        app.middleware("http")(_limit_size)
+        return app
+
+    async def _hello(self, hello: Hello) -> dict[str, int | None]:
+        """Let a site in, or say why not. Flower would only answer "unauthorised"."""
+        try:
+            self.roster.enrol(hello.name, hello.token, hello.key)
+        except FedGraphError as error:
+            raise HTTPException(403, str(error)) from error
+        try:
+            check_greeting(hello, time.time())
+        except FedGraphError as error:
+            log.warning(f"Site '{hello.name}' cannot connect. {error}")
+            raise HTTPException(403, str(error)) from error
+        if hello.name not in self.sites:
+            return {"node": None}
+        key = hello.key.encode()
+        node = self.state.get_node_id_by_public_key(key)
+        if node is None:
+            self.state.node_public_key_to_node_id.pop(key, None)  # It may have been removed.
+            node = self.state.create_node(NOOP_FLWR_AID, NOOP_ACCOUNT_NAME, key, 0)
+        self._greeted[hello.name], self._nodes[hello.name] = time.monotonic(), node
+        log.info(f"Site '{hello.name}' has connected.")
+        return {"node": node}
+
+
+async def _limit_size(
+    request: Request, go_on: Callable[[Request], Awaitable[Response]]
+) -> Response:
+    """Flower reads a whole request before it checks who sent it."""
+    size = int(request.headers.get("content-length", 0))
+    if size > MAX_REQUEST_BYTES or "transfer-encoding" in request.headers:
+        return Response(status_code=413)
+    return await go_on(request)

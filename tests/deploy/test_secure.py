@@ -1,0 +1,157 @@
+"""Secure sums between real members, whose uploads are fixed numbers."""
+
+import functools
+import operator
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+pytest.importorskip("flwr", reason="needs the flower extra")
+
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
+from flwr.common.secure_aggregation.secaggplus_utils import pseudo_rand_gen
+
+from fedgraph.deploy import digits, wire
+from fedgraph.deploy.job import Job
+from fedgraph.deploy.masking import Masker, add_mask
+from fedgraph.deploy.runtime import RemoteSites
+from fedgraph.errors import FedGraphError, Refusal
+from fedgraph.protocol.messages import Broadcast
+from tests.deploy.federation import Direct
+
+STAGES = ["keys", "shares", "masked", "reveal"]
+EXPECTED = {"Sums": {"value": (2,)}}
+
+
+def host(name, value, min_sites=2):
+    values = {"Sums": {"value": torch.tensor([value, -value / 3], dtype=torch.float64)}}
+    work = SimpleNamespace(answer=lambda *_, **__: values, any_scale=())
+    return SimpleNamespace(name=name, min_sites=lambda: min_sites, work_on=lambda job: work)
+
+
+def hosts(count, **min_sites):
+    """Site a has 1, b has 10 and so on, so a total tells who is in it."""
+    return [host(n, 10.0**k, min_sites.get(n, 2)) for k, n in enumerate("abcde"[:count])]
+
+
+def total(link, secure=True):
+    """The first value of the total, and each other site's fault."""
+    job = Job("job", {"model": {"secure_aggregation": secure}}, {})
+    sites = RemoteSites(link, job, list(link.members), 1, ())
+    updates = sites.exchange(dict.fromkeys(link.members, Broadcast()), EXPECTED)
+    found = sum(own.values["Sums"]["value"] for own in updates if own.values) + torch.zeros(2)
+    assert found[1] == pytest.approx(-found[0] / 3)
+    return found[0].item(), {own.site: own.error for own in updates if not own.values}
+
+
+def lost_from(stage, *sites):
+    gone = set()
+
+    def lost(site, request):
+        if site in sites and wire.decode(request)["step"] == stage:
+            gone.add(site)
+        return site in gone
+
+    return lost
+
+
+def mask(key):
+    arrays = [np.zeros((3, 50), np.int64)]
+    add_mask(arrays, key, 1)
+    return arrays[0]
+
+
+def test_two_keys_that_fold_alike_give_different_masks():
+    key = bytes(range(32))
+    swapped = key[4:8] + key[:4] + key[8:]
+    folds = [functools.reduce(operator.xor, np.frombuffer(own, "<u4")) for own in (key, swapped)]
+    weak = [pseudo_rand_gen(own, 2**32, [(9,)])[0].tolist() for own in (key, swapped)]
+    assert folds[0] == folds[1] and weak[0] == weak[1]
+    assert (mask(key) != mask(swapped)).all()
+
+
+def test_a_mask_is_the_cipher_stream_of_its_key():
+    # RFC 8439, appendix A.1, test vector 1.
+    assert mask(bytes(32)).astype("<i4").tobytes()[:16].hex() == "76b8e0ada0f13d90405d6ae55386bd28"
+    stream = Cipher(algorithms.ChaCha20(b"k" * 32, bytes(16)), None).encryptor().update(bytes(600))
+    assert mask(b"k" * 32).astype("<i4").tobytes() == stream
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_site_lost_at_any_stage_is_the_only_one_blamed(stage):
+    found = total(Direct(hosts(3), lost_from(stage, "b")))
+    assert found == ((111, {}) if stage == "reveal" else (101, {"b": "it did not answer"}))
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_half_of_the_sites_still_give_a_total_as_the_quorum_says(stage):
+    value, faults = total(Direct(hosts(4), lost_from(stage, "a", "c")))
+    assert value == 1010 and faults.keys() == {"a", "c"}
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_one_site_alone_never_gives_a_total(stage):
+    value, faults = total(Direct(hosts(2), lost_from(stage, "b")))
+    assert value == 0 and "fewer than 2 sites" in faults["a"]
+
+
+@pytest.mark.parametrize("stage", STAGES[:3])
+def test_a_site_stays_out_of_a_total_below_its_own_minimum(stage):
+    value, faults = total(Direct(hosts(4, a=4), lost_from(stage, "d")))
+    assert value == 110 and "fewer than 4 sites" in faults["a"]
+
+
+def test_a_job_with_too_few_sites_for_one_of_them_does_not_start():
+    job = Job("job", {"model": {"secure_aggregation": True}}, {})
+    with pytest.raises(FedGraphError, match="Site 'b' joins no secure total of fewer than 3"):
+        RemoteSites(Direct(hosts(2, b=3)), job, ["a", "b"], 1, ()).offer()
+
+
+@pytest.mark.parametrize("stage", [*STAGES[:3], "plain"])
+@pytest.mark.parametrize(
+    ("reply", "words"),
+    [
+        (b"junk", "malformed"),
+        (wire.encode({"answer": {"pairs": bytes(32), "seal": bytes(32)}}), "malformed"),
+        (wire.encode({"answer": [b"short"]}), "malformed"),
+        (bytes(2**21), "over the limit"),
+    ],
+    ids=["junk", "keys", "list", "large"],
+)
+def test_a_bad_reply_leaves_out_its_sender_alone(stage, reply, words):
+    link = Direct(hosts(3))
+    handle = link.members["a"].handle
+    link.members["a"].handle = lambda own: (
+        reply if wire.decode(own)["step"] == stage else handle(own)
+    )
+    value, faults = total(link, secure=stage != "plain")
+    assert value == 110 and list(faults) == ["a"] and words in faults["a"]
+
+
+def up_to_upload(value=0.0, threshold=2):
+    maskers = {name: Masker(name) for name in "abc"}
+    keys = {name: own.keys(2) for name, own in maskers.items()}
+    sealed = {name: own.shares(keys, threshold) for name, own in maskers.items()}
+    integers = digits.encode({"Sums": {"value": torch.full((4000,), value)}}, ())
+    (upload,) = maskers["a"].masked({name: own["a"] for name, own in sealed.items()}, integers)
+    return maskers["a"], upload
+
+
+def test_an_upload_looks_uniform_and_never_repeats():
+    first, second = (up_to_upload()[1] for _ in range(2))
+    bits = np.unpackbits(np.frombuffer(first, np.uint8)).reshape(3, 4000, 32)
+    assert first != second and np.abs(bits.mean(1) - 0.5).max() < 0.06  # Over 7 deviations.
+
+
+def test_a_site_gives_one_share_of_each_other_and_only_for_enough_sites():
+    with pytest.raises(Refusal, match="opened by 1 of 3"):
+        up_to_upload(threshold=1)
+    with pytest.raises(Refusal, match="fewer than 2 sites"):
+        up_to_upload()[0].reveal(["a", "invented"])
+    masker = up_to_upload()[0]
+    held = masker.secrets["held"]
+    assert masker.reveal(["a", "b"]) == {"a": held["a"][0], "b": held["b"][0], "c": held["c"][1]}
+    with pytest.raises(Refusal, match="stage"):
+        masker.reveal(["a", "c"])
