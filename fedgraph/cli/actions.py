@@ -4,7 +4,7 @@ import argparse
 import logging
 import signal
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import resolve_name
@@ -12,8 +12,6 @@ from pkgutil import resolve_name
 from fedgraph.cli import Call
 from fedgraph.errors import require
 from fedgraph.run.config import Config, stack
-
-SECURE: Config = {"model": {"secure_aggregation": True}}
 
 
 def start(call: Call) -> None:
@@ -65,12 +63,20 @@ class Actions:
             signal.signal(signal.SIGTERM, handled)
 
 
-def job_config(call: Call, *below: Mapping) -> Config:
-    """The resolved config of a job. Unlike a simulation's, it is secure unless it says not."""
+def job_config(call: Call, earlier: Config | None = None) -> Config:
+    """The resolved config of a new job, on that of any `earlier` run.
+
+    Uploads leave the sites here, so both safeguards are on unless the call turns them off.
+    """
     from fedgraph.run.build import resolve_flags
 
-    layers = [*below, *call.configs.values()]
-    return resolve_flags(stack(SECURE, *layers), call.flags)
+    def resolved(**safeguards: bool) -> Config:
+        layers = (earlier or {}, {"model": safeguards}, *call.configs.values())
+        return resolve_flags(stack(*layers), call.flags)
+
+    config = resolved(secure_aggregation=True)
+    private = config["model"]["epsilon"] is not None  # Its noise covers rare words.
+    return config if private else resolved(secure_aggregation=True, withhold_rare_words=True)
 
 
 class _Console(logging.Handler):

@@ -2,16 +2,21 @@
 
 from datetime import datetime
 from pathlib import Path
+from typing import Any
+
+import yaml
 
 from fedgraph.cli import Call
-from fedgraph.cli.actions import SECURE, Actions, job_config
+from fedgraph.cli.actions import Actions, job_config
 from fedgraph.deploy import credentials
 from fedgraph.deploy.job import NAME
 from fedgraph.deploy.roster import Roster
 from fedgraph.errors import require
-from fedgraph.run.config import Config, import_from, merge
+from fedgraph.run.config import Config, import_from, read_config, stack
 
 DAYS = 730
+# In a job's folder: its config, its sites and its warm start, for `resume`.
+SAVED = "resume.yaml"
 CHECKPOINTS = "lightning_logs/version_*/checkpoints/last.ckpt"
 
 
@@ -27,7 +32,7 @@ def main(call: Call) -> None:
     running = actions.add(run, "It takes --config, --warm_start and the flags of fit as well.")
     running.add_argument("--name", help="The job's name; by default the date and time.")
     resuming = actions.add(resume, "It takes the flags that a resumed fit takes as well.")
-    resuming.add_argument("--name", help="The job's name; by default the one saved last.")
+    resuming.add_argument("--name", help="The job's name; by default the last.")
     for own in (running, resuming):
         own.add_argument("--sites", help="The sites, separated by commas; by default all.")
         own.add_argument("--timeout", type=float, default=300, help="Seconds to wait for a site.")
@@ -75,28 +80,42 @@ def renew(folder: Path, days: int) -> None:
     print("Invite each site again. It then joins in its own folder, and keeps its key and policy.")
 
 
-def run(folder: Path, call: Call, name: str | None, **options: str) -> None:
+def run(folder: Path, call: Call, name: str | None, **options: Any) -> None:
     """Run a job with the sites, under secure aggregation unless its config says not."""
     roster, name = Roster(folder), name or f"{datetime.now():%Y-%m-%d-%H%M%S}"
     require(not call.ckpt_path, "To take up a job, use `fedgraph coordinator resume`.")
     require(NAME.fullmatch(name), "A job's name may have up to 64 letters, digits, - and _.")
     require(
-        not _checkpoints(folder, name), f"There is a job '{name}'. Resume it, or give another name."
+        not (folder / "results" / name / SAVED).exists(),
+        f"There is a job '{name}'. Resume it, or give another name.",
     )
-    saved = [_saved_config(call.warm_start)] if call.warm_start else []
-    config = job_config(call, *(merge(own, SECURE) for own in saved))
-    _coordinate(roster, name, config, None, call.warm_start, **options)  # type: ignore[arg-type]
+    earlier = None
+    if call.warm_start:
+        from fedgraph.run.checkpoint import read_checkpoint
+
+        earlier = read_checkpoint(call.warm_start)["config"]
+        import_from(earlier.get("import_from", []))
+    warm_start = call.warm_start and str(Path(call.warm_start).absolute())
+    _coordinate(roster, name, job_config(call, earlier), None, warm_start, **options)
 
 
-def resume(folder: Path, call: Call, name: str | None, **options: str) -> None:
-    """Go on with a job from its last whole round."""
+def resume(folder: Path, call: Call, name: str | None, sites: str | None, **options: Any) -> None:
+    """Go on with a job from its last whole round or, if it had none, from its start."""
+    from fedgraph.run.build import resolve_flags
+
     roster = Roster(folder)
     require(not (call.ckpt_path or call.warm_start), "resume takes a job's --name, no checkpoint.")
-    found = _checkpoints(folder, name or "*")
-    require(found, f"No job {f'{name} ' if name else ''}in {folder} has got past its set-up.")
-    latest = max(found, key=lambda path: path.stat().st_mtime)
-    config = job_config(call, _saved_config(str(latest)))
-    _coordinate(roster, latest.parents[3].name, config, str(latest), None, **options)  # type: ignore[arg-type]
+    jobs = {path.parent.name: path for path in folder.glob(f"results/*/{SAVED}")}
+    require(jobs, f"No job has been run in {folder}.")
+    name = name or max(jobs, key=lambda own: jobs[own].stat().st_mtime)
+    require(name in jobs, f"There is no job '{name}'. The jobs are: {', '.join(sorted(jobs))}.")
+    saved = read_config(jobs[name])
+    warm_start, before = saved.pop("warm_start"), saved.pop("sites")
+    sites = sites or ",".join(site for site in before if site in roster.sites())
+    config = resolve_flags(stack(saved, *call.configs.values()), call.flags)
+    checkpoints = sorted(jobs[name].parent.glob(CHECKPOINTS), key=lambda own: own.stat().st_mtime)
+    latest = str(checkpoints[-1]) if checkpoints else None
+    _coordinate(roster, name, config, latest, warm_start, sites, **options)
 
 
 def _coordinate(
@@ -104,7 +123,7 @@ def _coordinate(
     name: str,
     config: Config,
     resume_from: str | None,
-    earlier: str | None,
+    warm_start: str | None,
     sites: str | None,
     timeout: float,
     listen: str | None,
@@ -121,27 +140,19 @@ def _coordinate(
     credentials.check_certificate(roster.certificate)
     credentials.warn_of_expiry(roster.certificate)
     output = roster.folder / "results" / name
-    coordinator = Coordinator(name, config, names, output, resume_from, earlier)
+    coordinator = Coordinator(name, config, names, output, resume_from, warm_start)
     coordinator.advise(f"fedgraph coordinator resume {roster.folder} --name {name}")
-    masking = "with" if config["model"]["secure_aggregation"] else "WITHOUT"
-    hub = Hub(roster, names)
+
+    def save() -> None:
+        saved = coordinator.federation.config | {"warm_start": warm_start, "sites": names}
+        output.mkdir(parents=True, exist_ok=True)
+        (output / SAVED).write_text(yaml.safe_dump(saved, sort_keys=False), encoding="utf-8")
+
+    hub, masking = Hub(roster, names), "with" if coordinator.secure else "WITHOUT"
     with hub.serving(*credentials.split_address(listen or roster.address)):
-        print(
-            f"Job {name}, fingerprint {coordinator.job.fingerprint}, {masking} secure aggregation"
-        )
-        coordinator.run(hub, timeout)
-
-
-def _checkpoints(folder: Path, name: str) -> list[Path]:
-    return list(folder.glob(f"results/{name}/{CHECKPOINTS}"))
-
-
-def _saved_config(path: str) -> Config:
-    from fedgraph.run.checkpoint import read_checkpoint
-
-    saved = read_checkpoint(path)["config"]
-    import_from(saved.get("import_from", []))
-    return saved
+        fingerprint = coordinator.job.fingerprint
+        print(f"Job {name}, fingerprint {fingerprint}, {masking} secure aggregation", flush=True)
+        coordinator.run(hub, timeout, on_accepted=save)
 
 
 def _describe(roster: Roster) -> None:

@@ -90,7 +90,8 @@ class NodeHost:
         return 2
 
     def work_on(self, job: Job) -> "Work":
-        from fedgraph.deploy.work import SiteSettings, Work
+        from fedgraph.deploy.work import LEDGER, SiteSettings, Work
+        from fedgraph.privacy.ledger import Ledger
 
         job.check_version()
         own = self.context.node_config
@@ -99,12 +100,13 @@ class NodeHost:
         settings = SiteSettings(
             self.name,
             Path(str(own["data"])).expanduser(),
-            Path(str(own["output"])).expanduser(),
+            output := Path(str(own["output"])).expanduser(),
             min_group_size=int(own.get("min-group-size", SiteSettings.min_group_size)),
             share_words=bool(share_words),
             log_uploads=bool(own.get("log-uploads", True)),
             device=str(own.get("device", "cpu")),
             resident=False,
+            ledger=Ledger(output / LEDGER),
         )
         # A site's own config may say how to read its files, and nothing about the method.
         reading = [{"data": read_config(str(own["config"]))["data"]}] if "config" in own else []

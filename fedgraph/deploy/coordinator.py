@@ -1,6 +1,7 @@
 """The coordinator: the same Trainer and Federation as `fedgraph fit`, with remote sites."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 
@@ -77,8 +78,9 @@ class Coordinator:
         self.federation, self.data = build(config)
         if earlier and not resume:
             warm_start(self.federation, read_checkpoint(earlier))
+        self.secure = config["model"]["secure_aggregation"]
         require(
-            not config["model"]["secure_aggregation"] or 2 <= len(sites) <= MAX_SITES,
+            not self.secure or 2 <= len(sites) <= MAX_SITES,
             f"Secure aggregation needs from 2 to {MAX_SITES} sites, and there are {len(sites)}.",
         )
         self.job = make_job(name, config, self.federation.method)
@@ -95,12 +97,15 @@ class Coordinator:
             if isinstance(callback, LastCheckpoint):
                 callback.advice = command
 
-    def run(self, link: Link, timeout: float) -> None:
+    def run(
+        self, link: Link, timeout: float, on_accepted: Callable[[], None] = lambda: None
+    ) -> None:
         any_scale = {own.name for own in self.federation.server.statistics if own.any_scale}
         self.federation.remote = sites = RemoteSites(link, self.job, self.sites, timeout, any_scale)
         failure = "The coordinator stopped it before the end."
         try:
             sites.offer()
+            on_accepted()
             self.trainer.fit(
                 self.federation, datamodule=self.data, ckpt_path=self.resume, weights_only=True
             )

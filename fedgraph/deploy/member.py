@@ -30,6 +30,10 @@ class TooSmall(Exception):
     """The site has fewer nodes than an upload must cover."""
 
 
+class Undelivered(Exception):
+    """A private job's results were not written. The coordinator must not learn even that."""
+
+
 class Member:
     """Turns a request's bytes into a reply's.
 
@@ -48,6 +52,10 @@ class Member:
             return wire.encode({"answer": self._answer(**request)})
         except TooSmall:
             return wire.encode({"too_small": True})
+        except Undelivered as error:
+            self._problem = str(error)
+            log.error(self._problem)
+            return wire.encode({"answer": {}})
         except Refusal as refusal:
             self._problem = f"This site refused: {wire.printable(refusal)}"
             log.warning(self._problem)

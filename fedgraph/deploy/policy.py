@@ -13,6 +13,7 @@ from fedgraph.data.layout import Layout
 from fedgraph.data.loader import SiteLoader
 from fedgraph.deploy.job import Job
 from fedgraph.errors import FedGraphError, Refusal, refuse_unless, require
+from fedgraph.privacy.budget import DELTA, Budget
 from fedgraph.run.build import resolve
 from fedgraph.run.config import Config, merge, read_config
 from fedgraph.run.parser import CommandParser
@@ -20,6 +21,7 @@ from fedgraph.run.parser import CommandParser
 TEMPLATE = Path(__file__).with_name("policy.yaml")
 # The data settings that all sites must share. Any other could point a site at another file.
 JOB_DATA_KEYS = ("hash_width", "exclude_columns", "categorical_columns", "column_kinds")
+NULLABLE = ("approved_jobs", "privacy_budget")
 # No such word can name a module, a file or an inline config.
 PLAIN_WORD = re.compile(r"[\w -]*")
 
@@ -29,13 +31,17 @@ class Policy:
     """`policy.yaml`, beside this file, explains each field."""
 
     data: dict[str, Any]
-    methods: list[str] = field(default_factory=lambda: ["default"])
+    methods: list[str] = field(default_factory=lambda: ["default", "private"])
     classes: list[str] = field(default_factory=list)
     min_group_size: int = 5
     secure_aggregation: bool = True
     min_sites: int = 2
     exclude_columns: list[str] = field(default_factory=list)
+    withhold_rare_words: bool = True
     share_words: bool = False
+    require_privacy: bool = False
+    privacy_budget: float | None = None
+    privacy_delta: float = DELTA
     approved_jobs: list[str] | None = None
     device: str = "cpu"
 
@@ -45,6 +51,10 @@ class Policy:
         require(
             self.secure_aggregation or self.min_sites == 2,
             "`min_sites` has no effect without `secure_aggregation: true`.",
+        )
+        require(
+            self.budget or not self.require_privacy,
+            "`require_privacy` needs a `privacy_budget`: the epsilon of all jobs together.",
         )
         require(re.fullmatch(r"cpu|cuda(:\d+)?", self.device), "`device` must be cpu or cuda.")
         require(self.data.get("source"), "`data` needs a `source`: the path of this site's graph.")
@@ -57,11 +67,11 @@ class Policy:
         try:
             given = YAML(typ="safe").load(text)  # PyYAML would let a repeated key pass.
             require(isinstance(given, dict), "It needs keys, such as `methods` and `data`.")
-            empty = [key for key in given if given[key] is None and key != "approved_jobs"]
+            empty = [key for key in given if given[key] is None and key not in NULLABLE]
             require(not empty, f"`{empty and empty[0]}` has no value.")
             found = parser.parse_object(given).as_dict()
-            files = (path.parent / name for name in found["methods"])
-            found["methods"] = [str(f) if f.is_file() else f.name for f in files]
+            files = {name: path.parent / name for name in found["methods"]}
+            found["methods"] = [str(f) if f.is_file() else name for name, f in files.items()]
             if source := found["data"].get("source"):
                 found["data"]["source"] = str(path.parent / Path(str(source)).expanduser())
             policy = cls(**found)
@@ -74,6 +84,11 @@ class Policy:
     @property
     def source(self) -> Path:
         return Path(self.data["source"])
+
+    @property
+    def budget(self) -> Budget | None:
+        total = self.privacy_budget
+        return None if total is None else Budget(total, self.privacy_delta)
 
     def layout(self) -> Layout:
         """How the site reads its files when no job has a say."""
@@ -103,11 +118,10 @@ class Policy:
     def objections(self, job: Job, config: Config) -> list[str]:
         """A sentence for each way in which a job's resolved settings are outside the policy."""
         model, data, found = config["model"], config["data"], []
-        if model["min_group_size"] < self.min_group_size:
-            found.append(
-                f"Its min_group_size is {model['min_group_size']}, and the site's policy needs "
-                f"--model.min_group_size {self.min_group_size}."
-            )
+        if model["epsilon"] is None:
+            found += self._objections_without_noise(model)
+        elif not self.budget:
+            found.append("It is a private job, and the site's policy has no privacy_budget.")
         if self.secure_aggregation and not model["secure_aggregation"]:
             found.append("The site's policy needs --model.secure_aggregation true.")
         excluded = Layout(exclude_columns=tuple(self.exclude_columns)).excluded
@@ -121,6 +135,20 @@ class Policy:
             found.append(f"The site's approved_jobs do not list it, as {job.fingerprint}.")
         return found
 
+    def _objections_without_noise(self, model: Config) -> list[str]:
+        """In a private job, the noise takes the place of these limits."""
+        if self.require_privacy:
+            return ["The site's policy needs privacy: --config private --model.epsilon E."]
+        found = []
+        if model["min_group_size"] < self.min_group_size:
+            found.append(
+                f"Its min_group_size is {model['min_group_size']}, and the site's policy needs "
+                f"--model.min_group_size {self.min_group_size}."
+            )
+        if self.withhold_rare_words and not model["withhold_rare_words"]:
+            found.append("The site's policy needs --model.withhold_rare_words true.")
+        return found
+
 
 def template(data: Config) -> str:
     return TEMPLATE.read_text(encoding="utf-8") + yaml.safe_dump({"data": data}, allow_unicode=True)
@@ -128,18 +156,29 @@ def template(data: Config) -> str:
 
 def check_names(config: Config, known: set[str]) -> None:
     """Refuse a config that names another class. It must pass before anything parses it."""
-    outside = strings([value for key, value in config.items() if key != "data"])
+    rest = {key: value for key, value in config.items() if key != "data"}
+    if isinstance(model := rest.get("model"), dict) and isinstance(
+        model.get("column_bounds"), dict
+    ):
+        rest["model"] = model | {"column_bounds": None}  # Numbers and times, which stay text.
+    data = config.get("data")
+    if isinstance(data, dict):  # Its other keys hold users' text, and no parser follows that.
+        data = [value for key, value in data.items() if str(key).startswith("perturb")]
+    outside = strings([rest, data])
     unknown = sorted({own for own in outside if own not in known and not PLAIN_WORD.fullmatch(own)})
     refuse_unless(
         not unknown, f"The site's policy allows no method or class with {', '.join(unknown)}."
     )
 
 
-def resolve_job(job: Job, known: set[str]) -> Config:
+def resolve_job(job: Job, policy: Policy) -> Config:
     """A job's resolved config, if it names only known classes."""
     other = sorted(job.config.keys() - {"seed_everything", "trainer", "model", "data"})
     refuse_unless(not other, f"A job cannot set {', '.join(other)}.")
-    refuse_unless(isinstance(job.config.get("data"), dict), "The job's `data` is malformed.")
+    sections = (job.config.get(key) for key in ("trainer", "model", "data"))
+    refuse_unless(all(isinstance(own, dict) for own in sections), "The job is malformed.")
+    policy.reading(job.config["data"])
+    known = policy.known_names()
     check_names(job.config, known)
     try:
         config = resolve(job.config)

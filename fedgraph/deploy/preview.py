@@ -73,7 +73,7 @@ def preview(site: SiteFolder, config: Config, allowed: set[str]) -> None:
     federation, data = build(config)
     job = make_job("preview", config, federation.method)
     with tempfile.TemporaryDirectory(dir=site.path) as scratch:
-        federation.remote = rehearsal = Rehearsal(site.prepare(job, config, Path(scratch)))
+        federation.remote = rehearsal = Rehearsal(site.prepare(job, config, Path(scratch), None))
         make_trainer(**job.config["trainer"]).fit(federation, datamodule=data)
     print(
         *rehearsal.lines(),
@@ -83,6 +83,9 @@ def preview(site: SiteFolder, config: Config, allowed: set[str]) -> None:
     check_names(job.config, allowed)
     objections = site.policy.objections(job, config)
     require(not objections, " ".join(["This site would refuse the job.", *objections]))
+    if budget := federation.method.budget:
+        site.ledger.admit(federation.method.job, budget)
+        print(f"It costs epsilon {budget.epsilon:g}. Earlier jobs cost {site.ledger.spent():.2f}.")
 
 
 def _indented(text: str) -> list[str]:

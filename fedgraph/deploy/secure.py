@@ -71,7 +71,10 @@ class SecureSum:
         if len(shares) < threshold:
             return sorted(shares), None
 
-        sums = [np.sum(parts, 0, np.int64) for parts in zip(*masked.values(), strict=True)]
+        sums = [np.zeros(shape, np.int64) for shape in self.shapes]
+        for upload in masked.values():
+            for total, part in zip(sums, upload, strict=True):
+                total += part
         for site in sealed:
             secret = _secret([own[site] for own in shares.values()][:threshold])
             if site in masked:

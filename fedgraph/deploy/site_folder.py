@@ -17,8 +17,9 @@ from fedgraph.deploy.credentials import Invitation, write_new
 from fedgraph.deploy.greeting import check_version
 from fedgraph.deploy.job import NAME, VERSION, Job, code_of, own_code
 from fedgraph.deploy.policy import Policy, resolve_job, template
-from fedgraph.deploy.work import SiteSettings, Work
+from fedgraph.deploy.work import LEDGER, SiteSettings, Work
 from fedgraph.errors import refuse_unless, require
+from fedgraph.privacy.ledger import Ledger
 from fedgraph.run.build import resolve
 from fedgraph.run.config import Config, import_from
 
@@ -75,6 +76,10 @@ class SiteFolder:
             self._policy = text, Policy.parse(text, self.path / POLICY)
         return self._policy[1]
 
+    @property
+    def ledger(self) -> Ledger:
+        return Ledger(self.path / LEDGER, self.policy.budget)
+
     def min_sites(self) -> int:
         return self.policy.min_sites
 
@@ -89,12 +94,12 @@ class SiteFolder:
         """Free the memory of the last job."""
         self._admitted = None
 
-    def prepare(self, job: Job, config: Config, output: Path) -> Work:
+    def prepare(self, job: Job, config: Config, output: Path, ledger: Ledger | None) -> Work:
         """The work on a job's resolved config, with this site's files."""
         policy = self.policy
         data = resolve({"data": policy.reading(job.config["data"])})["data"]
         own = SiteSettings(self.name, policy.source, output, policy.min_group_size)
-        own = replace(own, share_words=policy.share_words, device=policy.device)
+        own = replace(own, share_words=policy.share_words, device=policy.device, ledger=ledger)
         return Work(config | {"data": data}, own)
 
     def _admit(self, job: Job, policy: Policy) -> Work:
@@ -109,12 +114,14 @@ class SiteFolder:
         (output / "job.yaml").write_text(text, encoding="utf-8")
         log.info(f"The coordinator asks for the job in {output / 'job.yaml'}")
 
-        config = resolve_job(job, policy.known_names())
+        config = resolve_job(job, policy)
         objections = policy.objections(job, config)
         refuse_unless(not objections, " ".join(objections))
-        work = self.prepare(job, config, output)
+        work = self.prepare(job, config, output, self.ledger)
         job.check_code(code_of(work.method.classes))
-        log.info("The policy allows it.")
+        work.check_budget()
+        noise = " Its noise takes the place of min_group_size and withhold_rare_words."
+        log.info("The policy allows it." + noise * bool(work.method.budget))
         return work
 
 

@@ -13,12 +13,13 @@ import torch
 from fedgraph.data.account import Account, input_lines
 from fedgraph.data.graph import Graph
 from fedgraph.data.inventory import inventory
-from fedgraph.data.layout import Layout
 from fedgraph.data.readers.sources import file_stamps, read_graph
 from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
+from fedgraph.deploy.member import Undelivered
 from fedgraph.deploy.store import Store
 from fedgraph.errors import refuse_unless, require
+from fedgraph.privacy.ledger import Ledger
 from fedgraph.protocol.messages import Broadcast, Totals, Update
 from fedgraph.run.build import build
 from fedgraph.run.config import Config
@@ -31,6 +32,7 @@ from fedgraph.space import FeatureSpace
 log = logging.getLogger("fedgraph")
 
 GRAPHS = ("raw", "prepared")
+LEDGER = "privacy-ledger.sqlite"
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class SiteSettings:
         log_uploads: Whether to keep `uploads.jsonl`.
         device: Where to compute.
         resident: Whether one process answers all messages. If not, the graphs are kept on disk.
+        ledger: Where private jobs are charged. Only a preview has none.
     """
 
     name: str
@@ -56,6 +59,7 @@ class SiteSettings:
     log_uploads: bool = True
     device: str = "cpu"
     resident: bool = True
+    ledger: Ledger | None = None
 
 
 class Work:
@@ -69,6 +73,7 @@ class Work:
         self.layout = data.layout
         self.statistics = self.method.make_server().statistics
         self.store = Store(own.output / "state", GRAPHS if own.resident else ())
+        self._data: tuple[str, SiteData] | None = None
 
     @property
     def any_scale(self) -> set[str]:
@@ -86,10 +91,18 @@ class Work:
         if Columns().name in broadcast.requests:  # The first message of a new run.
             store.clear()
 
-        data_key = repr((file_stamps(own.source), self.layout, broadcast.schema))
+        settings, files = self.method.settings, repr((file_stamps(own.source), self.layout))
+        rare_below = settings.withhold_rare_words * max(settings.min_group_size, own.min_group_size)
+        data_key = repr((files, broadcast.schema, rare_below))
         asked = (statistic for statistic in self.statistics if statistic.name in broadcast.requests)
         whole = broadcast.deliver or any(statistic.reads_columns for statistic in asked)
-        site_data, raw = _read(store, data_key, own.name, own.source, self.layout, whole)
+        kept = store.get("raw", data_key)
+        raw = kept and Graph(**kept["graph"])
+        if kept and not whole:  # The graph that was built before stands in for the files.
+            ids = np.array(kept["ids"], object)
+            site_data = SiteData(own.name, ids, sp.csr_array((len(ids), len(ids))))
+        else:
+            site_data = self._read(files)
         site = self._site(site_data)
         update = _answer_with_memory(site, raw, broadcast, store, state_key(self.config), data_key)
         if broadcast.schema and not raw:
@@ -102,12 +115,27 @@ class Work:
             self._deliver(site, site_data)
         return update.values
 
+    def check_budget(self) -> None:
+        """Refuse a private job that the site cannot afford. It charges nothing."""
+        if self.method.budget and self.own.ledger:
+            self.own.ledger.admit(self.method.job, self.method.budget)
+
+    def _read(self, files: str) -> SiteData:
+        if not self._data or self._data[0] != files:
+            data = read_graph(self.own.source, self.layout, self.own.name)
+            # A listed column may be at other sites only. One that is nearly here is a slip.
+            for problem in self.layout.unknown_names(data.account.column_names):
+                require(not problem.endswith("?"), problem)
+                log.warning(problem)
+            self._data = files, data
+        return self._data[1]
+
     def _site(self, data: SiteData) -> Site:
         own, trainer = self.own, self.config["trainer"]
         upload_log = own.output / "uploads.jsonl" if own.log_uploads else None
         flags = StepFlags(**{key: trainer[key] for key in trainer if hasattr(StepFlags, key)})
-        site = self.method.make_site(data, torch.device(own.device), upload_log, flags)
-        site.min_group_size = max(site.min_group_size, own.min_group_size)
+        site = self.method.make_site(data, torch.device(own.device), upload_log, flags, own.ledger)
+        site.tighten(own.min_group_size)
         site.shares_words = own.share_words
         return site
 
@@ -116,34 +144,22 @@ class Work:
 
         if self.own.share_words and self.method.settings.secure_aggregation:
             log.warning("No words were shared: under secure aggregation a site's words stay there.")
-        for warning in write_site_results(self.own.output, site, data):
+        try:
+            warnings = write_site_results(self.own.output, site, data)
+        except Exception as error:
+            if site.guard:  # The coordinator chose the model, so a failure would answer for free.
+                raise Undelivered(f"The results could not be written: {error}") from error
+            raise
+        for warning in warnings:
             log.warning(warning)
+        if site.guard and self.own.ledger:
+            log.info(f"All private jobs so far have cost epsilon {self.own.ledger.spent():.2f}.")
         log.info(f"This site's results are in {self.own.output}")
 
 
 def state_key(config: Config) -> str:
     """What the state that a site keeps between messages belongs to."""
     return repr((config["seed_everything"], config["model"]["encoder"]))
-
-
-def _read(
-    store: Store, key: str, name: str, source: Path, layout: Layout, whole: bool
-) -> tuple[SiteData, Graph | None]:
-    """The site's data, and the graph built before if its files are unchanged.
-
-    With that graph, the data is only the ids unless the `whole` of it is needed.
-    """
-    if kept := store.get("raw", key):
-        ids, graph = np.array(kept["ids"], object), Graph(**kept["graph"])
-        if whole:
-            return read_graph(source, layout, name), graph
-        return SiteData(name, ids, sp.csr_array((len(ids), len(ids)))), graph
-    site_data = read_graph(source, layout, name)
-    # A listed column may be at other sites only. One that is nearly here is a slip of the pen.
-    for problem in layout.unknown_names(site_data.account.column_names):
-        require(not problem.endswith("?"), problem)
-        log.warning(problem)
-    return site_data, None
 
 
 def _answer_with_memory(

@@ -57,7 +57,11 @@ def hosts_for(sites, model, **policies):
     """Sites whose policies allow this model, unless `policies` say otherwise."""
     hosts = []
     for source in sorted(sites.iterdir()):
-        policy = {"methods": ["own.yaml"], "secure_aggregation": False}
+        policy = {
+            "methods": ["own.yaml"],
+            "secure_aggregation": False,
+            "withhold_rare_words": False,
+        }
         hosts.append(joined(source, **policy | policies.get(source.name, {})))
         (hosts[-1].path / "own.yaml").write_text(yaml.safe_dump({"model": model}))
     return hosts

@@ -86,7 +86,7 @@ def test_no_command_overwrites_a_key_a_certificate_or_a_policy(roster, toy_folde
         ("coordinator invite hq North", "a site 'north' already"),
         ("coordinator remove hq south", "The sites are: north"),
         ("coordinator sites nowhere", "no coordinator's folder"),
-        ("coordinator resume hq", "No job"),
+        ("coordinator resume hq", "No job has been run"),
         ("coordinator run hq --sites north,south", "no site 'south'"),
         ("coordinator run hq", "Secure aggregation needs from 2"),
         ("site serve hq", "no site's folder"),
@@ -114,10 +114,22 @@ def test_the_preview_lists_what_the_job_then_uploads(toy_folder, capsys):
     assert re.search(r"Columns .* this site's own", shown) and "f7 (numeric)" in shown
     assert re.search(r"WeightSums +2 .* a total over sites", shown)
 
-    deploy(Direct(hosts), SHORT | {"min_group_size": 6, "secure_aggregation": True})
+    deploy(
+        Direct(hosts),
+        SHORT | {"min_group_size": 6, "secure_aggregation": True, "withhold_rare_words": True},
+    )
     log = Path("site0/results/job/uploads.jsonl").read_text().splitlines()
     sent = {json.loads(entry)["name"].partition(".")[0] for entry in log}
     assert sent == set(re.findall(r"^(\w+) +\d+ +\S+B ", shown, re.MULTILINE))
+
+
+def test_a_preview_imports_nothing_that_a_config_from_outside_names(toy_folder):
+    hosts_for(toy_folder, SHORT)
+    Path("trap.py").write_text("open('imported', 'w')")
+    for text in ("trainer: {callbacks: [trap.A]}", "data: {perturb: {class_path: trap.A}}"):
+        Path("job.yaml").write_text(text)
+        assert "trap.A" in refusal("site", "preview", "site0", "--config", "job.yaml")
+    assert not Path("imported").exists()
 
 
 def test_a_site_gets_its_messages_until_it_is_removed(hub, capsys):

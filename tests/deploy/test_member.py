@@ -36,15 +36,13 @@ def at_sites(file, job="job"):
     return [row for k in range(3) for row in rows_of(Path(f"site{k}/results/{job}/{file}"))]
 
 
-def test_sites_keep_the_simulations_assignments_and_read_their_files_only_at_both_ends(
-    toy_folder, monkeypatch
-):
+def test_sites_keep_the_simulations_assignments_and_read_their_files_once(toy_folder, monkeypatch):
     reads, read_graph = [], work.read_graph
     monkeypatch.setattr(work, "read_graph", lambda *args: reads.append(1) or read_graph(*args))
     run(toy_folder, {"max_clusters": 6})
     simulated = simulate(toy_folder, {"max_clusters": 6})
     assert at_sites("assignments.csv") == rows_of(simulated / "assignments.csv")
-    assert len(reads) == 3 * 6
+    assert len(reads) == 3
     details = zip(at_sites("details.csv"), rows_of(simulated / "details.csv"), strict=True)
     for own, together in details:
         assert own | {"name": ""} == together | {"name": ""}

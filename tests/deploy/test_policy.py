@@ -1,5 +1,6 @@
 """A site runs only its own code, and only a job that its policy allows."""
 
+import json
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,7 @@ from fedgraph.protocol.messages import Broadcast, tensor_to_json
 from fedgraph.run.build import build, resolve
 from fedgraph.run.config import merge
 from fedgraph.run.method import Method
+from fedgraph.space import FeatureSpace
 from tests.deploy.federation import SHORT, Direct, deploy, hosts_for, joined
 
 TRAP = "from pathlib import Path\nPath('imported').touch()\nclass Trap: ...\n"
@@ -25,7 +27,7 @@ OWN_LOSS = "from fedgraph.losses import NodeLoss\nclass Own(NodeLoss): ...\n"
 
 
 def job_of(*layers):
-    config = resolve({"model": {"secure_aggregation": True}}, *layers)
+    config = resolve({"model": {"secure_aggregation": True, "withhold_rare_words": True}}, *layers)
     return make_job("job", config, build(config, Method)[0])
 
 
@@ -40,7 +42,7 @@ def source(toy_folder):
 
 
 def ask(site, job, **broadcast):
-    arguments = {"broadcast": Broadcast(**broadcast).to_plain()}
+    arguments = {"broadcast": Broadcast(space=FeatureSpace(), **broadcast).to_plain()}
     request = {"step": "plain", "job": vars(job), "arguments": arguments}
     return wire.decode(Member(site).handle(wire.encode(request)))
 
@@ -82,6 +84,8 @@ def test_a_sites_own_class_must_be_listed_and_be_the_coordinators(source, monkey
         {"trainer": {"callbacks": [{"class_path": "trap.Trap"}]}},
         {"data": {"perturb": {"class_path": "trap.Trap"}}},
         {"data": {"column_kinds": {"class_path": "trap.Trap"}, "text_model": "trap"}},
+        {"model": {"encoder": {"init_args": {"column_bounds": {"class_path": "trap.Trap"}}}}},
+        {"model": {"column_bounds": {"class_path": "trap.Trap"}, "client": "os.system"}},
         {"base": "site0/trap.yaml"},
         {"import_from": ["site0"]},
     ],
@@ -108,6 +112,8 @@ def test_a_job_cannot_make_a_site_import_anything(source, job, change):
         ({}, {"data": {"source": "elsewhere"}}, "data.source"),
         ({}, {"data": {"id_column": "f0"}}, "data.id_column"),
         ({"approved_jobs": []}, {}, "approved_jobs"),
+        ({}, {"model": {"withhold_rare_words": False}}, "--model.withhold_rare_words true"),
+        ({"require_privacy": True, "privacy_budget": 4}, {}, "--config private"),
     ],
 )
 def test_a_job_outside_the_policy_is_refused_by_name(source, job, policy, change, words):
@@ -128,7 +134,9 @@ def test_a_site_sends_nothing_unmasked_unknown_or_excluded(source, job):
     assert "unmasked upload" in ask(site, job, requests={"WeightSums": {}})["refused"]
     plain = replace(job, config=merge(job.config, {"model": {"secure_aggregation": False}}))
     columns = ask(site, job, requests={"Columns": width})["answer"]["Columns"]["schema"]
-    assert list(tensor_to_json(columns)["columns"]) == [f"f{k}" for k in range(8) if k != 3]
+    assert list(json.loads(tensor_to_json(columns))["columns"]) == [
+        f"f{k}" for k in range(8) if k != 3
+    ]
     site = joined(source, secure_aggregation=False)
     assert "no upload Surrogates" in ask(site, plain, requests={"Surrogates": {}})["refused"]
 
@@ -159,6 +167,8 @@ def test_one_refusal_stops_the_job_before_any_upload(toy_folder):
         ("secure_aggregation: maybe", "secure_aggregation"),
         ("secure_aggregation: false\nmin_sites: 3", "no effect"),
         ("methods: [defualt]", "no config 'defualt'"),
+        ("require_privacy: true", "needs a `privacy_budget`"),
+        ("privacy_budget: -1", "epsilon must be"),
         ("min_sites: 1", "at least 2"),
         ("- a list", "policy.yaml"),
     ],

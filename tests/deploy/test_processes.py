@@ -27,7 +27,7 @@ def start(toy_folder):
         main(["coordinator", "invite", "hq", site])
         main(["site", "join", site, f"{site}.invitation", "--data.source", str(toy_folder / site)])
         policy = Path(site, "policy.yaml")
-        policy.write_text(policy.read_text().replace("[default]", "[job.yaml]"))
+        policy.write_text(policy.read_text().replace("[default, private]", "[job.yaml]"))
         Path(site, "job.yaml").write_text(Path("job.yaml").read_text())
     started = []
 
@@ -63,7 +63,8 @@ def test_a_secure_job_gives_the_simulations_assignments(start, toy_folder):
     assert status == 0 and "with secure aggregation" in output, output
     assert [ended(site)[0] for site in sites] == [0, 0, 0]
     deployed = [row for s in SITES for row in rows_of(Path(s, "results/first/assignments.csv"))]
-    simulated = command("fit", "--config", "job.yaml", "--data.source", toy_folder)
+    flags = ("--data.source", toy_folder, "--model.withhold_rare_words", "true")
+    simulated = command("fit", "--config", "job.yaml", *flags)
     assert deployed == rows_of(simulated / "assignments.csv")
 
 

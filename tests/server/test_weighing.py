@@ -199,7 +199,7 @@ def test_the_sums_survive_secure_aggregation_in_any_unit(unit, monkeypatch):
 
     def through_digits(*args):
         reply = compute(*args)
-        digits = [own.astype(float) for own in encode({"sums": reply}, ["sums"])]
+        digits = encode({"sums": reply}, ["sums"])
         return decode(digits, {"sums": {k: tuple(v.shape) for k, v in reply.items()}}, ["sums"])[
             "sums"
         ]

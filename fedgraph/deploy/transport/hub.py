@@ -75,6 +75,7 @@ class Hub:
             self._app(),
             ssl_certfile=certificate,
             ssl_keyfile=key,
+            ws="none",
             log_config=None,
             log_level="critical",
             timeout_keep_alive=75,  # Longer than a client's, so that no request meets a closing.
