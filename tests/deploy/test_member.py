@@ -17,8 +17,9 @@ from fedgraph.run import config as configs
 from fedgraph.run.checkpoint import read_checkpoint
 from fedgraph.run.simulation import Simulation
 from fedgraph.server.anchors import lloyd
+from tests import seams
 from tests.deploy.federation import SHORT, Direct, deploy, hosts_for
-from tests.helpers import command, fit, planted_sites, rows_of, summary_of, write_sites
+from tests.helpers import command, fit, planted_sites, rows_of, summary_of, toy_sites, write_sites
 
 RUN = Path("lightning_logs/version_0")
 
@@ -118,6 +119,23 @@ def test_personal_weights_cross_the_wire_as_in_the_simulation(toy_folder):
     checkpoint = read_checkpoint(simulate(toy_folder, model) / "checkpoints/last.ckpt")
     assert len(deployed) == 3
     torch.testing.assert_close(deployed, checkpoint["final"]["site_weights"])
+
+
+def test_payloads_phases_and_buffers_cross_the_wire(toy_folder):
+    seams.check(run(toy_folder, seams.CONFIG["model"], rounds=3).state.memory, toy_sites())
+
+
+@pytest.mark.processes
+@pytest.mark.parametrize(
+    "name", ["fedsage", "fedpub", "fedgta", "fediih", "fgssl", "fggp", "fedtad", "fedspa", "s2fgl"]
+)
+def test_a_supervised_baseline_gives_the_simulations_weights(name, toy_folder):
+    # FedSage+ uploads single nodes, which each site must allow.
+    willing = {f"site{index}": {"min_group_size": 1} for index in range(3)}
+    model = configs.read_config(name)["model"] | {"num_clusters": 3}
+    deployed = run(toy_folder, model, policies=willing).state.weights
+    checkpoint = read_checkpoint(simulate(toy_folder, model) / "checkpoints/last.ckpt")
+    torch.testing.assert_close(deployed, checkpoint["final"]["weights"])
 
 
 def test_restarted_sites_repeat_a_round_from_the_same_optimiser_state(toy_folder):

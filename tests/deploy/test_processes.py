@@ -52,7 +52,7 @@ def read_until(process, text):
 
 
 def ended(process):
-    output = process.communicate(timeout=300)[0]
+    output = process.communicate(timeout=200)[0]
     assert "Traceback" not in output, output
     return process.returncode, output
 
@@ -78,11 +78,11 @@ def test_a_job_survives_one_killed_site_and_resumes_after_losing_its_quorum(star
     status, output = ended(job)
     assert status == 1 and "quorum" in output and "coordinator resume hq --name first" in output
     assert "Site 'site2' was left out" in output
-    status, output = ended(sites["site1"])
-    assert status == 1 and "the site was removed" in output
 
     again = start("site serve site2 --once")
     status, output = ended(start("coordinator resume hq"))
     assert status == 0 and ended(again)[0] == 0, output
     assert summary_of(Path("hq/results/first/lightning_logs/version_1"))["rounds"] == 5
     assert len(rows_of(Path("site0/results/first/assignments.csv"))) == 60
+    status, output = ended(sites["site1"])
+    assert status == 1 and "the site was removed" in output
