@@ -27,7 +27,12 @@ from tests.helpers import (
     write_sites,
 )
 
-CONFIGS = sorted(path.stem for path in (ROOT / "configs/classification").glob("*.yaml"))
+# The nine baselines share their path through `classify` with fedavg-gcn, so they can wait.
+SLOW = ("fedsage", "fedpub", "fedtad", "fedgta", "fediih", "fgssl", "fggp", "fedspa", "s2fgl")
+CONFIGS = [
+    pytest.param(path.stem, marks=[pytest.mark.processes] * (path.stem in SLOW))
+    for path in sorted((ROOT / "configs/classification").glob("*.yaml"))
+]
 
 
 def accuracy(capsys, *flags):
