@@ -1,6 +1,6 @@
 """Score the private method at three budgets, beside the default and the sites' ids.
 
-    python tools/private_scores.py planted Photo.npz Computers.npz PubMed.npz --seeds 3
+    python tools/private_scores.py planted photo.npz computers.npz pubmed.npz --seeds 3
 
 A graph is `planted` or anything that --data.source takes. Each prints a row of pooled NMI for each
 split into 10 sites: the mean and deviation over the seeds, and in brackets the mean count.
