@@ -20,6 +20,7 @@ import httpx
 from fedgraph.__main__ import main
 from fedgraph.deploy import credentials
 from fedgraph.deploy.credentials import Invitation
+from fedgraph.deploy.job import Job
 from fedgraph.deploy.roster import Roster
 from fedgraph.deploy.transport import line
 from fedgraph.deploy.transport.hub import Hub
@@ -120,6 +121,9 @@ def test_the_preview_lists_what_the_job_then_uploads(toy_folder, capsys):
     )
     log = Path("site0/results/job/uploads.jsonl").read_text().splitlines()
     sent = {json.loads(entry)["name"].partition(".")[0] for entry in log}
+    main(["site", "preview", "site0", "--config", "site0/results/job/job.yaml"])
+    asked = yaml.safe_load(Path("site0/results/job/job.yaml").read_text())
+    assert Job("job", asked, {}).fingerprint in capsys.readouterr().out
     assert sent == set(re.findall(r"^(\w+) +\d+ +\S+B ", shown, re.MULTILINE))
 
 
