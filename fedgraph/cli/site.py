@@ -36,7 +36,10 @@ def join(folder: Path, invitation: Path, call: Call) -> None:
 
     parser = CommandParser.for_command(call.about)
     parser.add_class_arguments(SiteLoader, "data", skip={"seed"})
-    given = {"data": merge(*call.configs.values()).get("data", {})}
+    config = merge(*call.configs.values())
+    given = {"data": config.pop("data", {})}
+    if config:
+        print(f"Not used, since the coordinator's job sets it: {', '.join(config)}.")
     usual, own = (
         parser.plain(parser.parse_over(*arguments))["data"]
         for arguments in (({}, []), (given, call.flags))

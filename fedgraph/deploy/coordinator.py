@@ -6,7 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from fedgraph.deploy.digits import MAX_SITES
-from fedgraph.deploy.job import Job, code_of
+from fedgraph.deploy.job import SIMULATION_KEYS, Job, code_of
 from fedgraph.deploy.runtime import Link, RemoteSites
 from fedgraph.deploy.work import state_key
 from fedgraph.errors import require
@@ -23,16 +23,6 @@ from fedgraph.server.warm.carry import Earlier
 log = logging.getLogger("fedgraph")
 
 TRAINER_KEYS = ("max_epochs", *(item.name for item in fields(StepFlags)))
-# They say where a simulation gets its sites.
-SIMULATION_KEYS = (
-    "source",
-    "num_clients",
-    "split",
-    "largest_component",
-    "root",
-    "site_column",
-    "perturb",
-)
 
 
 def make_job(name: str, config: Config, method: Method) -> Job:

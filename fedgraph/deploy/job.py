@@ -17,6 +17,16 @@ from fedgraph.run.config import Config
 VERSION = version("fedgraph-clustering")
 # The names of jobs and of sites become those of files, on any system.
 NAME = re.compile(r"\w[\w-]{0,63}")
+# These data settings say where a simulation gets its sites.
+SIMULATION_KEYS = (
+    "source",
+    "num_clients",
+    "split",
+    "largest_component",
+    "root",
+    "site_column",
+    "perturb",
+)
 
 
 @dataclass(frozen=True)

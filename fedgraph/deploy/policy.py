@@ -11,7 +11,7 @@ from ruamel.yaml import YAML, YAMLError
 
 from fedgraph.data.layout import Layout
 from fedgraph.data.loader import SiteLoader
-from fedgraph.deploy.job import Job
+from fedgraph.deploy.job import SIMULATION_KEYS, Job
 from fedgraph.errors import FedGraphError, Refusal, refuse_unless, require
 from fedgraph.privacy.budget import DELTA, Budget
 from fedgraph.run.build import resolve
@@ -57,6 +57,8 @@ class Policy:
             "`require_privacy` needs a `privacy_budget`: the epsilon of all jobs together.",
         )
         require(re.fullmatch(r"cpu|cuda(:\d+)?", self.device), "`device` must be cpu or cuda.")
+        idle = sorted(self.data.keys() & {*SIMULATION_KEYS, "hash_width", "seed"} - {"source"})
+        require(not idle, f"data.{idle and idle[0]} is no setting of a deployed site.")
         require(self.data.get("source"), "`data` needs a `source`: the path of this site's graph.")
 
     @classmethod
@@ -94,6 +96,7 @@ class Policy:
         """How the site reads its files when no job has a say."""
         parser = CommandParser()
         parser.add_class_arguments(SiteLoader, "data")
+        parser.parse_object({"data": self.data})  # As given, before lists are joined.
         return parser.instantiate(parser.parse_object({"data": self.reading({})})).data.layout
 
     def known_names(self) -> set[str]:

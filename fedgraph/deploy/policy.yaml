@@ -18,4 +18,4 @@ privacy_delta: 1.0e-5        # The delta of that total.
 
 device: cpu                  # Or cuda.
 
-# Where the graph is, and how to read it. Any --data flag can stand here.
+# Where the graph is, and how to read it. The --data flags for files and columns can stand here.

@@ -93,6 +93,7 @@ def test_no_command_overwrites_a_key_a_certificate_or_a_policy(roster, toy_folde
         ("site serve hq", "no site's folder"),
         ("site join new hq/address.txt", "not an invitation"),
         ("site join new north.invitation", "--data.source"),
+        ("site join new north.invitation --data.source SITES --data.split random", "data.split"),
         ("site join new north.invitation --data.source SITES", "several graphs"),
         (
             "site join new north.invitation --data.source SITES/site0 --data.exclude_columns [g1]",
