@@ -15,11 +15,21 @@ methods:
   - scaffold
   - moon
   - feddc
+  - fedavg-gcn
+  - fedsage
+  - fedpub
+  - fedtad
+  - fedgta
+  - fediih
+  - fgssl
+  - fggp
+  - fedspa
+  - s2fgl
   - fedpam
   - fedaux
   - hyperion
   - ofag
-seeds: 3
+seeds: 2
 # One run of the printed method takes as long as dozens of the others.
 max_seeds: {paper: 1}
 published:

@@ -9,6 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from fedgraph.data import FederatedGraphs
 from fedgraph.experiments import command as compare_command
+from fedgraph.run.config import read_config
 from fedgraph.server import Server
 from tests.helpers import ROOT, command, refusal, rows_of, summary_of, toy_sites, write_sites
 
@@ -99,6 +100,13 @@ def test_every_study_resolves_to_runs_that_differ_as_its_sweep_says(study, monke
         row["count_source"] for (_, setting), row in rows.items() if not setting.endswith(unchanged)
     ]
     assert len(set(varied)) == len(varied) > 0
+
+
+def test_the_study_of_all_methods_has_them_all_and_a_row_for_each_published_score():
+    study = read_config("experiments/all-methods")
+    shipped = {path.stem for path in (ROOT / "configs/methods").glob("*.yaml")}
+    assert shipped - set(study["methods"]) == {"default-0.1", "private"}
+    assert all(set(own) <= set(study["methods"]) for own in study["published"]["scores"].values())
 
 
 def test_a_sweep_changes_the_run():
