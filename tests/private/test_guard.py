@@ -4,7 +4,9 @@ import math
 import sqlite3
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -30,8 +32,13 @@ from tests.private.sites import asking, private, random_request, word_sites
 PATH = Path("site/ledger.sqlite")
 
 
-def site_with(ledger=None, data=DATA, epsilon=4, seed=0):
-    method = private(epsilon).method
+@cache
+def usual_method():
+    return private().method
+
+
+def site_with(ledger=None, data=DATA, seed=0):
+    method = copy(usual_method())
     method.settings = replace(method.settings, seed=seed)
     return method.make_site(data, ledger=ledger)
 

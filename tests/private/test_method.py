@@ -156,6 +156,8 @@ def test_cells_are_grouped_by_their_links_within_the_bounds_on_the_count():
     links = torch.block_diag(*(torch.full((size, size), 100.0) for size in (6, 3, 1))).double() + 1
     assert group_cells(links, 2, 64).of_cell.tolist() == [0] * 6 + [1] * 3 + [2]
     assert [len(group_cells(links, *bounds)) for bounds in [(1, 2), (5, 5), (10, 64)]] == [2, 5, 10]
+    links[9], links[:, 9] = 0, 0  # An empty cell must not take one of two places.
+    assert group_cells(links, 2, 2).of_cell[:9].tolist() == [0] * 6 + [1] * 3
 
 
 @pytest.mark.processes

@@ -52,17 +52,22 @@ def denoised(table: Tensor, cells: Tensor, sizes: Tensor, noise: float) -> Tenso
 
 def group_cells(links: Tensor, fewest: int, most: int) -> Groups:
     """Join the two groups with the highest link ratio, as long as that raises the modularity."""
-
-    def affinity(groups: Groups) -> Tensor:
-        ratios = groups.link_ratios()
-        return torch.where(groups.lifts() > 1, ratios, -1 / (1 + ratios))
-
     groups = Groups.apart(links)
-    for highest, merged in merges(groups, affinity):
-        if len(merged) < fewest or (highest < MIN_LINK_RATIO and len(groups) <= most):
+    for highest, merged in merges(groups, lambda own: own.link_ratios() * (own.lifts() > 1)):
+        if len(merged) < fewest or highest < MIN_LINK_RATIO:
+            break
+        groups = merged
+    # If there are still too many, a nearly empty one must go before two communities are joined.
+    for _, merged in merges(groups, _modularity_gains):
+        if len(groups) <= most:
             break
         groups = merged
     return groups
+
+
+def _modularity_gains(groups: Groups) -> Tensor:
+    volumes = groups.links.sum(1)
+    return groups.links - torch.outer(volumes, volumes) / volumes.sum().clamp(min=1e-12)
 
 
 def links_stand_out(table: Tensor, cells: Tensor, noise: float) -> bool:
