@@ -52,7 +52,10 @@ def invite(folder: Path, name: str, output: Path | None) -> None:
     """Write a site's invitation."""
     roster, output = Roster(folder), output or Path(f"{name}.invitation")
     credentials.check_certificate(roster.certificate)
+    again = name in roster.sites()
     roster.invite(name, output)
+    if again:
+        print(f"The earlier invitation of '{name}' has ended. It must join again, with this one.")
     print(f"Wrote {output}. Send it to site '{name}' privately: it admits whoever uses it first.")
 
 
@@ -86,7 +89,7 @@ def run(folder: Path, call: Call, name: str | None, **options: Any) -> None:
     require(not call.ckpt_path, "To take up a job, use `fedgraph coordinator resume`.")
     require(NAME.fullmatch(name), "A job's name may have up to 64 letters, digits, - and _.")
     require(
-        not (folder / "results" / name / SAVED).exists(),
+        not any((folder / "results" / name).glob(CHECKPOINTS)),
         f"There is a job '{name}'. Resume it, or give another name.",
     )
     earlier = None
@@ -143,16 +146,14 @@ def _coordinate(
     coordinator = Coordinator(name, config, names, output, resume_from, warm_start)
     coordinator.advise(f"fedgraph coordinator resume {roster.folder} --name {name}")
 
-    def save() -> None:
-        saved = coordinator.federation.config | {"warm_start": warm_start, "sites": names}
-        output.mkdir(parents=True, exist_ok=True)
-        (output / SAVED).write_text(yaml.safe_dump(saved, sort_keys=False), encoding="utf-8")
-
     hub, masking = Hub(roster, names), "with" if coordinator.secure else "WITHOUT"
     with hub.serving(*credentials.split_address(listen or roster.address)):
         fingerprint = coordinator.job.fingerprint
         print(f"Job {name}, fingerprint {fingerprint}, {masking} secure aggregation", flush=True)
-        coordinator.run(hub, timeout, on_accepted=save)
+        saved = coordinator.federation.config | {"warm_start": warm_start, "sites": names}
+        output.mkdir(parents=True, exist_ok=True)
+        (output / SAVED).write_text(yaml.safe_dump(saved, sort_keys=False), encoding="utf-8")
+        coordinator.run(hub, timeout)
 
 
 def _describe(roster: Roster) -> None:

@@ -72,7 +72,6 @@ def preview(folder: Path, call: Call) -> None:
 def serve(folder: Path, once: bool) -> None:
     """Wait for jobs, and run those that the policy allows."""
     site = _open(folder)
-    credentials.warn_of_expiry(site.invitation.certificate)
     member, line = Member(site), Line(site.invitation, site.key)
     try:
         with FileLock(folder / "serving.lock", blocking=False):

@@ -1,7 +1,6 @@
 """The coordinator: the same Trainer and Federation as `fedgraph fit`, with remote sites."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 
@@ -76,6 +75,8 @@ class Coordinator:
         self.job = make_job(name, config, self.federation.method)
         self.sites, self.resume = sites, resume
         # The server's arithmetic runs on the CPU; each site chooses its own device.
+        if config["trainer"].get("accelerator", "cpu") != "cpu":
+            log.warning("--trainer.accelerator is not used: each site chooses its own device.")
         flags = trainer_flags(merge(config, {"trainer": {"accelerator": "cpu"}}))
         flags["enable_progress_bar"] = False  # Each exchange has a line instead.
         self.trainer = make_trainer(output=output, verbose=True, **flags)
@@ -87,15 +88,12 @@ class Coordinator:
             if isinstance(callback, LastCheckpoint):
                 callback.advice = command
 
-    def run(
-        self, link: Link, timeout: float, on_accepted: Callable[[], None] = lambda: None
-    ) -> None:
+    def run(self, link: Link, timeout: float) -> None:
         any_scale = {own.name for own in self.federation.server.statistics if own.any_scale}
         self.federation.remote = sites = RemoteSites(link, self.job, self.sites, timeout, any_scale)
         failure = "The coordinator stopped it before the end."
         try:
             sites.offer()
-            on_accepted()
             self.trainer.fit(
                 self.federation, datamodule=self.data, ckpt_path=self.resume, weights_only=True
             )

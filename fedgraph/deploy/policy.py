@@ -9,18 +9,21 @@ from typing import Any, Self
 import yaml
 from ruamel.yaml import YAML, YAMLError
 
+from fedgraph.data.columns.left_out import LeftOut
 from fedgraph.data.layout import Layout
 from fedgraph.data.loader import SiteLoader
 from fedgraph.deploy.job import SIMULATION_KEYS, Job
 from fedgraph.errors import FedGraphError, Refusal, refuse_unless, require
 from fedgraph.privacy.budget import DELTA, Budget
 from fedgraph.run.build import resolve
-from fedgraph.run.config import Config, merge, read_config
+from fedgraph.run.config import Config, read_config
 from fedgraph.run.parser import CommandParser
 
 TEMPLATE = Path(__file__).with_name("policy.yaml")
-# The data settings that all sites must share. Any other could point a site at another file.
-JOB_DATA_KEYS = ("hash_width", "exclude_columns", "categorical_columns", "column_kinds")
+# Any other data setting could point a site at another file, or make it use another column.
+JOB_DATA_KEYS = ("hash_width", "exclude_columns")
+KIND_KEYS = ("categorical_columns", "column_kinds")
+IGNORE = LeftOut.name
 NULLABLE = ("approved_jobs", "privacy_budget")
 # No such word can name a module, a file or an inline config.
 PLAIN_WORD = re.compile(r"[\w -]*")
@@ -105,18 +108,24 @@ class Policy:
         spelled = [resolve({"model": config.get("model", {})})["model"] for config in configs]
         return {*self.classes, *strings([configs, spelled])}
 
-    def reading(self, asked: Config) -> Config:
-        """The site's data settings, with those that a job may add."""
-        for key in asked.keys() - JOB_DATA_KEYS:
+    @property
+    def excluded(self) -> list[str]:
+        """The columns that the site itself keeps out of every upload, in any of three ways."""
+        ignored = [k for k, kind in (self.data.get("column_kinds") or {}).items() if kind == IGNORE]
+        return [*self.exclude_columns, *(self.data.get("exclude_columns") or []), *ignored]
+
+    def check_data_keys(self, asked: Config) -> None:
+        for key in asked.keys() - {*JOB_DATA_KEYS, *KIND_KEYS}:
             refuse_unless(
                 asked[key] == self.data.get(key),
                 f"The job sets data.{key}, which only the site's own policy may set.",
             )
-        data = merge(asked, self.data)
-        for key in ("exclude_columns", "categorical_columns"):
-            data[key] = [*(asked.get(key) or []), *(self.data.get(key) or [])]
-        data["exclude_columns"] += self.exclude_columns
-        return data
+
+    def reading(self, asked: Config) -> Config:
+        """The site's data settings, without the columns that a job's resolved ones leave out."""
+        ignored = [name for name, kind in _kinds(asked).items() if kind == IGNORE]
+        excluded = [*self.excluded, *(asked.get("exclude_columns") or []), *ignored]
+        return self.data | {"exclude_columns": excluded}
 
     def objections(self, job: Job, config: Config) -> list[str]:
         """A sentence for each way in which a job's resolved settings are outside the policy."""
@@ -127,13 +136,12 @@ class Policy:
             found.append("It is a private job, and the site's policy has no privacy_budget.")
         if self.secure_aggregation and not model["secure_aggregation"]:
             found.append("The site's policy needs --model.secure_aggregation true.")
-        excluded = Layout(exclude_columns=tuple(self.exclude_columns)).excluded
-        kinds = Layout(
-            categorical_columns=tuple(data["categorical_columns"] or ()),
-            column_kinds=data["column_kinds"] or {},
-        ).kinds
-        if used := sorted(name for name in excluded & kinds.keys() if kinds[name] != "ignore"):
-            found.append(f"It uses {', '.join(used)}, which the site's policy excludes.")
+        own = _kinds(self.data)
+        if other := [k for k, kind in _kinds(data).items() if kind not in (IGNORE, own.get(k))]:
+            found.append(
+                f"It says how to read {', '.join(other)}, and the site's policy does not say the "
+                "same under data.column_kinds."
+            )
         if self.approved_jobs is not None and job.fingerprint not in self.approved_jobs:
             found.append(f"The site's approved_jobs do not list it, as {job.fingerprint}.")
         return found
@@ -180,7 +188,7 @@ def resolve_job(job: Job, policy: Policy) -> Config:
     refuse_unless(not other, f"A job cannot set {', '.join(other)}.")
     sections = (job.config.get(key) for key in ("trainer", "model", "data"))
     refuse_unless(all(isinstance(own, dict) for own in sections), "The job is malformed.")
-    policy.reading(job.config["data"])
+    policy.check_data_keys(job.config["data"])
     known = policy.known_names()
     check_names(job.config, known)
     try:
@@ -190,6 +198,13 @@ def resolve_job(job: Job, policy: Policy) -> Config:
     # A class that is loaded already can be named by one plain word. Now each has its whole path.
     check_names({"model": config["model"]}, known)
     return config
+
+
+def _kinds(data: Config) -> dict[str, str]:
+    categorical = tuple(data.get("categorical_columns") or ())
+    return Layout(
+        categorical_columns=categorical, column_kinds=data.get("column_kinds") or {}
+    ).kinds
 
 
 def strings(value: object) -> Iterator[str]:

@@ -72,8 +72,9 @@ def preview(site: SiteFolder, config: Config, allowed: set[str]) -> None:
     """Print the uploads of a resolved config, then fail if the policy would refuse it."""
     federation, data = build(config)
     job = make_job("preview", config, federation.method)
+    site.policy.check_data_keys(job.config["data"])
     with tempfile.TemporaryDirectory(dir=site.path) as scratch:
-        federation.remote = rehearsal = Rehearsal(site.prepare(job, config, Path(scratch), None))
+        federation.remote = rehearsal = Rehearsal(site.prepare(config, Path(scratch), None))
         make_trainer(**job.config["trainer"]).fit(federation, datamodule=data)
     print(
         *rehearsal.lines(),

@@ -30,7 +30,11 @@ class Roster:
 
     @classmethod
     def create(cls, folder: Path, address: str, days: int) -> Self:
-        credentials.split_address(address)
+        require(
+            credentials.split_address(address)[0] not in ("0.0.0.0", "::"),
+            f"No site can call {address}. Give the address at which they reach this machine. "
+            "To listen on every interface, give `run` --listen.",
+        )
         _check_days(days)
         require(
             not folder.exists() or not any(folder.iterdir()),

@@ -69,10 +69,13 @@ class RemoteSites:
         needs = self._ask("offer", {site: {} for site in set(self.names) - away}, int)
         refusing = [own for own in self._without_values.values() if own.error.startswith(REFUSES)]
         problems = [f"Site '{own.site}': {own.error}." for own in refusing]
+        share = self.job.config["model"].get("participation", 1)
+        count = math.ceil(round(share * len(self.names), 6))
         problems += [
-            f"Site '{site}' joins no secure total of fewer than {fewest} sites (min_sites)."
+            f"Site '{site}' joins no secure total of fewer than {fewest} sites (min_sites), and a "
+            f"round would have {count}."
             for site, fewest in needs.items()
-            if self.secure and len(self.names) < fewest
+            if self.secure and count < fewest
         ]
         require(not problems, "\n".join(["The job did not start.", *problems]))
 

@@ -1,10 +1,10 @@
 """A site's folder: its invitation, its key, its policy, and the results of each job."""
 
 import logging
-from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+import torch
 import yaml
 
 from fedgraph.data.account import Account, input_lines
@@ -49,6 +49,13 @@ class SiteFolder:
         """Make the folder, or give one a new invitation. A key and a policy stay as they are."""
         check_version(VERSION, invitation.version)
         credentials.check_certificate(invitation.certificate)
+        if (held := path / INVITATION).exists():
+            earlier = Invitation.read(held)
+            require(
+                (earlier.name, earlier.address) == (invitation.name, invitation.address),
+                f"{path} is site '{earlier.name}' of {earlier.address}, and the invitation is for "
+                f"'{invitation.name}' of {invitation.address}. If you mean that, delete {held}.",
+            )
         if (path / POLICY).exists():
             require(not data, f"{path / POLICY} exists. Change its `data` there, with no flag.")
         else:
@@ -63,7 +70,7 @@ class SiteFolder:
             path.chmod(0o700)
             write_new(path / POLICY, text)
         credentials.load_or_make_key(path / KEY)
-        if (held := path / INVITATION).exists():
+        if held.exists():
             digest = credentials.fingerprint(held.read_text(encoding="utf-8"))
             held.replace(held.with_stem(f"replaced-{digest}"))
         write_new(held, invitation.to_text())
@@ -94,12 +101,20 @@ class SiteFolder:
         """Free the memory of the last job."""
         self._admitted = None
 
-    def prepare(self, job: Job, config: Config, output: Path, ledger: Ledger | None) -> Work:
+    def prepare(self, config: Config, output: Path, ledger: Ledger | None) -> Work:
         """The work on a job's resolved config, with this site's files."""
         policy = self.policy
-        data = resolve({"data": policy.reading(job.config["data"])})["data"]
-        own = SiteSettings(self.name, policy.source, output, policy.min_group_size)
-        own = replace(own, share_words=policy.share_words, device=policy.device, ledger=ledger)
+        data = resolve({"data": policy.reading(config["data"])})["data"]
+        own = SiteSettings(
+            self.name,
+            policy.source,
+            output,
+            policy.min_group_size,
+            policy.share_words,
+            device=policy.device,
+            ledger=ledger,
+            excluded=tuple(policy.excluded),
+        )
         return Work(config | {"data": data}, own)
 
     def _admit(self, job: Job, policy: Policy) -> Work:
@@ -111,13 +126,13 @@ class SiteFolder:
         output = self.path / "results" / job.name
         output.mkdir(parents=True, exist_ok=True)
         text = yaml.safe_dump(job.config, sort_keys=False, allow_unicode=True)
-        (output / "job.yaml").write_text(text, encoding="utf-8")
-        log.info(f"The coordinator asks for the job in {output / 'job.yaml'}")
+        (record := output / f"job-{job.fingerprint}.yaml").write_text(text, encoding="utf-8")
+        log.info(f"The coordinator asks for the job in {record}")
 
         config = resolve_job(job, policy)
         objections = policy.objections(job, config)
         refuse_unless(not objections, " ".join(objections))
-        work = self.prepare(job, config, output, self.ledger)
+        work = self.prepare(config, output, self.ledger)
         job.check_code(code_of(work.method.classes))
         work.check_budget()
         noise = " Its noise takes the place of min_group_size and withhold_rare_words."
@@ -128,6 +143,10 @@ class SiteFolder:
 def check_data(policy: Policy, name: str, folder: Path) -> str:
     """How the site's graph is read. A listed column that it lacks is an error here."""
     layout, source = policy.layout(), policy.source
+    require(
+        policy.device == "cpu" or torch.cuda.is_available(),
+        f"The policy's device is {policy.device}, but torch finds no CUDA GPU.",
+    )
     require(source.exists(), f"There is no file or folder {source}.")
     require(
         not folder.resolve().is_relative_to(source.resolve()),

@@ -13,6 +13,7 @@ import torch
 from fedgraph.data.account import Account, input_lines
 from fedgraph.data.graph import Graph
 from fedgraph.data.inventory import inventory
+from fedgraph.data.layout import Layout
 from fedgraph.data.readers.sources import file_stamps, read_graph
 from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
@@ -49,6 +50,7 @@ class SiteSettings:
         device: Where to compute.
         resident: Whether one process answers all messages. If not, the graphs are kept on disk.
         ledger: Where private jobs are charged. Only a preview has none.
+        excluded: The columns that the site itself leaves out. A misspelt one would be uploaded.
     """
 
     name: str
@@ -60,6 +62,7 @@ class SiteSettings:
     device: str = "cpu"
     resident: bool = True
     ledger: Ledger | None = None
+    excluded: tuple[str, ...] = ()
 
 
 class Work:
@@ -86,6 +89,8 @@ class Work:
             masked or is_open(broadcast.requests) or not self.method.settings.secure_aggregation,
             "The job has secure aggregation, but the coordinator asked for an unmasked upload.",
         )
+        rounds = self.config["trainer"].get("max_epochs", -1)
+        refuse_unless(rounds < 0 or broadcast.round <= rounds, f"The job has {rounds} rounds.")
         unknown = broadcast.requests.keys() - {statistic.name for statistic in self.statistics}
         refuse_unless(not unknown, f"The job's method has no upload {', '.join(sorted(unknown))}.")
         if Columns().name in broadcast.requests:  # The first message of a new run.
@@ -123,8 +128,11 @@ class Work:
     def _read(self, files: str) -> SiteData:
         if not self._data or self._data[0] != files:
             data = read_graph(self.own.source, self.layout, self.own.name)
-            # A listed column may be at other sites only. One that is nearly here is a slip.
-            for problem in self.layout.unknown_names(data.account.column_names):
+            names = data.account.column_names
+            missing = Layout(exclude_columns=self.own.excluded).unknown_names(names)
+            require(not missing, " ".join(missing))
+            # A column that the job lists may be at other sites only. A near miss is a slip.
+            for problem in self.layout.unknown_names(names):
                 require(not problem.endswith("?"), problem)
                 log.warning(problem)
             self._data = files, data

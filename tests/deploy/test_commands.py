@@ -20,7 +20,6 @@ import httpx
 from fedgraph.__main__ import main
 from fedgraph.deploy import credentials
 from fedgraph.deploy.credentials import Invitation
-from fedgraph.deploy.job import Job
 from fedgraph.deploy.roster import Roster
 from fedgraph.deploy.transport import line
 from fedgraph.deploy.transport.hub import Hub
@@ -68,6 +67,8 @@ def test_no_command_overwrites_a_key_a_certificate_or_a_policy(roster, toy_folde
     assert "not empty" in refusal("coordinator", "init", "hq", "--address", "other:1")
     assert "never overwritten" in refusal("coordinator", "invite", "hq", "north")
     assert "policy.yaml exists" in refusal(*joining, "--data.source", toy_folder / "site1")
+    main(["coordinator", "invite", "hq", "south"])
+    assert "is for 'south'" in refusal("site", "join", "north", "south.invitation")
     assert secret_files() == before
 
     main(["coordinator", "renew", "hq"])
@@ -83,6 +84,7 @@ def test_no_command_overwrites_a_key_a_certificate_or_a_policy(roster, toy_folde
         ("coordinator init new --address example.org", "host and a port"),
         ("coordinator init new --address https://example.org:1", "host and a port"),
         ("coordinator init new --address a:1 --days 0", "--days"),
+        ("coordinator init new --address 0.0.0.0:1", "No site can call"),
         ("coordinator invite hq ../south", "cannot be a site's name"),
         ("coordinator invite hq North", "a site 'north' already"),
         ("coordinator remove hq south", "The sites are: north"),
@@ -122,9 +124,9 @@ def test_the_preview_lists_what_the_job_then_uploads(toy_folder, capsys):
     )
     log = Path("site0/results/job/uploads.jsonl").read_text().splitlines()
     sent = {json.loads(entry)["name"].partition(".")[0] for entry in log}
-    main(["site", "preview", "site0", "--config", "site0/results/job/job.yaml"])
-    asked = yaml.safe_load(Path("site0/results/job/job.yaml").read_text())
-    assert Job("job", asked, {}).fingerprint in capsys.readouterr().out
+    (record,) = Path("site0/results/job").glob("job-*.yaml")
+    main(["site", "preview", "site0", "--config", str(record)])
+    assert record.stem.removeprefix("job-") in capsys.readouterr().out
     assert sent == set(re.findall(r"^(\w+) +\d+ +\S+B ", shown, re.MULTILINE))
 
 

@@ -107,7 +107,13 @@ def test_a_job_cannot_make_a_site_import_anything(source, job, change):
         ({}, {"model": {"secure_aggregation": False}}, "--model.secure_aggregation true"),
         ({"methods": ["kfed"]}, {}, "fedgraph.nn.MixingEncoder"),
         ({}, {"model": {"losses+": ["PaperNodeLoss"]}}, "fedgraph.losses.PaperNodeLoss"),
-        ({"exclude_columns": ["F3"]}, {"data": {"column_kinds": {"f3": "text"}}}, "It uses f3"),
+        ({"exclude_columns": ["F3"]}, {"data": {"column_kinds": {"f3": "text"}}}, "to read f3"),
+        ({}, {"data": {"categorical_columns": ["label"]}}, "to read label"),
+        (
+            {"data": {"column_kinds": {"f3": "ignore"}}},
+            {"data": {"column_kinds": {"f3": "ignore", "F3": "categorical"}}},
+            "to read f3",
+        ),
         ({}, {"data": {"nodes_file": "../site1/nodes.csv"}}, "data.nodes_file"),
         ({}, {"data": {"source": "elsewhere"}}, "data.source"),
         ({}, {"data": {"id_column": "f0"}}, "data.id_column"),
@@ -129,14 +135,20 @@ def test_a_change_of_the_policy_applies_to_a_running_job(source, job):
         site.work_on(job)
 
 
-def test_a_site_sends_nothing_unmasked_unknown_or_excluded(source, job):
-    site, width = joined(source, exclude_columns=["f3"]), {"hash_width": torch.tensor(8)}
+@pytest.mark.parametrize(
+    "policy", [{"exclude_columns": ["F3"]}, {"data": {"column_kinds": {"f3": "ignore"}}}]
+)
+def test_a_site_sends_nothing_unmasked_unknown_or_excluded(source, job, policy):
+    site, width = joined(source, **policy), {"hash_width": torch.tensor(8)}
+    assert "has 15 rounds" in ask(site, job, round=16)["refused"]
     assert "unmasked upload" in ask(site, job, requests={"WeightSums": {}})["refused"]
     plain = replace(job, config=merge(job.config, {"model": {"secure_aggregation": False}}))
     columns = ask(site, job, requests={"Columns": width})["answer"]["Columns"]["schema"]
     assert list(json.loads(tensor_to_json(columns))["columns"]) == [
         f"f{k}" for k in range(8) if k != 3
     ]
+    site = joined(source, exclude_columns=["diagnosis"])
+    assert ask(site, job, requests={"Columns": width}) == {"failed": True}
     site = joined(source, secure_aggregation=False)
     assert "no upload Surrogates" in ask(site, plain, requests={"Surrogates": {}})["refused"]
 
@@ -152,9 +164,8 @@ def test_one_refusal_stops_the_job_before_any_upload(toy_folder):
     with pytest.raises(FedGraphError, match=r"Site 'site1': it refuses the job\. Its min_group"):
         deploy(link, SHORT)
     assert not list(Path().glob("site*/results/job/uploads.jsonl"))
-    assert (
-        yaml.safe_load(Path("site1/results/job/job.yaml").read_text())["model"]["num_clusters"] == 3
-    )
+    (record,) = Path("site1/results/job").glob("job-*.yaml")
+    assert yaml.safe_load(record.read_text())["model"]["num_clusters"] == 3
     assert "min_group_size 20" in link.members["site1"].ended
 
 

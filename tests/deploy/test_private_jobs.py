@@ -25,7 +25,7 @@ def run(sites, epsilon, budget):
     model = read_config("private")["model"] | bounds
     model |= {"epsilon": epsilon, "secure_aggregation": True}
     policy = {"privacy_budget": budget, "require_privacy": bool(budget), "min_group_size": 50}
-    link = Direct([joined(sites / name, **policy) for name in ("site0", "site1")])
+    link = Direct([joined(sites / name, **policy, data=KINDS) for name in ("site0", "site1")])
     return deploy(link, model, rounds=0, data=KINDS), link
 
 

@@ -64,6 +64,7 @@ def test_self_training_loss_matches_a_loop():
     assert_close(self_training_loss(h, centres), expected)
 
 
+@pytest.mark.processes
 @pytest.mark.parametrize(
     "method",
     [name for name in METHODS if not name.startswith("default") and name not in SUPERVISED],

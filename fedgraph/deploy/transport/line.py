@@ -20,7 +20,7 @@ from flwr.supercore.inflatable.inflatable_object import iterate_object_tree
 from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
-from fedgraph.deploy.credentials import Invitation, check_certificate, public_text
+from fedgraph.deploy.credentials import Invitation, check_certificate, public_text, warn_of_expiry
 from fedgraph.deploy.greeting import HELLO, Hello
 from fedgraph.deploy.job import VERSION
 from fedgraph.deploy.transport.envelope import payload_of, take_apart, wrap
@@ -54,6 +54,7 @@ class Line:
         """Answer messages until `done`. Call again, for as long as it takes, if the line drops."""
         while not done():
             time.sleep(REDIAL_SECONDS)  # The coordinator of the last job may still be closing.
+            warn_of_expiry(self.invitation.certificate)
             node = self._dial()
             log.info(f"Connected to {self.invitation.address}")
             try:
