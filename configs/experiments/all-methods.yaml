@@ -29,7 +29,7 @@ methods:
   - fedaux
   - hyperion
   - ofag
-seeds: 2
+seeds: 3
 # One run of the printed method takes as long as dozens of the others.
 max_seeds: {paper: 1}
 published:
