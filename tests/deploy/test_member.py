@@ -12,7 +12,8 @@ pytest.importorskip("flwr", reason="needs the flower extra")
 
 from flwr.app import Context, RecordDict
 
-from fedgraph.deploy import apps, work
+from fedgraph.deploy import apps, wire, work
+from fedgraph.deploy.masking import Masker
 from fedgraph.run import config as configs
 from fedgraph.run.checkpoint import read_checkpoint
 from fedgraph.run.simulation import Simulation
@@ -172,6 +173,18 @@ def test_a_flower_nodes_own_minimum_outranks_the_coordinators(toy_folder):
     assert state.too_small == ["site0"] and not Path("site0/uploads.jsonl").exists()
     assert all(size == 0 or size >= 25 for size in state.memory["summary"]["site_sizes"]["site1"])
     assert len(rows_of(Path("site0/assignments.csv"))) == 60
+
+
+def test_a_flower_node_keeps_its_masks_secrets_between_processes():
+    context = Context(0, 0, {"name": "a"}, RecordDict(), {})
+
+    def send(step, **arguments):
+        request = wire.encode({"step": step, "job": {}, "arguments": arguments})
+        return wire.decode(apps._answer(Path("job.yaml"), request, context))
+
+    keys = {"a": send("keys")["answer"], "b": Masker("b").keys(2)}
+    assert send("shares", keys=keys, threshold=2)["answer"].keys() == {"a", "b"}
+    assert "stage" in send("shares", keys=keys, threshold=2)["refused"]
 
 
 @pytest.mark.parametrize(("given", "rounds"), [("", 7), (0, 0), (50, 50)])

@@ -88,6 +88,7 @@ def test_it_survives_a_failed_method_and_needs_no_labels():
     assert "1 failed" in Path("out/results.md").read_text() and Path("out/modularity.png").exists()
 
 
+@pytest.mark.processes
 @pytest.mark.parametrize("study", STUDIES)
 def test_every_study_resolves_to_runs_that_differ_as_its_sweep_says(study, monkeypatch):
     """The methods themselves run in test_cli.py, so here a run is only built and fingerprinted."""
