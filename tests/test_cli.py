@@ -104,7 +104,13 @@ def test_a_site_that_took_no_part_gets_the_federations_ids():
     )
 
 
-@pytest.mark.parametrize("config", CONFIGS)
+def slow_unless_a_method(config):
+    """The ablations and the paper's other data sets only vary settings."""
+    own = "methods" in config or "cora" in config
+    return pytest.param(config, marks=() if own else pytest.mark.processes)
+
+
+@pytest.mark.parametrize("config", [slow_unless_a_method(config) for config in CONFIGS])
 def test_every_shipped_config_runs(config, toy_folder, monkeypatch):
     monkeypatch.setattr("fedgraph.reporting.results.write_report", lambda *_: None)
     flags = ("--trainer.max_epochs", 2, "--model.max_clusters", 6)

@@ -112,6 +112,7 @@ def test_words_and_members_stay_at_their_site_and_a_warm_start_keeps_the_ids():
     assert "coal" not in Path("lightning_logs/version_1/summary.json").read_text()
 
 
+@pytest.mark.processes
 def test_personal_weights_cross_the_wire_as_in_the_simulation(toy_folder):
     model = configs.read_config("fedaux")["model"] | {"num_clusters": 3}
     merging = model["server"][4] | {"init_args": {"refine_steps": 0}}
@@ -139,6 +140,7 @@ def test_a_supervised_baseline_gives_the_simulations_weights(name, toy_folder):
     torch.testing.assert_close(deployed, checkpoint["final"]["weights"])
 
 
+@pytest.mark.processes
 def test_restarted_sites_repeat_a_round_from_the_same_optimiser_state(toy_folder):
     whole = run(toy_folder, SHORT, name="whole").state.weights
     run(toy_folder, SHORT, rounds=1)
@@ -164,6 +166,7 @@ def node(sites, name, **own):
     )
 
 
+@pytest.mark.processes
 def test_a_flower_nodes_own_minimum_outranks_the_coordinators(toy_folder):
     model = SHORT | {"min_group_size": 1}
     Path("job.yaml").write_text(yaml.safe_dump({"model": model}))

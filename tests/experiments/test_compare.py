@@ -117,6 +117,7 @@ def test_a_sweep_changes_the_run():
     assert noisy < clean - 0.3 and no_node_loss > 0.5
 
 
+@pytest.mark.processes
 def test_a_grid_runs_every_combination_with_its_trainer_flags(toy_folder, monkeypatch):
     seen, fit = [], Trainer.fit
 
