@@ -4,7 +4,7 @@ import logging
 from dataclasses import fields
 from pathlib import Path
 
-from fedgraph.deploy.digits import MAX_SITES
+from fedgraph.deploy.digits import MAX_SITES, any_scale_names
 from fedgraph.deploy.job import SIMULATION_KEYS, Job, code_of
 from fedgraph.deploy.runtime import Link, RemoteSites
 from fedgraph.deploy.work import state_key
@@ -89,7 +89,7 @@ class Coordinator:
                 callback.advice = command
 
     def run(self, link: Link, timeout: float) -> None:
-        any_scale = {own.name for own in self.federation.server.statistics if own.any_scale}
+        any_scale = any_scale_names(self.federation.server.statistics)
         self.federation.remote = sites = RemoteSites(link, self.job, self.sites, timeout, any_scale)
         failure = "The coordinator stopped it before the end."
         try:

@@ -5,7 +5,7 @@ carries between the digits before it sends them, so a total shows no sum of sing
 """
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from fedgraph.errors import require
 if TYPE_CHECKING:
     from fedgraph.protocol.messages import Tensors
     from fedgraph.protocol.runtime import Expected
+    from fedgraph.protocol.statistic import Statistic
 
 BITS = 32
 # The spare bits of both widths hold the sum of this many sites.
@@ -33,6 +34,11 @@ class Width(NamedTuple):
 
 
 USUAL, ANY_SCALE = Width(3, 42), Width(6, 84)
+
+
+def any_scale_names(statistics: Iterable["Statistic"]) -> set[str]:
+    """The statistics that take the wider integers. The sites and the coordinator must agree."""
+    return {statistic.name for statistic in statistics if statistic.any_scale}
 
 
 def encode(values: Mapping[str, "Tensors"], any_scale: Collection[str]) -> list[np.ndarray]:

@@ -17,6 +17,7 @@ from fedgraph.data.layout import Layout
 from fedgraph.data.readers.sources import file_stamps, read_graph
 from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
+from fedgraph.deploy.digits import any_scale_names
 from fedgraph.deploy.member import Undelivered
 from fedgraph.deploy.store import Store
 from fedgraph.errors import refuse_unless, require
@@ -75,12 +76,9 @@ class Work:
         self.method, data = build(config, Method)
         self.layout = data.layout
         self.statistics = self.method.make_server().statistics
+        self.any_scale = any_scale_names(self.statistics)
         self.store = Store(own.output / "state", GRAPHS if own.resident else ())
         self._data: tuple[str, SiteData] | None = None
-
-    @property
-    def any_scale(self) -> set[str]:
-        return {statistic.name for statistic in self.statistics if statistic.any_scale}
 
     def answer(self, plain: dict[str, Any], masked: bool) -> Totals:
         """The upload for a broadcast. It is empty if the site is too small to send any."""

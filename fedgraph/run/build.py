@@ -78,10 +78,8 @@ def trainer_flags(config: Config) -> Config:
 def record(config: Config, method: Method) -> Config:
     """The config as a run folder keeps it: plain data, with the folders of the user's classes."""
     folders = set()
-    for name in {own.__module__.partition(".")[0] for own in method.classes} - {
-        "fedgraph",
-        "__main__",
-    }:
+    packages = {own.__module__.partition(".")[0] for own in method.classes}
+    for name in packages - {"fedgraph", "__main__"}:
         module = sys.modules.get(name)
         for path in getattr(module, "__path__", None) or [getattr(module, "__file__", None)]:
             if path and "site-packages" not in Path(path).parts:
