@@ -117,8 +117,8 @@ def _separator(line: str, given: str | None, spaces: bool) -> str:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    cells = csv.reader([line.strip("\r\n ")], delimiter=separator or "\n", skipinitialspace=True)
-    return next(cells, [])
+    line = line.strip("\r\n ")
+    return next(csv.reader([line], delimiter=separator or ",", skipinitialspace=True), [])
 
 
 def _reader(lines: Iterable[str], separator: str, quotes: bool) -> Iterator[list[str]]:
