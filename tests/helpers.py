@@ -11,6 +11,7 @@ import pytest
 import torch
 
 from fedgraph.__main__ import main
+from fedgraph.data.columns.column import Column
 from fedgraph.data.graph import Graph, to_tensor, undirected
 from fedgraph.data.module import FederatedGraphs
 from fedgraph.data.planted import planted_graph
@@ -48,9 +49,14 @@ def toy_sites():
     return planted_sites(3, 60, 3)
 
 
+def with_columns(site, **arrays):
+    added = {name: Column.of(name, map(str, cells.tolist()), "") for name, cells in arrays.items()}
+    return replace(site, columns=site.columns | added)
+
+
 def as_table(site):
     columns = {f"f{index}": column.astype(float) for index, column in enumerate(site.matrix.T)}
-    return replace(site, matrix=None, numbers=columns)
+    return with_columns(replace(site, matrix=None), **columns)
 
 
 def write_sites(folder, sites):

@@ -78,7 +78,7 @@ def test_scatter_is_the_mean_squared_distance_from_each_groups_mean():
 
 
 def test_own_features_are_mixed_in_for_clustering_and_not_for_the_losses():
-    graph, encoder = replace(small_graph(), smoothed=randn(12, 5)), MixingEncoder(5)
+    graph, encoder = replace(small_graph(), channels={"smoothed": randn(12, 5)}), MixingEncoder(5)
     encoder.build(5)
     encoder.own_weight.data.fill_(2)
     unit = torch.nn.functional.normalize

@@ -19,7 +19,7 @@ from fedgraph.reporting.outcome import collect
 from fedgraph.run.simulation import Simulation
 from fedgraph.run.trainer import make_trainer
 from fedgraph.run.warm_start import warm_start
-from tests.helpers import build, toy_sites
+from tests.helpers import build, toy_sites, with_columns
 
 # So few that every rare word shares its column with a common one.
 HASH_WIDTH = 8
@@ -40,14 +40,8 @@ def wordy(site, secret, holders):
     }
     flag = np.array([float(len(r)) for r in rare])
     wide = sp.csr_array(np.column_stack([np.eye(3)[topics], flag]).astype(np.float32))
-    return replace(
-        site,
-        matrix=wide,
-        entries=wide,
-        vocabulary=("a", "b", "c", secret),
-        numbers={"flag": flag},
-        texts={name: np.array(cells) for name, cells in texts.items()},
-    )
+    site = replace(site, matrix=wide, entries=wide, vocabulary=("a", "b", "c", secret))
+    return with_columns(site, flag=flag, **{name: np.array(cells) for name, cells in texts.items()})
 
 
 def wordy_sites(secret="lupus", holders=(0, 1, 2, 3)):

@@ -203,7 +203,7 @@ def test_two_statistics_cannot_share_a_name_and_two_losses_are_logged_apart():
 
 def test_without_edges_no_channel_remembers_them():
     plain, encoder = small_graph(), SpectralEncoder(3)
-    graph = Graph(plain.x, plain.adjacency, smoothed=randn(12, 5))
+    graph = Graph(plain.x, plain.adjacency, {"smoothed": randn(12, 5)})
     encoder.build(5)
     assert torch.equal(Encoder.unfiltered(encoder, graph), encoder.unfiltered(graph))
     assert graph.without_edges().edge_index.shape == (2, 0)

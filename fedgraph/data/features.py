@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import TYPE_CHECKING, Self
 
+import mmh3
 import numpy as np
 import scipy.sparse as sp
 
 from fedgraph.data.columns.column import Coder, Column
 from fedgraph.data.columns.kind import Hashed, Measured
 from fedgraph.data.columns.text import Embedded
-from fedgraph.data.hashing import murmur_hashes
 from fedgraph.data.matrices import Matrix
 from fedgraph.data.rare import without_rare
 from fedgraph.data.schema import Schema, agree, check_fits, describe
@@ -43,7 +43,9 @@ class Tokens:
 
     @classmethod
     def of(cls, rows: sp.csr_array, vocabulary: list[str]) -> Self:
-        return cls(rows, vocabulary, murmur_hashes(vocabulary))
+        # MurmurHash3, as in scikit-learn, whose import would triple the time of `fedgraph check`.
+        hashes = (mmh3.hash(token.encode(errors="surrogatepass")) for token in vocabulary)
+        return cls(rows, vocabulary, np.fromiter(hashes, np.int32))
 
     def columns(self, schema: Schema) -> np.ndarray:
         """The feature column that each token hashes to."""

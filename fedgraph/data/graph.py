@@ -20,7 +20,7 @@ SMOOTHED = "smoothed"
 warnings.filterwarnings("ignore", message="Sparse CSR tensor support is in beta")
 
 
-@dataclass(frozen=True, eq=False, init=False)
+@dataclass(frozen=True, eq=False)
 class Graph:
     """An undirected, weighted graph with node features.
 
@@ -34,16 +34,6 @@ class Graph:
     x: Tensor
     adjacency: Tensor
     channels: Mapping[str, Tensor] = field(default_factory=dict)
-
-    def __init__(
-        self,
-        x: Tensor,
-        adjacency: Tensor,
-        smoothed: Tensor | None = None,
-        channels: Mapping[str, Tensor] | None = None,
-    ) -> None:
-        channels = {**(channels or {}), **({} if smoothed is None else {SMOOTHED: smoothed})}
-        vars(self).update(x=x, adjacency=adjacency, channels=channels)
 
     @property
     def smoothed(self) -> Tensor | None:
@@ -106,7 +96,7 @@ class Graph:
     def without_edges(self) -> Self:
         """The same nodes, all isolated. With no edges to filter by, every view of `x` is `x`."""
         none = self.edges(torch.zeros(0, dtype=torch.long, device=self.device))
-        channels = {name: self.x if own.ndim > 1 else own for name, own in self.channels.items()}
+        channels = {name: self.x if rows.ndim > 1 else rows for name, rows in self.channels.items()}
         return replace(self.with_edges(*none), channels=channels)
 
     def to(self, device: torch.device) -> Self:

@@ -1,7 +1,7 @@
 """The user's choices about files and columns, and the names that need no choice."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -25,6 +25,7 @@ GRAPH_SUFFIXES = (
     *JSON_SUFFIXES,
     *WORKBOOK_SUFFIXES,
 )
+SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 ROLES = ("nodes", "edges", "features")
 
 # The usual names, as `names.role_key` spells them, in order of preference.
@@ -68,7 +69,33 @@ def suffix_of(path: Path) -> str:
 
 @dataclass(frozen=True)
 class Layout:
-    """The user's choices, as `FederatedGraphs` documents them. None means the usual name."""
+    """The user's choices about how files and columns are read.
+
+    Args:
+        nodes_file: The node table's name in each graph folder, if it is not nodes.*.
+        edges_file: The edge table's name, if it is not edges.*.
+        features_file: The features file's name, if it is not features.*.
+        header: Whether tables have a header. Without one, the columns are column1, column2, ...;
+            ids come first, and an edge is the first two columns.
+        id_column: The column of node ids, if it has no usual name such as id or node.
+        source_column: The column of an edge's first node, if not source, from or the like.
+        target_column: The column of an edge's second node, if not target, to or the like.
+        weight_column: The column of edge weights, if not weight.
+        label_column: A column of known classes, used for scoring only, if not label or class.
+        exclude_columns: Node columns to leave out, as [a,b].
+        categorical_columns: Node columns whose numbers are categories, such as postcodes.
+        column_kinds: The kind of any column, as {zip: categorical}. The kinds are numeric,
+            boolean, time, vector, categorical, tags, text, embedded and ignore; numeric-point,
+            numeric-comma, time-dmy and time-mdy also say how the column is spelled.
+        site_column: A node column that names each node's site, to split one graph by.
+        separator: The character between cells, or tab or space, in the files that have it.
+        encoding: The encoding of the text files that are not UTF-8, such as cp1252 or utf-16.
+        quotes: Whether double quotes enclose cells. If not, they are plain text.
+        drop_unknown_nodes: Drop and count the edges, and the features, of nodes that the node
+            table lacks.
+        text_model: A sentence-transformers model, by name or folder, that embeds text columns.
+        legacy_reading: Find files and name columns as release 0.1 did. Its checkpoints set this.
+    """
 
     nodes_file: str | None = None
     edges_file: str | None = None
@@ -79,9 +106,9 @@ class Layout:
     target_column: str | None = None
     weight_column: str | None = None
     label_column: str | None = None
-    exclude_columns: tuple[str, ...] = ()
-    categorical_columns: tuple[str, ...] = ()
-    column_kinds: Mapping[str, str] = field(default_factory=dict)
+    exclude_columns: list[str] | None = None
+    categorical_columns: list[str] | None = None
+    column_kinds: dict[str, str] | None = None
     site_column: str | None = None
     separator: str | None = None
     encoding: str | None = None
@@ -91,7 +118,8 @@ class Layout:
     legacy_reading: bool = False
 
     def __post_init__(self) -> None:
-        for column, kind in self.column_kinds.items():
+        vars(self)["separator"] = SEPARATOR_NAMES.get(self.separator or "", self.separator)
+        for column, kind in (self.column_kinds or {}).items():
             require(
                 kind in DECLARABLE,
                 f"--data.column_kinds: '{kind}', for '{column}', is no kind. The kinds are: "
@@ -110,12 +138,13 @@ class Layout:
 
     @cached_property
     def excluded(self) -> set[str]:
-        return set(map(self._key, self.exclude_columns))
+        return set(map(self._key, self.exclude_columns or ()))
 
     @cached_property
     def kinds(self) -> dict[str, str]:
         """The kind that the user gave each column."""
-        kinds = dict.fromkeys(self.categorical_columns, "categorical") | dict(self.column_kinds)
+        kinds = dict.fromkeys(self.categorical_columns or (), "categorical")
+        kinds |= self.column_kinds or {}
         return {self._key(name): kind for name, kind in kinds.items()}
 
     def unknown_names(self, found: Iterable[str]) -> list[str]:
@@ -124,8 +153,8 @@ class Layout:
         return [
             f"--data.{flag} names '{name}', but there is no such column. {nearest(name, known)}"
             for flag in ("exclude_columns", "categorical_columns", "column_kinds")
-            for name in getattr(self, flag)
-            if self._key(name) not in known and not self.legacy_reading
+            for name in getattr(self, flag) or ()
+            if self._key(name) not in known
         ]
 
     def idle_flags(self, found: set[str]) -> list[str]:
@@ -134,7 +163,7 @@ class Layout:
         flags += [
             f"{part}_column" for part in ("id", "source", "target", "weight", "label", "site")
         ]
-        given = [] if found or self.legacy_reading else [f for f in flags if getattr(self, f)]
+        given = [] if found else [f for f in flags if getattr(self, f)]
         return [f"--data.{flag} names nothing: this data has no tables." for flag in given]
 
     def file(self, folder: Path, role: str) -> Path | None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -29,7 +29,6 @@ from fedgraph.seeding import derive_seed
 
 DEFAULT_CLIENTS = 10
 MAX_SITES = 1000
-SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
 class SiteLoader:
@@ -44,32 +43,10 @@ class SiteLoader:
         split: How to split one graph.
         largest_component: Whether to keep only one graph's largest connected component.
         root: Where public data sets are stored.
-        nodes_file: The node table's name in each graph folder, if it is not nodes.*.
-        edges_file: The edge table's name, if it is not edges.*.
-        features_file: The features file's name, if it is not features.*.
-        header: Whether tables have a header. Without one, the columns are column1, column2, ...;
-            ids come first, and an edge is the first two columns.
-        id_column: The column of node ids, if it has no usual name such as id or node.
-        source_column: The column of an edge's first node, if not source, from or the like.
-        target_column: The column of an edge's second node, if not target, to or the like.
-        weight_column: The column of edge weights, if not weight.
-        label_column: A column of known classes, used for scoring only, if not label or class.
-        exclude_columns: Node columns to leave out, as [a,b].
-        categorical_columns: Node columns whose numbers are categories, such as postcodes.
         hash_width: The number of features that categories, words and long-form features share.
         perturb: Damage to apply to each site, for robustness studies.
         seed: The seed of the split and the damage.
-        column_kinds: The kind of any column, as {zip: categorical}. The kinds are numeric,
-            boolean, time, vector, categorical, tags, text, embedded and ignore; numeric-point,
-            numeric-comma, time-dmy and time-mdy also say how the column is spelled.
-        site_column: A node column that names each node's site, to split one graph by.
-        separator: The character between cells, or tab or space, in the files that have it.
-        encoding: The encoding of the text files that are not UTF-8, such as cp1252 or utf-16.
-        quotes: Whether double quotes enclose cells. If not, they are plain text.
-        drop_unknown_nodes: Drop and count the edges, and the features, of nodes that the node
-            table lacks.
-        text_model: A sentence-transformers model, by name or folder, that embeds text columns.
-        legacy_reading: Find files and name columns as release 0.1 did. Its checkpoints set this.
+        reading: How files and columns are read, as the fields of `Layout`.
     """
 
     def __init__(
@@ -79,28 +56,10 @@ class SiteLoader:
         split: SplitName = "louvain",
         largest_component: bool = False,
         root: str = "~/.cache/fedgraph",
-        nodes_file: str | None = None,
-        edges_file: str | None = None,
-        features_file: str | None = None,
-        header: bool = True,
-        id_column: str | None = None,
-        source_column: str | None = None,
-        target_column: str | None = None,
-        weight_column: str | None = None,
-        label_column: str | None = None,
-        exclude_columns: list[str] | None = None,
-        categorical_columns: list[str] | None = None,
         hash_width: int = 2**14,
         perturb: Perturbation = Perturbation(),  # noqa: B008 (it is frozen)
         seed: int = 0,
-        column_kinds: dict[str, str] | None = None,
-        site_column: str | None = None,
-        separator: str | None = None,
-        encoding: str | None = None,
-        quotes: bool = True,
-        drop_unknown_nodes: bool = False,
-        text_model: str | None = None,
-        legacy_reading: bool = False,
+        **reading: Any,
     ) -> None:
         super().__init__()  # In `FederatedGraphs`, that of the LightningDataModule.
         self.num_clients = DEFAULT_CLIENTS if num_clients is None else num_clients
@@ -111,27 +70,7 @@ class SiteLoader:
         self.source, self.split, self.root = source, split, root
         self.largest_component = largest_component
         self.hash_width, self.perturb, self.seed = hash_width, perturb, seed
-        self.layout = Layout(
-            nodes_file=nodes_file,
-            edges_file=edges_file,
-            features_file=features_file,
-            header=header,
-            id_column=id_column,
-            source_column=source_column,
-            target_column=target_column,
-            weight_column=weight_column,
-            label_column=label_column,
-            exclude_columns=tuple(exclude_columns or ()),
-            categorical_columns=tuple(categorical_columns or ()),
-            column_kinds=column_kinds or {},
-            site_column=site_column,
-            separator=SEPARATOR_NAMES.get(separator or "", separator),
-            encoding=encoding,
-            quotes=quotes,
-            drop_unknown_nodes=drop_unknown_nodes,
-            text_model=text_model,
-            legacy_reading=legacy_reading,
-        )
+        self.layout = Layout(**reading)
         self.account = Account()
         self.names: list[str] = []
         self.sites: list[SiteData] = []
@@ -196,7 +135,8 @@ class SiteLoader:
     def _keep(self, sites: list[SiteData], names: list[str], real: bool, found: set[str]) -> None:
         """Check that every flag had something to act on."""
         problems = self.layout.unknown_names(found) or self.layout.idle_flags(found)
-        require(not problems, " ".join(problems))
+        # The earliest checkpoints may hold such flags, and must still open.
+        require(not problems or self.layout.legacy_reading, " ".join(problems))
         real = real or bool(self.layout.site_column)
         idle = {
             "num_clients": real and self.given_clients not in (None, 1, len(names)),

@@ -39,8 +39,6 @@ class SiteData:
         ids: The user's own id of each node.
         adjacency: Symmetric edge weights with an empty diagonal.
         matrix: Features whose columns align across sites by position.
-        numbers: Arrays of numbers to add to `columns`; NaN marks an empty cell.
-        texts: Arrays of text to add to `columns`; "" marks an empty cell.
         entries: Long-form features: one column for each name in `vocabulary`.
         vocabulary: The names of the long-form features.
         labels: Each node's position in `classes`, or -1 where it has no label.
@@ -57,8 +55,6 @@ class SiteData:
     ids: np.ndarray
     adjacency: sp.csr_array
     matrix: Matrix | None = None
-    numbers: dict[str, np.ndarray] = field(default_factory=dict)
-    texts: dict[str, np.ndarray] = field(default_factory=dict)
     entries: sp.csr_array | None = None
     vocabulary: tuple[str, ...] = ()
     labels: np.ndarray | None = None
@@ -69,15 +65,6 @@ class SiteData:
     homes: Column | None = None
     table: NodeTable | None = None
     withhold_below: int = 0
-
-    def __post_init__(self) -> None:
-        given = {
-            name: map(str, cells.tolist()) for name, cells in (self.numbers | self.texts).items()
-        }
-        added = {
-            name: Column.of(name, cells, f"Site '{self.name}'") for name, cells in given.items()
-        }
-        vars(self).update(columns=self.columns | added, numbers={}, texts={})
 
     @property
     def matrix_width(self) -> int:

@@ -201,9 +201,8 @@ def resolve_job(job: Job, policy: Policy) -> Config:
 
 
 def _kinds(data: Config) -> dict[str, str]:
-    categorical = tuple(data.get("categorical_columns") or ())
     return Layout(
-        categorical_columns=categorical, column_kinds=data.get("column_kinds") or {}
+        categorical_columns=data.get("categorical_columns"), column_kinds=data.get("column_kinds")
     ).kinds
 
 

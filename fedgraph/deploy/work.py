@@ -127,7 +127,7 @@ class Work:
         if not self._data or self._data[0] != files:
             data = read_graph(self.own.source, self.layout, self.own.name)
             names = data.account.column_names
-            missing = Layout(exclude_columns=self.own.excluded).unknown_names(names)
+            missing = Layout(exclude_columns=list(self.own.excluded)).unknown_names(names)
             require(not missing, " ".join(missing))
             # A column that the job lists may be at other sites only. A near miss is a slip.
             for problem in self.layout.unknown_names(names):

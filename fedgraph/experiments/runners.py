@@ -121,7 +121,7 @@ def _centralized(config: Config, data: FederatedGraphs, schema: Schema) -> Resul
         whole = SiteData("all", np.arange(x.shape[0]), adjacency, x, corrupt=sites[0].corrupt)
         rows = np.split(whole.ids, np.cumsum([site.num_nodes for site in sites])[:-1])
     else:
-        unused = [*data.layout.exclude_columns, *filter(None, [data.layout.site_column])]
+        unused = [*data.layout.excluded, *filter(None, [data.layout.site_column])]
         (whole,) = build(
             merge(
                 config, {"data": {"num_clients": 1, "site_column": None, "exclude_columns": unused}}

@@ -12,8 +12,7 @@ from sklearn.feature_extraction import FeatureHasher
 from sklearn.utils import murmurhash3_32
 
 from fedgraph.data.columns.text import words
-from fedgraph.data.features import build_features
-from fedgraph.data.hashing import murmur_hashes
+from fedgraph.data.features import Tokens, build_features
 from fedgraph.data.layout import Layout
 from fedgraph.data.matrices import as_undirected
 from fedgraph.data.readers.arrays import from_adjacency
@@ -26,8 +25,7 @@ from tests.data.helpers import NODES, files, read, site
 def test_the_hash_is_scikit_learns():
     rng = np.random.default_rng(0)
     texts = ["".join(rng.choice(list("ab \0é東😀"), length)) for length in [*range(40), 500] * 3]
-    assert murmur_hashes(texts).tolist() == [murmurhash3_32(text) for text in texts]
-    assert murmur_hashes([]).tolist() == []
+    assert Tokens.of(None, texts).hashes.tolist() == [murmurhash3_32(text) for text in texts]
 
 
 def test_tokens_land_in_scikit_learns_columns():

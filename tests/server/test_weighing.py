@@ -16,7 +16,7 @@ from fedgraph.server.features.links import Links, LinkSums
 from fedgraph.server.features.readings import Kind
 from fedgraph.server.features.weighing import AMOUNTS, CHANGES, CONSTANT, ROW_NUMBER, UNLINKED
 from fedgraph.space import FeatureSpace, Repair, Scaling
-from tests.helpers import as_table, build, planted_sites, small_graph, train
+from tests.helpers import as_table, build, planted_sites, small_graph, train, with_columns
 
 GOOD = list(range(8))
 
@@ -180,7 +180,7 @@ def test_a_mixed_table_with_a_tiny_site_and_one_without_edges(per_site):
             "vip": np.where(rng.random(300) < 0.02, -999.0, site.labels == 1),
         }
         texts = {"kind": np.array(["a", "b", "c", "d"], object)[site.labels]}
-        sites.append(replace(site, numbers=numbers, texts=texts))
+        sites.append(with_columns(site, **numbers, **texts))
     sites[1] = replace(sites[1], adjacency=sp.csr_array((300, 300), dtype=np.float32))
     federation = set_up([*sites, sites[0].subgraph("tiny", np.arange(5))], center_per_site=per_site)
     assert found(federation) == {UNLINKED: [0], AMOUNTS: [1], "-999 is read as missing": [2]}

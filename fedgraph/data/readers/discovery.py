@@ -30,7 +30,7 @@ def find_sites(
             path for path in _visible(folder) if path.is_dir() and _has_own_tables(path, layout)
         ]
         require(
-            not inner or layout.legacy_reading,
+            not inner,
             f"{source} has node or edge tables of its own, and so has {inner and inner[0]}. Move "
             "the first into a folder, to make them one more site, or name one graph as the source.",
         )

@@ -52,7 +52,7 @@ def read_graph_file(path: Path, name: str, layout: Layout, account: Account) -> 
             aside, id_names = {"graphics": DRAWING, "labelgraphics": DRAWING}, ("name", "label")
         else:
             root = ElementTree.fromstring(read_bytes(path, where, MAX_GRAPH_BYTES))
-            nodes, edges = _from_xml(root, suffix, where, layout)
+            nodes, edges = _from_xml(root, suffix, where)
             drawn = any("yfiles.type" in key.attrib for key in root.iterfind("{*}key"))
             aside = (
                 GEXF_OWN
@@ -106,19 +106,17 @@ def _node_link(content: Any, where: str) -> tuple[list[Record], list[Record]]:
 
 
 def _from_xml(
-    root: ElementTree.Element, suffix: str, where: str, layout: Layout
+    root: ElementTree.Element, suffix: str, where: str
 ) -> tuple[list[Record], list[Record]]:
     import networkx as nx
 
     declared = Counter(node.get("id") for node in root.iterfind(".//{*}node"))
-    if not layout.legacy_reading:
-        count = len(root.findall(".//{*}graph"))
-        require(
-            count < 2,
-            f"{where} holds {count} graphs, side by side or nested. Export one flat graph.",
-        )
-        for node, repeats in declared.items():
-            require(node and repeats == 1, f"{where}: {repeats} nodes have the id '{node or ''}'.")
+    count = len(root.findall(".//{*}graph"))
+    require(
+        count < 2, f"{where} holds {count} graphs, side by side or nested. Export one flat graph."
+    )
+    for node, repeats in declared.items():
+        require(node and repeats == 1, f"{where}: {repeats} nodes have the id '{node or ''}'.")
     for key in root.iterfind("{*}key"):
         if key.get("attr.type") not in GRAPHML_TYPES:  # Such as graph-tool's vectors.
             key.set("attr.type", "string")
@@ -134,4 +132,4 @@ def _from_xml(
         )
     nodes, edges = records_of(graph)
     # NetworkX adds a node for every id that an edge names.
-    return [node for node in nodes if node[ID] in declared or layout.legacy_reading], edges
+    return [node for node in nodes if node[ID] in declared], edges
