@@ -9,8 +9,6 @@ from fedgraph.cli import Call
 from fedgraph.cli.actions import Actions, job_config
 from fedgraph.deploy import credentials
 from fedgraph.deploy.credentials import Invitation
-from fedgraph.deploy.member import Member
-from fedgraph.deploy.transport.line import Line
 from fedgraph.errors import FedGraphError, require
 from fedgraph.run.config import SHIPPED, merge, read_config
 from fedgraph.run.parser import CommandParser
@@ -71,6 +69,9 @@ def preview(folder: Path, call: Call) -> None:
 
 def serve(folder: Path, once: bool) -> None:
     """Wait for jobs, and run those that the policy allows."""
+    from fedgraph.deploy.member import Member
+    from fedgraph.deploy.transport.line import Line
+
     site = _open(folder)
     member, line = Member(site), Line(site.invitation, site.key)
     try:

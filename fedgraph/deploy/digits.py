@@ -6,16 +6,15 @@ carries between the digits before it sends them, so a total shows no sum of sing
 
 import math
 from collections.abc import Collection, Iterable, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from fedgraph.errors import require
-
-if TYPE_CHECKING:
-    from fedgraph.protocol.messages import Tensors
-    from fedgraph.protocol.runtime import Expected
-    from fedgraph.protocol.statistic import Statistic
+from fedgraph.protocol.messages import Tensors
+from fedgraph.protocol.runtime import Expected
+from fedgraph.protocol.statistic import Statistic
 
 BITS = 32
 # The spare bits of both widths hold the sum of this many sites.
@@ -36,12 +35,12 @@ class Width(NamedTuple):
 USUAL, ANY_SCALE = Width(3, 42), Width(6, 84)
 
 
-def any_scale_names(statistics: Iterable["Statistic"]) -> set[str]:
+def any_scale_names(statistics: Iterable[Statistic]) -> set[str]:
     """The statistics that take the wider integers. The sites and the coordinator must agree."""
     return {statistic.name for statistic in statistics if statistic.any_scale}
 
 
-def encode(values: Mapping[str, "Tensors"], any_scale: Collection[str]) -> list[np.ndarray]:
+def encode(values: Mapping[str, Tensors], any_scale: Collection[str]) -> list[np.ndarray]:
     """One array of integers for each statistic, in the order of their names."""
     arrays = []
     for name in sorted(values):
@@ -72,11 +71,9 @@ def carried(digits: np.ndarray) -> np.ndarray:
 
 
 def decode(
-    sums: list[np.ndarray], expected: "Expected", any_scale: Collection[str]
-) -> dict[str, "Tensors"]:
+    sums: list[np.ndarray], expected: Expected, any_scale: Collection[str]
+) -> dict[str, Tensors]:
     """The totals, from the sums over sites of what `encode` returns."""
-    import torch
-
     totals = {}
     for name, digits in zip(sorted(expected), sums, strict=True):
         parts = _parts(expected, name)
@@ -86,7 +83,7 @@ def decode(
     return totals
 
 
-def shapes(expected: "Expected", any_scale: Collection[str]) -> list[tuple[int, int]]:
+def shapes(expected: Expected, any_scale: Collection[str]) -> list[tuple[int, int]]:
     """The shapes of what `encode` returns for a valid reply."""
     return [
         (_width(name, any_scale).digits, sum(map(math.prod, _parts(expected, name).values())))
@@ -94,7 +91,7 @@ def shapes(expected: "Expected", any_scale: Collection[str]) -> list[tuple[int, 
     ]
 
 
-def _parts(expected: "Expected", name: str) -> dict[str, list[int]]:
+def _parts(expected: Expected, name: str) -> dict[str, list[int]]:
     return {key: [n or 0 for n in expected[name][key]] for key in sorted(expected[name])}
 
 

@@ -58,7 +58,7 @@ class Masker:
 
     Attributes:
         name: The site's name.
-        secrets: What it holds between the stages, as plain data.
+        secrets: What it holds between the stages.
     """
 
     def __init__(self, name: str) -> None:

@@ -1,37 +1,20 @@
 """A site's answer to each message. Only a refusal's text ever goes back to the coordinator."""
 
 import logging
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any
 
 from fedgraph.deploy import digits, wire
 from fedgraph.deploy.job import Job
 from fedgraph.deploy.masking import Masker
+from fedgraph.deploy.site_folder import SiteFolder
+from fedgraph.deploy.work import Undelivered
 from fedgraph.errors import FedGraphError, Refusal
-
-if TYPE_CHECKING:
-    from fedgraph.deploy.work import Work
 
 log = logging.getLogger("fedgraph")
 
 
-class Host(Protocol):
-    """Who decides for a site."""
-
-    name: str
-
-    def min_sites(self) -> int:
-        """The fewest sites that a secure total may cover."""
-
-    def work_on(self, job: Job) -> "Work":
-        """The site's work on a job, or a `Refusal`."""
-
-
 class TooSmall(Exception):
     """The site has fewer nodes than an upload must cover."""
-
-
-class Undelivered(Exception):
-    """A private job's results were not written. The coordinator must not learn even that."""
 
 
 class Member:
@@ -41,8 +24,8 @@ class Member:
         ended: Once the coordinator has ended a job, why it failed here, or "" if it did not.
     """
 
-    def __init__(self, host: Host) -> None:
-        self.host, self.masker = host, Masker(host.name)
+    def __init__(self, site: SiteFolder) -> None:
+        self.site, self.masker = site, Masker(site.name)
         self.ended: str | None = None
         self._problem, self._delivered = "", False
 
@@ -69,18 +52,18 @@ class Member:
     def _answer(self, step: str, job: dict[str, Any], arguments: dict[str, Any]) -> object:
         match step:
             case "offer":
-                self.host.work_on(Job(**job))
-                return self.host.min_sites()
+                self.site.work_on(Job(**job))
+                return self.site.policy.min_sites
             case "plain":
-                values = self.host.work_on(Job(**job)).answer(arguments["broadcast"], masked=False)
+                values = self.site.work_on(Job(**job)).answer(arguments["broadcast"], masked=False)
                 self._delivered = arguments["broadcast"]["deliver"]
                 return values
             case "keys":
-                return self.masker.keys(self.host.min_sites())
+                return self.masker.keys(self.site.policy.min_sites)
             case "shares":
                 return self.masker.shares(**arguments)
             case "masked":
-                work = self.host.work_on(Job(**job))
+                work = self.site.work_on(Job(**job))
                 if not (values := work.answer(arguments["broadcast"], masked=True)):
                     raise TooSmall
                 integers = digits.encode(values, work.any_scale)

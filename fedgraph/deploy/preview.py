@@ -33,7 +33,7 @@ class Rehearsal:
         self.schema = Schema()
 
     def site_names(self) -> list[str]:
-        return [self.work.own.name]
+        return [self.work.name]
 
     def exchange(self, broadcasts: Mapping[str, Broadcast], expected: Expected) -> list[Update]:
         ((site, broadcast),) = broadcasts.items()

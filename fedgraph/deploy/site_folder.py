@@ -17,7 +17,7 @@ from fedgraph.deploy.credentials import Invitation, write_new
 from fedgraph.deploy.greeting import check_version
 from fedgraph.deploy.job import NAME, VERSION, Job, code_of, own_code
 from fedgraph.deploy.policy import Policy, resolve_job, template
-from fedgraph.deploy.work import LEDGER, SiteSettings, Work
+from fedgraph.deploy.work import Work
 from fedgraph.errors import refuse_unless, require
 from fedgraph.privacy.ledger import Ledger
 from fedgraph.run.build import resolve
@@ -26,6 +26,7 @@ from fedgraph.run.config import Config, import_from
 log = logging.getLogger("fedgraph")
 
 INVITATION, KEY, POLICY = "invitation.json", "site.key", "policy.yaml"
+LEDGER = "privacy-ledger.sqlite"
 
 
 class SiteFolder:
@@ -87,10 +88,8 @@ class SiteFolder:
     def ledger(self) -> Ledger:
         return Ledger(self.path / LEDGER, self.policy.budget)
 
-    def min_sites(self) -> int:
-        return self.policy.min_sites
-
     def work_on(self, job: Job) -> Work:
+        """The site's work on a job, or a `Refusal`."""
         policy = self.policy
         if not self._admitted or self._admitted[:2] != (job, policy):
             self._admitted = None
@@ -105,17 +104,7 @@ class SiteFolder:
         """The work on a job's resolved config, with this site's files."""
         policy = self.policy
         data = resolve({"data": policy.reading(config["data"])})["data"]
-        own = SiteSettings(
-            self.name,
-            policy.source,
-            output,
-            policy.min_group_size,
-            policy.share_words,
-            device=policy.device,
-            ledger=ledger,
-            excluded=tuple(policy.excluded),
-        )
-        return Work(config | {"data": data}, own)
+        return Work(config | {"data": data}, self.name, policy, output, ledger)
 
     def _admit(self, job: Job, policy: Policy) -> Work:
         job.check_version()

@@ -1,11 +1,10 @@
-"""Messages as bytes: a line of JSON, then raw numbers. Decoding builds plain data and tensors only.
-
-Torch is imported for a tensor alone, so that a message without one needs no slow import.
-"""
+"""Messages as bytes: a line of JSON, then raw numbers. They decode to plain data and tensors."""
 
 import io
 import json
 from typing import Any
+
+import torch
 
 from fedgraph.errors import FedGraphError
 
@@ -55,8 +54,6 @@ def _outline(value: Any, blocks: list[bytes]) -> object:
     if isinstance(value, bytes):
         blocks.append(value)
         return ["bytes", len(value)]
-    import torch
-
     flat = value.detach().reshape(-1).clone(memory_format=torch.contiguous_format)
     blocks.append(flat.view(torch.uint8).numpy().tobytes())
     return ["tensor", str(value.dtype).removeprefix("torch."), list(value.shape), len(blocks[-1])]
@@ -75,8 +72,6 @@ def _filled(outline: Any, stream: io.BytesIO) -> Any:
         case ["bytes", int(size)]:
             return stream.read(size)
         case ["tensor", kind, shape, int(size)] if kind in NUMBER_TYPES:
-            import torch
-
             block, dtype = bytearray(stream.read(size)), getattr(torch, kind)
             flat = torch.frombuffer(block, dtype=dtype) if block else torch.empty(0, dtype=dtype)
             return flat.reshape(shape)

@@ -1,5 +1,6 @@
 """A deployment without its network: real site folders and members, called in this process."""
 
+import socket
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from fedgraph.deploy.roster import Roster
 from fedgraph.deploy.site_folder import SiteFolder
 from fedgraph.run.build import resolve
 
+HOST = "127.0.0.1"
 # A method with as few exchanges as there can be.
 SHORT = {
     "encoder": {"class_path": "fedgraph.nn.FilterEncoder", "init_args": {"width": 4}},
@@ -25,6 +27,11 @@ SHORT = {
     "optimizer": {"class_path": "torch.optim.Adam"},
     "num_clusters": 3,
 }
+
+
+def free_port():
+    with socket.create_server((HOST, 0)) as probe:
+        return probe.getsockname()[1]
 
 
 class Direct:

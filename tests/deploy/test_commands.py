@@ -24,9 +24,8 @@ from fedgraph.deploy.roster import Roster
 from fedgraph.deploy.transport import line
 from fedgraph.deploy.transport.hub import Hub
 from fedgraph.errors import FedGraphError
-from tests.deploy.federation import SHORT, Direct, deploy, hosts_for
+from tests.deploy.federation import HOST, SHORT, Direct, deploy, free_port, hosts_for
 from tests.helpers import refusal
-from tools.loopback_federation import HOST, free_port
 
 
 @pytest.fixture

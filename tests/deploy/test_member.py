@@ -10,10 +10,7 @@ import yaml
 
 pytest.importorskip("flwr", reason="needs the flower extra")
 
-from flwr.app import Context, RecordDict
-
-from fedgraph.deploy import apps, wire, work
-from fedgraph.deploy.masking import Masker
+from fedgraph.deploy import work
 from fedgraph.run import config as configs
 from fedgraph.run.checkpoint import read_checkpoint
 from fedgraph.run.simulation import Simulation
@@ -157,41 +154,3 @@ def test_a_secure_job_gives_the_plain_ones_answer_and_passes_over_a_site_that_is
     torch.testing.assert_close(secure.weights, plain.weights)
     assert at_sites("assignments.csv") == at_sites("assignments.csv", "plain")
     assert secure.too_small == ["site2"] and not Path("site2/results/job/uploads.jsonl").exists()
-
-
-def node(sites, name, **own):
-    own |= {"name": name, "data": str(sites / name), "output": name}
-    return apps.NodeHost(
-        Path("job.yaml"), Context(0, 0, own, RecordDict(), {"seed": 0, "rounds": 0})
-    )
-
-
-@pytest.mark.processes
-def test_a_flower_nodes_own_minimum_outranks_the_coordinators(toy_folder):
-    model = SHORT | {"min_group_size": 1}
-    Path("job.yaml").write_text(yaml.safe_dump({"model": model}))
-    minimums = {"site0": 61, "site1": 25, "site2": 1}
-    hosts = [node(toy_folder, name, **{"min-group-size": size}) for name, size in minimums.items()]
-    state = deploy(Direct(hosts), model, rounds=0).state
-    assert state.too_small == ["site0"] and not Path("site0/uploads.jsonl").exists()
-    assert all(size == 0 or size >= 25 for size in state.memory["summary"]["site_sizes"]["site1"])
-    assert len(rows_of(Path("site0/assignments.csv"))) == 60
-
-
-def test_a_flower_node_keeps_its_masks_secrets_between_processes():
-    context = Context(0, 0, {"name": "a"}, RecordDict(), {})
-
-    def send(step, **arguments):
-        request = wire.encode({"step": step, "job": {}, "arguments": arguments})
-        return wire.decode(apps._answer(Path("job.yaml"), request, context))
-
-    keys = {"a": send("keys")["answer"], "b": Masker("b").keys(2)}
-    assert send("shares", keys=keys, threshold=2)["answer"].keys() == {"a", "b"}
-    assert "stage" in send("shares", keys=keys, threshold=2)["refused"]
-
-
-@pytest.mark.parametrize(("given", "rounds"), [("", 7), (0, 0), (50, 50)])
-def test_a_flower_job_takes_the_configs_rounds_unless_it_is_given_others(given, rounds):
-    Path("job.yaml").write_text("trainer: {max_epochs: 7}")
-    context = Context(0, 0, {}, RecordDict(), {"seed": 0, "rounds": given})
-    assert apps.job_config(Path("job.yaml"), context)["trainer"]["max_epochs"] == rounds

@@ -189,4 +189,4 @@ def test_a_faulty_policy_is_an_error_that_names_the_fault(source, line, words):
     with (site.path / "policy.yaml").open("a") as file:
         file.write(line)
     with pytest.raises(FedGraphError, match=words):
-        site.min_sites()
+        _ = site.policy

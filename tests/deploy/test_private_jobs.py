@@ -8,9 +8,9 @@ import torch
 pytest.importorskip("flwr", reason="needs the flower extra")
 pytest.importorskip("opendp", reason="needs the private extra")
 
+from fedgraph.deploy import work
 from fedgraph.deploy.site_folder import SiteFolder
 from fedgraph.errors import FedGraphError
-from fedgraph.reporting import at_site
 from fedgraph.run.config import read_config
 from tests.deploy.federation import Direct, deploy, joined
 from tests.helpers import rows_of, summary_of
@@ -42,7 +42,7 @@ def test_a_site_pays_once_for_a_job_and_refuses_one_over_its_total(toy_folder, m
     assert len(rows_of(Path("site0/results/job/assignments.csv"))) == 60
 
     # Run again, it gets the same replies, and does not learn that a site failed at the end.
-    monkeypatch.setattr(at_site, "write_site_results", lambda *_: 1 / 0)
+    monkeypatch.setattr(work, "write_site_results", lambda *_: 1 / 0)
     again, link = run(toy_folder, 200, 250)
     assert torch.equal(again.anchors, first.anchors) and spent() == pytest.approx(200, rel=1e-3)
     assert not any("left out" in own for own in again.state.warnings)

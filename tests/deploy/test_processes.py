@@ -9,9 +9,8 @@ import yaml
 pytest.importorskip("flwr", reason="needs the flower extra")
 
 from fedgraph.__main__ import main
-from tests.deploy.federation import SHORT
+from tests.deploy.federation import HOST, SHORT, free_port
 from tests.helpers import FEDGRAPH, command, rows_of, summary_of
-from tools.loopback_federation import HOST, free_port
 
 pytestmark = pytest.mark.processes
 

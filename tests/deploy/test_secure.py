@@ -28,7 +28,9 @@ EXPECTED = {"Sums": {"value": (2,)}}
 def host(name, value, min_sites=2):
     values = {"Sums": {"value": torch.tensor([value, -value / 3], dtype=torch.float64)}}
     work = SimpleNamespace(answer=lambda *_, **__: values, any_scale=())
-    return SimpleNamespace(name=name, min_sites=lambda: min_sites, work_on=lambda job: work)
+    return SimpleNamespace(
+        name=name, policy=SimpleNamespace(min_sites=min_sites), work_on=lambda job: work
+    )
 
 
 def hosts(count, **min_sites):

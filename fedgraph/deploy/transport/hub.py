@@ -1,6 +1,6 @@
 """The coordinator's end: Flower's Fleet API alone, served for the length of one job.
 
-A SuperLink also serves an API that registers nodes and starts apps, with no login. This has none.
+It leaves out Flower's other API, which registers nodes and starts apps with no login.
 """
 
 import contextlib

@@ -95,8 +95,7 @@ class Line:
             raise FedGraphError(printable(response.json()["detail"]))
         require(
             response.status_code != HTTPStatus.NOT_FOUND,
-            f"{own.address} is not a `fedgraph coordinator`. A Flower SuperLink ships code with "
-            "each job, and this site runs only the code that it installed.",
+            f"{own.address} is not a `fedgraph coordinator`.",
         )
         node = response.json()["node"] if response.is_success else None
         return Node(node_id=node) if node else "this site is not in the one that is running"
