@@ -23,4 +23,5 @@ test-slow: $(READY)
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/deptry fedgraph
 	$(BIN)/mypy
