@@ -25,3 +25,4 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/deptry fedgraph
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache

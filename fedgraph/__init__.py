@@ -3,18 +3,17 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fedgraph import _moved
-
 if TYPE_CHECKING:
+    from fedgraph.core.client import Client
+    from fedgraph.core.loss import ContrastiveLoss, Loss
+    from fedgraph.core.messages import Broadcast, Tensors, Totals
+    from fedgraph.core.site import Site
+    from fedgraph.core.statistic import Shapes, Statistic
     from fedgraph.data.graph import Graph
     from fedgraph.errors import FedGraphError
     from fedgraph.estimator import FederatedClustering
-    from fedgraph.losses import ContrastiveLoss
-    from fedgraph.protocol.messages import Broadcast, Tensors, Totals
     from fedgraph.protocol.needs import Need
-    from fedgraph.protocol.statistic import Shapes, Statistic
     from fedgraph.run.federation import Federation
-    from fedgraph.site import Client, Site
 
 __all__ = [
     "Broadcast",
@@ -24,27 +23,30 @@ __all__ = [
     "FederatedClustering",
     "Federation",
     "Graph",
+    "Loss",
     "Need",
     "Shapes",
     "Site",
     "Statistic",
     "Tensors",
     "Totals",
+    "__version__",
 ]
 
+__version__ = "0.3.0"
+
 _EXPORTS = {
+    "core.client": ("Client",),
+    "core.loss": ("ContrastiveLoss", "Loss"),
+    "core.messages": ("Broadcast", "Tensors", "Totals"),
+    "core.site": ("Site",),
+    "core.statistic": ("Shapes", "Statistic"),
     "data.graph": ("Graph",),
     "errors": ("FedGraphError",),
     "estimator": ("FederatedClustering",),
-    "losses": ("ContrastiveLoss",),
-    "protocol.messages": ("Broadcast", "Tensors", "Totals"),
     "protocol.needs": ("Need",),
-    "protocol.statistic": ("Shapes", "Statistic"),
     "run.federation": ("Federation",),
-    "site": ("Client", "Site"),
 }
-
-_moved.install()
 
 
 def __getattr__(name: str) -> Any:

@@ -16,16 +16,17 @@ from fedgraph.data.readers.arrays import from_pyg
 from fedgraph.data.readers.from_networkx import from_networkx
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import require
-from fedgraph.export import to_networkx, to_tables
 from fedgraph.losses import Loss
 from fedgraph.nn.embedding import require_anchors
-from fedgraph.reporting.answer import Names, answer, misfit_warnings
-from fedgraph.reporting.assignment import Assignment
-from fedgraph.reporting.frames import clusters_frame, details_frame, result_columns
-from fedgraph.reporting.outcome import collect
-from fedgraph.reporting.reading import Reading
+from fedgraph.results.answer import answer, misfit_warnings
+from fedgraph.results.assignment import Assignment
+from fedgraph.results.export.in_memory import to_networkx, to_tables
+from fedgraph.results.frames import clusters_frame, details_frame, result_columns
+from fedgraph.results.result import Names
+from fedgraph.results.site_view import SiteView
 from fedgraph.run.build import build, resolve, trainer_flags
 from fedgraph.run.checkpoint import Checkpoint, for_prediction, read_checkpoint
+from fedgraph.run.collect import collect
 from fedgraph.run.config import Config, import_from, merge, read_config, stack
 from fedgraph.run.method import Method
 from fedgraph.run.trainer import make_trainer
@@ -118,17 +119,17 @@ class FederatedClustering(BaseEstimator):
         flags = trainer_flags(config)
         make_trainer(None, self.output_dir, self.verbose, **flags).fit(federation, datamodule=data)
 
-        outcome = collect(federation)
+        result = collect(federation)
         self._keep(config, federation.checkpoint().to_plain())
-        found = {own.site: own for own in outcome.assignments}
+        found = {own.site: own for own in result.assignments}
         ordered = [found[site.name] for site in data.sites]
         self.labels_ = _by_site(graphs, {own.site: own.clusters.numpy() for own in ordered})
         self.confidence_ = _by_site(graphs, {own.site: own.confidence.numpy() for own in ordered})
         self.levels_ = _by_site(graphs, {own.site: np.asarray(own.levels) for own in ordered})
         self.ids_ = _by_site(graphs, {site.name: site.ids for site in data.sites})
-        self.summary_ = outcome.summary
-        self.clusters_ = clusters_frame(outcome.summary["clusters"])
-        self.details_ = details_frame(ordered, outcome.summary["clusters"])
+        self.summary_ = result.summary.to_plain()
+        self.clusters_ = clusters_frame(result.summary.clusters)
+        self.details_ = details_frame(ordered, result.summary.clusters)
         for warning in self.summary_["warnings"]:
             warnings.warn(warning, stacklevel=2)
         return self
@@ -151,8 +152,8 @@ class FederatedClustering(BaseEstimator):
 
     def transform(self, graphs: Any) -> BySite:
         """The embeddings of the nodes of new graphs, each of shape (n, d)."""
-        readings = self._readings(graphs)[0]
-        return _by_site(graphs, {r.site.name: r.nodes.h.numpy() for r in readings})
+        views = self._views(graphs)[0]
+        return _by_site(graphs, {r.site.name: r.nodes.h.numpy() for r in views})
 
     def to_tables(self, graphs: Any) -> list[pd.DataFrame] | dict[str, pd.DataFrame]:
         """For each of the graphs, a table of its nodes' own columns with the results joined on."""
@@ -179,7 +180,7 @@ class FederatedClustering(BaseEstimator):
         self._saved = saved | {"config": config}
         self.n_clusters_ = len(require_anchors((saved["final"] or saved["server"])["anchors"]))
 
-    def _readings(self, graphs: Any) -> tuple[list[Reading], list[SiteData]]:
+    def _views(self, graphs: Any) -> tuple[list[SiteView], list[SiteData]]:
         check_is_fitted(self)
         method, data = build(_with_source(for_prediction(self._saved), graphs), Method)
         _load(data, graphs)
@@ -191,27 +192,23 @@ class FederatedClustering(BaseEstimator):
             warnings.warn(warning, stacklevel=4)
         state = saved.final or saved.server
         return [
-            Reading(own, server.broadcast(key, state)) for key, own in sites.items()
+            SiteView(own, server.broadcast(key, state)) for key, own in sites.items()
         ], data.sites
 
     def _assign(self, graphs: Any, level: int | None = None) -> list[Assignment]:
-        readings = self._readings(graphs)[0]
-        for warning in misfit_warnings(
-            [(r.site.name, r.site.num_nodes, r.novel()) for r in readings]
-        ):
+        views = self._views(graphs)[0]
+        for warning in misfit_warnings([(r.site.name, r.site.num_nodes, r.novel()) for r in views]):
             warnings.warn(warning, stacklevel=3)
-        return [own.assignment(level) for own in readings]
+        return [own.assignment(level) for own in views]
 
     def _details(self, graphs: Any) -> tuple[pd.DataFrame, list[SiteData], dict[str, Any]]:
         """The table of details, the sites' data, and each site's results with its levels."""
-        readings, sites = self._readings(graphs)
+        views, sites = self._views(graphs)
         saved = Checkpoint.from_plain(self._saved)
-        found = answer(
-            readings, sites, readings[0].model, names=Names.read(saved.final or saved.server)
-        )
+        found = answer(views, sites, views[0].model, names=Names.read(saved.final or saved.server))
         for warning in found.misfit:
             warnings.warn(warning, stacklevel=3)
-        by_name, clusters = {own.site: own for own in found.assignments}, found.summary["clusters"]
+        by_name, clusters = {own.site: own for own in found.assignments}, found.summary.clusters
         results = {name: result_columns(own, clusters) for name, own in by_name.items()}
         return details_frame([by_name[site.name] for site in sites], clusters), sites, results
 

@@ -18,9 +18,9 @@ from fedgraph.data.planted import planted_graph
 from fedgraph.data.write import write_site
 from fedgraph.losses import Batch
 from fedgraph.nn.embedding import Embedding
-from fedgraph.reporting.outcome import collect
 from fedgraph.run import build as runs
 from fedgraph.run import config as configs
+from fedgraph.run.collect import collect
 from fedgraph.run.trainer import make_trainer
 
 ROOT = Path(__file__).parents[1]
@@ -88,7 +88,7 @@ def clusters_of(outcome):
 
 
 def warned(outcome, words):
-    return any(words in warning for warning in outcome.summary["warnings"])
+    return any(words in warning for warning in outcome.summary.warnings)
 
 
 def command(*args):

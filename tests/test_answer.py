@@ -11,11 +11,11 @@ import pytest
 import torch
 
 from fedgraph import FederatedClustering
-from fedgraph.describe.members import cluster_kinds
-from fedgraph.describe.names import cluster_names
-from fedgraph.describe.words import Tally, describe_words
-from fedgraph.trust.novelty import BIN_ENDS, Calibration, histogram, too_many
-from fedgraph.trust.stability import Alternatives
+from fedgraph.results.describe.members import cluster_kinds
+from fedgraph.results.describe.names import cluster_names
+from fedgraph.results.describe.words import Tally, describe_words
+from fedgraph.results.novelty import BIN_ENDS, Calibration, histogram, too_many
+from fedgraph.results.stability.measure import Alternatives
 from tests.helpers import QUICK, command, fit, planted_sites, randn, rows_of, summary_of
 
 TOPICS = {"soil": ("farm", 20_000), "wind": ("coast", 50_000), "coal": ("mine", 90_000)}
@@ -159,7 +159,7 @@ def test_stability_is_the_mean_jaccard_index_with_the_other_clusterings():
 
 def test_clusters_that_cut_through_communities_are_less_stable():
     sites = planted_sites(3, 200, 2)
-    true, forced = (fit(sites, num_clusters=count).summary["stability"] for count in (2, 6))
+    true, forced = (fit(sites, num_clusters=count).summary.stability for count in (2, 6))
     assert true > 0.95 and forced < 0.75
 
 

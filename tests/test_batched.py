@@ -9,9 +9,9 @@ from lightning.pytorch.plugins import MixedPrecision
 from torch.testing import assert_close
 
 from fedgraph import Client
-from fedgraph.losses import NodeLoss
-from fedgraph.server.anchors.settling import movement
-from fedgraph.site import Site, stacked
+from fedgraph.core.site import Site
+from fedgraph.losses import NodeLoss, stacked
+from fedgraph.steps.anchors.settling import movement
 from tests.helpers import as_table, build, planted_sites, toy_sites, train
 
 
@@ -115,7 +115,7 @@ def test_a_run_stops_once_settled_whatever_the_labels_unless_told_to_go_on():
 
 def test_the_longest_default_run_takes_at_most_45_exchanges(monkeypatch):
     # Numeric columns need the most set-up, and many of them the subspace iteration too.
-    monkeypatch.setattr("fedgraph.server.anchors.lloyd.TOLERANCE", -1)
+    monkeypatch.setattr("fedgraph.steps.anchors.lloyd.TOLERANCE", -1)
     sites = [as_table(site) for site in planted_sites(2, 100, 3, features=140, noise=0.5)]
     federation = build(stop_when_settled=False)
     state = train(federation, sites, federation.config["trainer"]["max_epochs"]).state

@@ -8,13 +8,13 @@ import torch
 import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from fedgraph.classification.command import classify, scores
-from fedgraph.classification.labels import Protocol, add_noise, train_and_test
-from fedgraph.classification.scoring import CHOOSES, RoundScores
-from fedgraph.classification.task import Classification
+from fedgraph.cli.classify import classify, scores
 from fedgraph.data.graph import undirected
 from fedgraph.data.splits import largest_component
 from fedgraph.methods.classifier import LabelledGraph
+from fedgraph.methods.classify.labels import Protocol, add_noise, train_and_test
+from fedgraph.methods.classify.scoring import CHOOSES, RoundScores
+from fedgraph.methods.classify.task import Classification
 from tests.helpers import (
     ROOT,
     build,

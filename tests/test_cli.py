@@ -112,7 +112,7 @@ def slow_unless_a_method(config):
 
 @pytest.mark.parametrize("config", [slow_unless_a_method(config) for config in CONFIGS])
 def test_every_shipped_config_runs(config, toy_folder, monkeypatch):
-    monkeypatch.setattr("fedgraph.reporting.results.write_report", lambda *_: None)
+    monkeypatch.setattr("fedgraph.run.callbacks.results.write_report", lambda *_: None)
     flags = ("--trainer.max_epochs", 2, "--model.max_clusters", 6)
     run = command("fit", "--config", config, "--data.source", toy_folder, *flags)
     summary = summary_of(run)

@@ -14,10 +14,10 @@ from fedgraph import FederatedClustering
 from fedgraph.data.graph import undirected
 from fedgraph.data.module import FederatedGraphs
 from fedgraph.nn import MixingEncoder
-from fedgraph.server.anchors.cells import PRIOR_WEIGHT, CellLinks, Groups
-from fedgraph.server.anchors.gap import scatter
-from fedgraph.server.features.edge_moments import Covariances, edge_moments
-from fedgraph.server.features.filter_choice import telling_first
+from fedgraph.steps.count.cells import PRIOR_WEIGHT, CellLinks, Groups
+from fedgraph.steps.count.gap import scatter
+from fedgraph.steps.filter.choice import telling_first
+from fedgraph.steps.filter.edge_moments import Covariances, edge_moments
 from tests.helpers import (
     build,
     clusters_of,
@@ -119,8 +119,8 @@ def test_when_the_edges_say_nothing_the_features_give_the_count(edges):
             replace(site, adjacency=sp.csr_array((300, 300), dtype=np.float32)) for site in sites
         ]
     outcome = fit(sites, max_clusters=16)
-    assert (outcome.summary["num_clusters"], outcome.summary["rounds"]) == (5, 0)
-    assert outcome.summary["scores"]["pooled/nmi"] > 0.95 and warned(outcome, "features alone")
+    assert (outcome.summary.num_clusters, outcome.summary.rounds) == (5, 0)
+    assert outcome.summary.scores["pooled/nmi"] > 0.95 and warned(outcome, "features alone")
 
 
 @pytest.mark.parametrize("correlated", [False, True])
@@ -141,7 +141,7 @@ def test_the_weight_of_own_features_is_high_on_blogcatalog_and_nil_in_a_block_mo
 
 def test_wisconsin_is_clustered_on_its_features():
     outcome = fit(FederatedGraphs(str(shared("graphs/wisconsin.npz")), num_clients=1).load())
-    assert outcome.summary["scores"]["pooled/nmi"] > 0.3 and warned(outcome, "features alone")
+    assert outcome.summary.scores["pooled/nmi"] > 0.3 and warned(outcome, "features alone")
 
 
 def test_leading_directions_without_signal_give_way_to_those_with_it():
@@ -191,7 +191,7 @@ def test_the_levels_nest_and_any_can_be_taken_without_a_new_fit():
 
 def test_a_real_graph_has_finer_levels_that_nest():
     outcome = fit(FederatedGraphs(str(shared("graphs/cora.npz"))).load(), max_clusters=12)
-    levels, main = torch.cat([own.levels for own in outcome.assignments]), outcome.summary["level"]
+    levels, main = torch.cat([own.levels for own in outcome.assignments]), outcome.summary.level
     assert 1 < main < levels.shape[1]
     assert levels[:, main - 1].tolist() == [c for own in clusters_of(outcome) for c in own]
     for finer in range(1, levels.shape[1]):

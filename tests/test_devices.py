@@ -6,8 +6,8 @@ import torch
 from lightning.pytorch.strategies import SingleDeviceStrategy
 
 from fedgraph.losses import CommunityLoss
-from fedgraph.reporting.outcome import collect
-from fedgraph.server.anchors.lloyd import ClusterSums
+from fedgraph.run.collect import collect
+from fedgraph.steps.anchors.lloyd import ClusterSums
 from tests.helpers import ROOT, build, toy_sites, train
 from tests.other_device import OTHER, OtherDevice, WrongDevice
 
@@ -46,7 +46,7 @@ def test_the_private_method_does_too():
         train(
             federation, sparse_sites(), 0, accelerator="cpu", strategy=SingleDeviceStrategy(OTHER)
         )
-        assert collect(federation).summary["scores"]["pooled/nmi"] > 0.4
+        assert collect(federation).summary.scores["pooled/nmi"] > 0.4
         assert federation.sites[0].graph.device == OTHER and federation.anchors.is_cpu
 
 
@@ -74,7 +74,7 @@ def test_every_method_gives_the_cpus_score_on_a_gpu(config, precision):
     def nmi(**flags):
         federation = train(build(config, max_clusters=4), toy_sites(), **flags)
         assert not any("left out" in key for key in federation.state.warnings)
-        return collect(federation).summary["scores"]["pooled/nmi"]
+        return collect(federation).summary.scores["pooled/nmi"]
 
     assert nmi(accelerator="cuda", precision=precision) == pytest.approx(
         nmi(accelerator="cpu"), abs=0.1

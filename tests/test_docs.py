@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 from fedgraph import Client
-from fedgraph.reporting.outcome import collect
-from fedgraph.server import FedAvg, Server
+from fedgraph.run.collect import collect
+from fedgraph.server import FedAvg
 from tests.helpers import ROOT, build, command, rows_of, summary_of, toy_sites, train
 
 
@@ -56,7 +56,8 @@ def test_the_documented_aggregation_rule_takes_the_median():
     exec(blocks("docs/extending.md", "python")[-1], scope)
     federation = build("fedavg", num_clusters=3)
     steps = [scope["Median"]() if type(s) is FedAvg else s for s in federation.server.callbacks]
-    federation.server = Server(steps, federation.server.settings, ["ReconstructionLoss"])
+    federation.method.callbacks = steps
+    federation.server = federation.method.make_server()
     train(federation, toy_sites(), rounds=0).server.run_round()
     name = "encoder.layers.0.weight"
     own = [site.client.weights()[name] for site in federation.sites]
@@ -68,7 +69,7 @@ def test_the_documented_encoder_and_client_train():
     for name in ("my_encoder.py", "my_client.py", "my_model.yaml"):
         assert (examples / name).read_text() in (ROOT / "docs/extending.md").read_text()
     federation = train(build(examples / "my_model.yaml", max_clusters=6), toy_sites())
-    assert collect(federation).summary["scores"]["pooled/nmi"] > 0.9
+    assert collect(federation).summary.scores["pooled/nmi"] > 0.9
     client = federation.sites[0].client
     assert type(client).__name__ == "DecayClient" and len(client.optimizer.state) == 1
     plain = train(build(examples / "my_model.yaml", max_clusters=6, client=Client), toy_sites())

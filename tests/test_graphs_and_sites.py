@@ -25,10 +25,10 @@ def test_labels_change_the_scores_and_never_the_assignments():
     ]
     true, absent, shuffled, half = outcomes = [fit(variant) for variant in variants]
     assert all(clusters_of(outcome) == clusters_of(true) for outcome in outcomes)
-    assert true.summary["scores"]["pooled/acc"] == half.summary["scores"]["pooled/acc"] == 1
-    assert shuffled.summary["scores"]["pooled/acc"] < 0.5
-    assert absent.summary["scores"].keys() == {"modularity", "conductance"}
-    assert true.summary["warnings"] == []
+    assert true.summary.scores["pooled/acc"] == half.summary.scores["pooled/acc"] == 1
+    assert shuffled.summary.scores["pooled/acc"] < 0.5
+    assert absent.summary.scores.keys() == {"modularity", "conductance"}
+    assert true.summary.warnings == []
 
 
 @pytest.mark.parametrize("config", ["default", "paper/cora"])
@@ -41,10 +41,10 @@ def test_isolated_nodes_zero_rows_and_sites_with_no_edges_or_two_nodes(config):
     sites = [first, replace(second, adjacency=sp.csr_array((60, 60))), third, pair]
     outcome = fit(sites, config=config, min_group_size=2, local_steps=2)
     assert not warned(outcome, "left out")
-    assert np.isfinite(list(outcome.summary["history"][-1].values())).all()
+    assert np.isfinite(list(outcome.summary.history[-1].values())).all()
     assert [len(own) for own in clusters_of(outcome)] == [60, 60, 60, 2]
     used = {cluster for own in clusters_of(outcome) for cluster in own}
-    assert used == set(range(outcome.summary["num_clusters"]))
+    assert used == set(range(outcome.summary.num_clusters))
 
 
 @pytest.mark.parametrize("scale", [0.001, 1, 1000])
@@ -52,8 +52,8 @@ def test_isolated_nodes_zero_rows_and_sites_with_no_edges_or_two_nodes(config):
 def test_the_planted_count_is_found_at_any_scale(count, scale):
     sites = planted_sites(3, max(100, 20 * count), count, features=32, noise=0.7)
     outcome = fit([replace(site, matrix=site.matrix * scale) for site in sites], rounds=1)
-    assert outcome.summary["num_clusters"] == count
-    assert outcome.summary["scores"]["pooled/nmi"] > 0.97 and not outcome.summary["warnings"]
+    assert outcome.summary.num_clusters == count
+    assert outcome.summary.scores["pooled/nmi"] > 0.97 and not outcome.summary.warnings
 
 
 @pytest.mark.parametrize("num_clients", [1, 10])
@@ -69,7 +69,7 @@ def test_a_random_graph_is_said_to_have_no_structure(sparse, num_clients, monkey
 def test_a_real_graph_gets_no_warning_and_confidence_predicts_accuracy():
     sites = FederatedGraphs(str(shared("graphs/cora.npz"))).load()
     outcome = fit(sites, rounds=5)
-    assert outcome.summary["warnings"] == [] and outcome.summary["scores"]["pooled/nmi"] > 0.48
+    assert outcome.summary.warnings == [] and outcome.summary.scores["pooled/nmi"] > 0.48
     labels = torch.from_numpy(np.concatenate([site.labels for site in sites]))
     clusters = torch.cat([own.clusters for own in outcome.assignments])
     majority = torch.stack([labels[clusters == c].mode().values for c in clusters.unique()])
@@ -86,27 +86,27 @@ def test_site_offsets_are_warned_of_and_cured_by_centring():
     sites = [replace(s, matrix=s.matrix + offset) for s, offset in zip(sites, offsets, strict=True)]
     shifted, centred = fit(sites), fit(sites, center_per_site=True)
     assert warned(shifted, FOLLOW_SITES) and warned(shifted, "center_per_site")
-    assert centred.summary["num_clusters"] == 4 and not centred.summary["warnings"]
-    assert centred.summary["scores"]["pooled/nmi"] > 0.95
+    assert centred.summary.num_clusters == 4 and not centred.summary.warnings
+    assert centred.summary.scores["pooled/nmi"] > 0.95
 
 
 def test_the_count_can_be_given_or_bounded():
     sites = planted_sites(3, 240, 12, features=32, noise=0.7)
     capped = fit(sites, rounds=1, max_clusters=6)
-    assert capped.summary["num_clusters"] <= 6 and warned(capped, "at its bound")
+    assert capped.summary.num_clusters <= 6 and warned(capped, "at its bound")
     given = fit(sites, rounds=1, num_clusters=7)
-    assert given.summary["num_clusters"] == 7 and not given.summary["warnings"]
-    assert fit(sites, rounds=1, min_clusters=14).summary["num_clusters"] >= 14
+    assert given.summary.num_clusters == 7 and not given.summary.warnings
+    assert fit(sites, rounds=1, min_clusters=14).summary.num_clusters >= 14
 
 
 def test_communities_that_are_single_points_get_no_warning():
     outcome = fit(planted_sites(3, 60, 3, noise=0.001, degree=30), rounds=1)
-    assert outcome.summary["num_clusters"] == 3 and not outcome.summary["warnings"]
+    assert outcome.summary.num_clusters == 3 and not outcome.summary.warnings
 
 
 def test_a_hundred_clients():
     outcome = fit(planted_sites(100, 24, 3, degree=6), rounds=1, max_clusters=6, local_steps=1)
-    assert outcome.summary["num_clusters"] == 3 and outcome.summary["scores"]["pooled/nmi"] > 0.97
+    assert outcome.summary.num_clusters == 3 and outcome.summary.scores["pooled/nmi"] > 0.97
 
 
 @pytest.mark.parametrize(

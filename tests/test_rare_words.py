@@ -8,14 +8,14 @@ import scipy.sparse as sp
 import torch
 
 from fedgraph import FederatedClustering
+from fedgraph.core.messages import Broadcast
 from fedgraph.data import FederatedGraphs
 from fedgraph.data.columns.text import Embedded
 from fedgraph.data.features import measures, pooled_schema
 from fedgraph.data.rare import without_rare
 from fedgraph.data.schema import Schema
 from fedgraph.data.write import write_site
-from fedgraph.protocol.messages import Broadcast
-from fedgraph.reporting.outcome import collect
+from fedgraph.run.collect import collect
 from fedgraph.run.simulation import Simulation
 from fedgraph.run.trainer import make_trainer
 from fedgraph.run.warm_start import warm_start

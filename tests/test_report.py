@@ -17,10 +17,10 @@ import torch
 from sklearn.manifold import trustworthiness
 from sklearn.neighbors import KNeighborsClassifier
 
-from fedgraph.reporting.assignment import Assignment
-from fedgraph.reporting.outcome import Outcome
-from fedgraph.reporting.page.layout import lay_out
-from fedgraph.reporting.report import write_report
+from fedgraph.results.assignment import Assignment
+from fedgraph.results.report.layout import lay_out
+from fedgraph.results.report.page import write_report
+from fedgraph.results.result import Result, Summary
 from tests.helpers import QUICK, ROOT, command, summary_of
 
 MARKUP = "</script><!--<i id=odd>&lt;%{x}$a$"
@@ -81,7 +81,6 @@ def made_up(nodes=120, count=4, sites=2, labels=3, text=""):
     merged = {"id": 11, "name": f"{text}gone", "change": "merged", "before": 6, "after": 0}
     summary = {
         "view": "fit",
-        "num_clusters": count,
         "clusters": clusters,
         "links": (1 + 20 * np.eye(count) + np.eye(count, k=1) + np.eye(count, k=-1)).tolist(),
         "site_sizes": table("site", sites),
@@ -99,7 +98,7 @@ def made_up(nodes=120, count=4, sites=2, labels=3, text=""):
         "history": [{"anchors": count, "loss/Some": value} for value in (1.0, float("nan"), 0.5)],
     }
     sample = [assignment(*own) for own in enumerate(np.array_split(np.arange(nodes), sites))]
-    return Outcome(summary, sample, sample)
+    return Result(Summary(**summary), sample, sample)
 
 
 def written(outcome):
@@ -124,10 +123,10 @@ def test_the_answer_comes_first_and_the_curves_last():
 
 def test_tables_and_links_follow_the_clusters_when_these_are_sorted_by_size():
     outcome = made_up(count=3, sites=2)
-    for cluster, size in zip(outcome.summary["clusters"], (3, 30, 10), strict=True):
+    for cluster, size in zip(outcome.summary.clusters, (3, 30, 10), strict=True):
         cluster["size"] = size
-    outcome.summary["site_sizes"] = {"a": [1, 10, 4], "b": [2, 20, 6]}
-    outcome.summary["links"] = [[2, 0, 2], [0, 24, 1], [2, 1, 13]]
+    outcome.summary.site_sizes = {"a": [1, 10, 4], "b": [2, 20, 6]}
+    outcome.summary.links = [[2, 0, 2], [0, 24, 1], [2, 1, 13]]
     page, data = parts(written(outcome))
     assert [own["id"] for own in data["clusters"]] == [12, 14, 10]
     assert data["sites"]["counts"] == [[10, 20], [4, 6], [1, 2]]
@@ -137,18 +136,17 @@ def test_tables_and_links_follow_the_clusters_when_these_are_sorted_by_size():
     assert re.findall(r"(\d+)% of its links stay inside", page) == ["96", "81", "50"]
 
 
-@pytest.mark.parametrize("absent", [True, False])
-def test_a_summary_with_sizes_alone_makes_a_page(absent):
-    keys = "clusters links site_sizes label_sizes hierarchy stability novelty changes"
-    summary = {"view": "coordinator", "cluster_sizes": [70, 50]}
-    page, data = parts(written(Outcome(summary | dict.fromkeys([] if absent else keys.split()))))
+def test_a_summary_with_sizes_alone_makes_a_page():
+    bare = {"kind": "community", "stability": None, "words": [], "numbers": [], "members": []}
+    clusters = [bare | {"id": k, "name": "", "size": size} for k, size in enumerate((70, 50))]
+    page, data = parts(written(Result(Summary(view="coordinator", clusters=clusters))))
     assert "<h1>2 communities" in page and "120 nodes" in page and "from totals alone" in page
     assert not any(data[name] for name in ("map", "hierarchy", "links", "sites", "labels"))
 
 
 def test_a_huge_result_with_long_texts_stays_under_10_mb_and_says_what_is_left_out():
     outcome = made_up(nodes=20_000, count=400, sites=500, labels=300, text="<\U0001f600" * 80)
-    outcome.summary["warnings"] = outcome.summary["notes"] = ['"' * 10_000] * 1000
+    outcome.summary.warnings = outcome.summary.notes = ['"' * 10_000] * 1000
     path = written(outcome)
     page, data = parts(path)
     assert 5e6 < path.stat().st_size < 10e6
@@ -182,7 +180,7 @@ def test_nodes_that_are_all_alike_still_get_a_place(nodes, value):
 @pytest.mark.processes
 def test_writing_the_page_imports_no_plotting_library():
     probe = (
-        "import sys, pathlib, fedgraph.reporting.report as report, tests.helpers as helpers;"
+        "import sys, pathlib, fedgraph.results.report.page as report, tests.helpers as helpers;"
         "outcome = helpers.fit(helpers.toy_sites()); before = set(sys.modules);"
         "report.write_report(pathlib.Path(), outcome);"
         "print([name for name in {*sys.modules} - before if name.startswith('matplotlib')],"

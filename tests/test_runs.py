@@ -12,8 +12,8 @@ import pytest
 import torch
 from lightning.pytorch.plugins import MixedPrecision
 
-from fedgraph.reporting.outcome import collect
 from fedgraph.run.checkpoint import read_checkpoint
+from fedgraph.run.collect import collect
 from tests.helpers import (
     FEDGRAPH,
     QUICK,
@@ -93,7 +93,7 @@ def test_three_rounds_and_a_resume_equal_six(method, toy_folder):
     ],
 )
 def test_a_companion_method_resumes_exactly_even_in_half_precision(method, toy_folder, monkeypatch):
-    monkeypatch.setattr("fedgraph.reporting.results.write_report", lambda *_: None)
+    monkeypatch.setattr("fedgraph.run.callbacks.results.write_report", lambda *_: None)
     flags = ["--config", *method, "--data.source", toy_folder, "--model.num_clusters", 3]
     flags += ["--model.encoder.widths=[8,4]", "--model.local_steps=1"]
     flags += ["--trainer.precision=bf16-mixed", "--trainer.max_epochs"]
@@ -158,7 +158,7 @@ def nmi(config="default", **flags):
     assert {value.dtype for value in federation.state.weights.values()} == {torch.float32}
     assert federation.anchors.dtype == torch.float32
     assert not any("left out" in key for key in federation.state.warnings)
-    return collect(federation).summary["scores"]["pooled/nmi"], federation.state.history[-1]
+    return collect(federation).summary.scores["pooled/nmi"], federation.state.history[-1]
 
 
 @pytest.mark.parametrize("config", ["default", "paper/cora"])

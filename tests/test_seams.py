@@ -8,7 +8,7 @@ from tests.helpers import build, command, toy_sites, train
 
 
 def test_payloads_phases_buffers_and_the_servers_model_survive_a_resume(toy_folder, monkeypatch):
-    monkeypatch.setattr("fedgraph.reporting.results.write_report", lambda *_: None)
+    monkeypatch.setattr("fedgraph.run.callbacks.results.write_report", lambda *_: None)
     Path("own.yaml").write_text(yaml.safe_dump(seams.CONFIG))
     run = command("fit", "-c", "own.yaml", "--data.source", toy_folder, "--trainer.max_epochs", 1)
     run = command("fit", "--ckpt_path", run / "checkpoints/last.ckpt", "--trainer.max_epochs", 3)

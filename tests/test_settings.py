@@ -40,7 +40,7 @@ FIRST = "default-0.1"
 
 @pytest.fixture(autouse=True)
 def no_report(monkeypatch):
-    monkeypatch.setattr("fedgraph.reporting.results.write_report", lambda *_: None)
+    monkeypatch.setattr("fedgraph.run.callbacks.results.write_report", lambda *_: None)
 
 
 @pytest.fixture(scope="module")
@@ -169,7 +169,7 @@ def test_a_run_never_overwrites_a_config():
 
 def test_a_count_that_comes_back_lower_is_warned_of():
     outcome = fit(planted_sites(3, 60, 3, noise=0.01), num_clusters=16, min_group_size=8)
-    found = outcome.summary["num_clusters"]
+    found = outcome.summary.num_clusters
     assert found < 16 and warned(outcome, f"There are {found} clusters, not the 16")
 
 
@@ -197,7 +197,7 @@ def test_two_statistics_cannot_share_a_name_and_two_losses_are_logged_apart():
 
     with pytest.raises(FedGraphError, match="Two different statistics are named ClusterSums"):
         build(FIRST, **{"server+": [Asks()]})
-    last = fit(toy_sites(), **{"losses+": [NodeLoss(temperature=2)]}).summary["history"][-1]
+    last = fit(toy_sites(), **{"losses+": [NodeLoss(temperature=2)]}).summary.history[-1]
     assert last["loss/NodeLoss"] != last["loss/NodeLoss_2"] != 0
 
 

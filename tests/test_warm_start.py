@@ -14,7 +14,7 @@ import torch
 from fedgraph import FederatedClustering
 from fedgraph.errors import FedGraphError
 from fedgraph.nn import MixingEncoder
-from fedgraph.server.warm.statistics import border_pulls
+from fedgraph.results.refresh.statistics import border_pulls
 from tests.helpers import QUICK, command, randn, refusal, rows_of, shared, summary_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -12,8 +12,8 @@ import numpy as np
 from fedgraph.data import FederatedGraphs
 from fedgraph.data.graph import undirected
 from fedgraph.data.site_data import SiteData
-from fedgraph.reporting.outcome import collect
 from fedgraph.run.build import build, resolve, trainer_flags
+from fedgraph.run.collect import collect
 from fedgraph.run.config import read_config
 from fedgraph.run.trainer import make_trainer
 

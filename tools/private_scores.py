@@ -17,9 +17,9 @@ from fedgraph.data import FederatedGraphs
 from fedgraph.data.planted import planted_graph
 from fedgraph.data.site_data import SiteData
 from fedgraph.data.splits import split_nodes
-from fedgraph.reporting.scores import score_federation
 from fedgraph.run.build import build, resolve, trainer_flags
 from fedgraph.run.config import read_config
+from fedgraph.run.scores import score_federation
 from fedgraph.run.trainer import make_trainer
 
 EPSILONS, SITES, CENTRES = (1, 4, 8), 10, 0.45

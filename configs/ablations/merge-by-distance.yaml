@@ -1,4 +1,5 @@
 # The default of release 0.1 with the printed anchors: Eq. 2, 3 and 12 to 14, from 64 anchors.
+base: default-0.1
 model:
   server:
     - class_path: fedgraph.server.FeatureScaling

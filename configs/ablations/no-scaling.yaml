@@ -1,4 +1,5 @@
 # The default of release 0.1 on the features as given.
+base: default-0.1
 model:
   server:
     - class_path: fedgraph.server.SpectralStart

@@ -1,4 +1,5 @@
 # The default of release 0.1 with no spectral start: a random linear layer, filtered at every step.
+base: default-0.1
 model:
   encoder:
     class_path: fedgraph.nn.FilterEncoder

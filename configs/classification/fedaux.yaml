@@ -1,4 +1,5 @@
 # FedAux as a node classifier, on principal components.
+base: default-0.1
 trainer:
   max_epochs: 100
 model:

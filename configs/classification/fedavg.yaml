@@ -1,4 +1,5 @@
 # A two-layer GCN classifier under FedAvg, with FedAux's settings.
+base: default-0.1
 trainer:
   max_epochs: 100
 model:

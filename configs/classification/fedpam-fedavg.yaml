@@ -1,4 +1,5 @@
 # The reference for FedPAM: its network and settings, with the self-supervised loss and FedAvg.
+base: default-0.1
 trainer:
   max_epochs: 20
 model:

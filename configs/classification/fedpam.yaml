@@ -1,4 +1,5 @@
 # FedPAM on principal components. It trains without labels, and a linear probe then uses them.
+base: default-0.1
 trainer:
   max_epochs: 20
 model:

@@ -1,4 +1,5 @@
 # The reference for HYPERION: its network and settings, with cross-entropy and FedAvg.
+base: default-0.1
 trainer:
   max_epochs: 50
 model:

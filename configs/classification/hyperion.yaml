@@ -1,4 +1,5 @@
 # HYPERION as a node classifier, reconstructed, on principal components.
+base: default-0.1
 trainer:
   max_epochs: 50
 model:

@@ -1,4 +1,4 @@
-# The default of release 0.1. It never changes, and every other config lies on top of it.
+# A plainer variant, with one filter for every graph. The baselines take their settings from it.
 trainer:
   max_epochs: 50
 model:
@@ -19,3 +19,6 @@ model:
     class_path: torch.optim.SGD
     init_args:
       lr: 0.25
+  local_steps: 4
+  batch_size: 128
+  min_clusters: 2

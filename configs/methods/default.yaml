@@ -1,5 +1,4 @@
-# What `fedgraph fit` runs with no config.
-base: default-0.1
+# What `fedgraph fit` runs with no config. Every other config lies on top of it.
 trainer:
   max_epochs: 15
 model:
@@ -21,6 +20,7 @@ model:
     - class_path: fedgraph.server.EmbeddingMoments
     - class_path: fedgraph.server.Hierarchy
   optimizer:
+    class_path: torch.optim.SGD
     init_args:
       lr: 2.2
   local_steps: 2

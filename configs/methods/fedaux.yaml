@@ -1,4 +1,5 @@
 # FedAux's encoder and server rule, trained by the default's three losses.
+base: default-0.1
 trainer:
   max_epochs: 30
 model:

@@ -1,4 +1,5 @@
 # A GCN classifier under FedAvg, on pseudo-labels: the yardstick of the supervised baselines.
+base: default-0.1
 trainer:
   max_epochs: 30
   gradient_clip_val: 2.0

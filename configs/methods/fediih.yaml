@@ -1,4 +1,5 @@
 # FedIIH, on pseudo-labels, with narrow factors and one routing layer.
+base: default-0.1
 trainer:
   max_epochs: 30
 model:

@@ -1,5 +1,6 @@
 # FedNCN, partly reconstructed, and narrower than published: see docs/comparison.md.
 # Its upload can reveal feature rows, which is why it needs a minimum group size of 1.
+base: default-0.1
 trainer:
   max_epochs: 20
 model:

@@ -1,4 +1,5 @@
 # FedPAM with SimCLR, on principal components. Anchors then cluster its embeddings.
+base: default-0.1
 trainer:
   max_epochs: 10
 model:

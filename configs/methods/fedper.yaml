@@ -1,5 +1,6 @@
 # FedPer: the encoder's last layer stays at its site.
 # Feature-only: an autoencoder on principal components. Edges serve only to estimate a count.
+base: default-0.1
 model:
   encoder:
     class_path: fedgraph.methods.networks.MLPEncoder

@@ -1,4 +1,5 @@
 # FED-PUB, on pseudo-labels.
+base: default-0.1
 trainer:
   max_epochs: 30
   gradient_clip_val: 2.0

@@ -1,5 +1,6 @@
 # FedSage+, on pseudo-labels, with a narrow generator.
 # Its sites upload the features of single nodes.
+base: default-0.1
 trainer:
   max_epochs: 30
 model:

@@ -1,4 +1,5 @@
 # HYPERION, reconstructed. Its noisy labels are the current clusters.
+base: default-0.1
 trainer:
   max_epochs: 20
 model:

@@ -1,4 +1,5 @@
 # k-FED on principal components after two hops. It has no training rounds.
+base: default-0.1
 trainer:
   max_epochs: 0
 model:

@@ -1,5 +1,6 @@
 # MOON: a contrast between the received model and the site's previous one.
 # Feature-only: an autoencoder on principal components. Edges serve only to estimate a count.
+base: default-0.1
 model:
   encoder:
     class_path: fedgraph.methods.networks.MLPEncoder

@@ -1,4 +1,5 @@
 # OFAG, reconstructed: a frozen network embeds each site, so there are no training rounds.
+base: default-0.1
 trainer:
   max_epochs: 0
 model:

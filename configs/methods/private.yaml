@@ -1,4 +1,5 @@
 # Differential privacy for each node. It needs --model.epsilon, and has no training rounds.
+base: default-0.1
 trainer:
   max_epochs: 0
 model:

@@ -1,5 +1,6 @@
 # AdaFGC as printed, on CiteSeer: ten anchors for each of its 6 classes.
 # The paper gives no alpha, loss weights, share, step or merge_threshold; see docs/method.md.
+base: default-0.1
 data:
   source: CiteSeer
 model:

@@ -1,5 +1,6 @@
 # AdaFGC as printed, on Computers: ten anchors for each of its 10 classes.
 # The paper gives no alpha, loss weights, share, step or merge_threshold; see docs/method.md.
+base: default-0.1
 data:
   source: Computers
 model:

@@ -1,5 +1,6 @@
 # AdaFGC as printed, on Photo: ten anchors for each of its 8 classes.
 # The paper gives no alpha, loss weights, share, step or merge_threshold; see docs/method.md.
+base: default-0.1
 data:
   source: Photo
 model:

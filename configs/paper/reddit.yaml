@@ -1,5 +1,6 @@
 # AdaFGC as printed, on Reddit: ten anchors for each of its 41 classes.
 # The paper gives no alpha, loss weights, share, step or merge_threshold; see docs/method.md.
+base: default-0.1
 data:
   source: Reddit
 model:

@@ -26,7 +26,7 @@ COMMANDS = {
     ),
     "split": ("fedgraph.cli.data:split", "Write one graph as a folder of sites."),
     "export": (
-        "fedgraph.export.command:export",
+        "fedgraph.cli.export:export",
         "Join a run's results onto your own tables, and write a graph file for Gephi.",
     ),
     "coordinator": (
@@ -38,19 +38,19 @@ COMMANDS = {
         "Join such a federation, preview what a job would upload, and serve.",
     ),
     "compare": (
-        "fedgraph.experiments.command:compare",
+        "fedgraph.cli.compare:compare",
         "Run several methods on the same splits, and tabulate their scores.",
     ),
     "audit": (
-        "fedgraph.audit.command:run",
+        "fedgraph.cli.audit:run",
         "Attack a method's uploads with canary nodes, and bound its epsilon from below.",
     ),
     "classify": (
-        "fedgraph.classification.command:run",
+        "fedgraph.cli.classify:run",
         "Train and score a node classifier. It is the one command that trains on labels.",
     ),
     "pretrain": (
-        "fedgraph.methods.ofag.command:run",
+        "fedgraph.cli.pretrain:run",
         "Train OFAG's network on synthetic graphs.",
     ),
 }

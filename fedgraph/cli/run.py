@@ -7,23 +7,24 @@ from lightning import Trainer
 from lightning.pytorch.cli import LightningCLI
 
 from fedgraph.cli import Call
+from fedgraph.cli.help import ALL_FLAGS, short_help
 from fedgraph.data.module import FederatedGraphs
 from fedgraph.errors import require
-from fedgraph.reporting.results import Results
+from fedgraph.results.refresh.carry import Earlier
 from fedgraph.run.build import Parser, record, resolve
+from fedgraph.run.callbacks.results import Results
 from fedgraph.run.changes import check_changes
 from fedgraph.run.checkpoint import for_prediction, read_checkpoint
-from fedgraph.run.config import FIRST_DEFAULT, Config, import_from, stack
+from fedgraph.run.config import DEFAULT, Config, flatten, import_from, stack
 from fedgraph.run.federation import Federation
 from fedgraph.run.trainer import TRAINER_DEFAULTS, build_trainer, quiet_lightning
 from fedgraph.run.warm_start import warm_start
-from fedgraph.server.warm.carry import Earlier
 
 TRAINING_FLAGS = ("max_epochs", "gradient_clip_val", "gradient_clip_algorithm")
 
 
 class FederatedCLI(LightningCLI):
-    """Settings come from the base config, then the checkpoint, then configs and flags."""
+    """Settings come from the default config, then the checkpoint, then configs and flags."""
 
     parser: Parser
 
@@ -31,7 +32,7 @@ class FederatedCLI(LightningCLI):
         quiet_lightning()
         self.call = call
         self.earlier: dict[str, Any] | None = None
-        defaults = [str(FIRST_DEFAULT)] if "--help" in call.flags else None
+        defaults = [str(DEFAULT)] if ALL_FLAGS in call.flags else None
         super().__init__(
             Federation,
             FederatedGraphs,
@@ -91,6 +92,14 @@ class FederatedCLI(LightningCLI):
 
     def parse_arguments(self, parser: Any, args: Any) -> None:
         command, layers, saved = self.call.command, [*self.call.configs.values()], {}
+        if ALL_FLAGS in args:
+            parser.print_help()
+            parser.exit()
+        if {"-h", "--help"} & set(args):
+            helps = {key[2:]: action.help for key, action in parser._option_string_actions.items()}
+            settings = parser.plain(parser.parse_over(stack(*layers), []))
+            print(short_help(self.call.about, helps, flatten(settings)))
+            parser.exit()
         if path := self.call.ckpt_path or self.call.warm_start:
             checkpoint = read_checkpoint(path)
             saved = checkpoint["config"]

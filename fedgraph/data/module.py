@@ -2,9 +2,7 @@
 
 from lightning import LightningDataModule
 
-from fedgraph.data.loader import DEFAULT_CLIENTS, SiteLoader, spread
-
-__all__ = ["DEFAULT_CLIENTS", "FederatedGraphs", "spread"]
+from fedgraph.data.loader import SiteLoader
 
 
 class FederatedGraphs(SiteLoader, LightningDataModule):

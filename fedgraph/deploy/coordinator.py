@@ -9,15 +9,15 @@ from fedgraph.deploy.job import SIMULATION_KEYS, Job, code_of
 from fedgraph.deploy.runtime import Link, RemoteSites
 from fedgraph.deploy.work import state_key
 from fedgraph.errors import require
-from fedgraph.reporting.last_checkpoint import LastCheckpoint
+from fedgraph.results.refresh.carry import Earlier
 from fedgraph.run.build import build, resolve, trainer_flags
+from fedgraph.run.callbacks.last_checkpoint import LastCheckpoint
 from fedgraph.run.changes import check_changes
 from fedgraph.run.checkpoint import read_checkpoint
 from fedgraph.run.config import Config, merge
 from fedgraph.run.method import Method, StepFlags
 from fedgraph.run.trainer import make_trainer
 from fedgraph.run.warm_start import warm_start
-from fedgraph.server.warm.carry import Earlier
 
 log = logging.getLogger("fedgraph")
 

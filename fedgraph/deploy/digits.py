@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from fedgraph.core.messages import Tensors
+from fedgraph.core.runtime import Expected
+from fedgraph.core.statistic import Statistic
 from fedgraph.errors import require
-from fedgraph.protocol.messages import Tensors
-from fedgraph.protocol.runtime import Expected
-from fedgraph.protocol.statistic import Statistic
 
 BITS = 32
 # The spare bits of both widths hold the sum of this many sites.

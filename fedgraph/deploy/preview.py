@@ -8,6 +8,8 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from fedgraph.core.messages import Broadcast, Update, count_bytes, tensor_to_json
+from fedgraph.core.runtime import Expected
 from fedgraph.data.schema import Schema
 from fedgraph.deploy.coordinator import make_job
 from fedgraph.deploy.policy import check_names
@@ -15,12 +17,10 @@ from fedgraph.deploy.site_folder import SiteFolder
 from fedgraph.deploy.wire import printable
 from fedgraph.deploy.work import Work
 from fedgraph.errors import require
-from fedgraph.protocol.messages import Broadcast, Update, count_bytes, tensor_to_json
-from fedgraph.protocol.runtime import Expected
 from fedgraph.run.build import build
 from fedgraph.run.config import Config
 from fedgraph.run.trainer import make_trainer
-from fedgraph.server.builtin import Columns, is_open
+from fedgraph.steps.columns.agreement import Columns, is_open
 
 
 class Rehearsal:

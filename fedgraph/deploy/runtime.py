@@ -8,13 +8,13 @@ from typing import Any, Protocol
 
 import torch
 
+from fedgraph.core.messages import Broadcast, Totals, Update
+from fedgraph.core.runtime import Expected
 from fedgraph.deploy import digits, wire
 from fedgraph.deploy.job import Job
 from fedgraph.deploy.secure import SecureSum
 from fedgraph.errors import require
-from fedgraph.protocol.messages import Broadcast, Totals, Update
-from fedgraph.protocol.runtime import Expected
-from fedgraph.server.builtin import is_open
+from fedgraph.steps.columns.agreement import is_open
 
 log = logging.getLogger("fedgraph")
 

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from fedgraph.protocol.messages import pack, unpack
+from fedgraph.core.messages import pack, unpack
 
 
 class Store:

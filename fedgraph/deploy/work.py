@@ -6,6 +6,10 @@ from typing import Any
 
 import torch
 
+from fedgraph.core.messages import Broadcast, Totals
+from fedgraph.core.prepared import PreparedGraph
+from fedgraph.core.site import Site
+from fedgraph.core.space import FeatureSpace
 from fedgraph.data.account import Account, input_lines
 from fedgraph.data.inventory import inventory
 from fedgraph.data.layout import Layout
@@ -14,18 +18,14 @@ from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
 from fedgraph.deploy.digits import any_scale_names
 from fedgraph.deploy.policy import Policy
+from fedgraph.deploy.site_results import write_site_results
 from fedgraph.deploy.store import Store
 from fedgraph.errors import refuse_unless, require
 from fedgraph.privacy.ledger import Ledger
-from fedgraph.protocol.messages import Broadcast, Totals
-from fedgraph.reporting.at_site import write_site_results
 from fedgraph.run.build import build
 from fedgraph.run.config import Config
 from fedgraph.run.method import Method, StepFlags
-from fedgraph.server.builtin import Columns, is_open
-from fedgraph.site import Site
-from fedgraph.site.prepared import PreparedGraph
-from fedgraph.space import FeatureSpace
+from fedgraph.steps.columns.agreement import Columns, is_open
 
 log = logging.getLogger("fedgraph")
 

@@ -1,6 +1,6 @@
 """The terms of the local objective, one to a file."""
 
-from fedgraph.losses.base import Batch, ContrastiveLoss, Loss
+from fedgraph.core.loss import Batch, ContrastiveLoss, Loss
 from fedgraph.losses.community import CommunityLoss
 from fedgraph.losses.node import NodeLoss
 from fedgraph.losses.paper_community import PaperCommunityLoss

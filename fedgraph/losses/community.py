@@ -3,8 +3,8 @@
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from fedgraph.core.loss import Batch, ContrastiveLoss
 from fedgraph.errors import require
-from fedgraph.losses.base import Batch, ContrastiveLoss
 
 
 def community_terms(

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from fedgraph.losses.base import Batch
+from fedgraph.core.loss import Batch
 
 MEAN, SECOND_MOMENT = "embedding_mean", "embedding_second_moment"
 

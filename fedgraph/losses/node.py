@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from fedgraph.losses.base import Batch, ContrastiveLoss
+from fedgraph.core.loss import Batch, ContrastiveLoss
 from fedgraph.losses.negatives import log_mean_similarity, moments
 from fedgraph.protocol.needs import MOMENTS
 

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from fedgraph.core.loss import Batch, ContrastiveLoss
 from fedgraph.errors import require
-from fedgraph.losses.base import Batch, ContrastiveLoss
 from fedgraph.nn.kmeans import nearest, nearest_share
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from fedgraph.losses.base import Batch, ContrastiveLoss
+from fedgraph.core.loss import Batch, ContrastiveLoss
 
 
 def paper_node_loss(z: Tensor, h: Tensor, temperature: float, block_size: int = 512) -> Tensor:

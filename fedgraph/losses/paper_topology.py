@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding, normalize, softplus
 
-from fedgraph.losses.base import Batch
+from fedgraph.core.loss import Batch
 from fedgraph.losses.topology import WalkLoss
 from fedgraph.nn.walks import sample_outside
 

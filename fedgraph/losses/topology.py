@@ -5,8 +5,8 @@ import math
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from fedgraph.core.loss import Batch, ContrastiveLoss
 from fedgraph.errors import require
-from fedgraph.losses.base import Batch, ContrastiveLoss
 from fedgraph.losses.negatives import log_mean_similarity, moments
 from fedgraph.nn.walks import random_walks
 from fedgraph.protocol.needs import MOMENTS

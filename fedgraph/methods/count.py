@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, replace
 
+from fedgraph.core.space import Stage
 from fedgraph.data import Graph
 from fedgraph.errors import require
 from fedgraph.nn import Encoder, SpectralEncoder
 from fedgraph.nn.embedding import require_anchors
 from fedgraph.protocol.needs import FIXED_COUNT
 from fedgraph.server import EvidenceMerging, FeatureScaling, Server, ServerCallback, SpectralStart
-from fedgraph.server.anchors.evidence import Evidence
-from fedgraph.space import Stage
+from fedgraph.steps.count.evidence import Evidence
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from fedgraph.core.messages import Tensors
 from fedgraph.losses import Batch, Loss
-from fedgraph.protocol.messages import Tensors
 
 
 def flat(parameters: Tensors) -> Tensor:

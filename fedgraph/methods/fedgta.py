@@ -7,17 +7,17 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
+from fedgraph.core.messages import Broadcast, Tensors
+from fedgraph.core.site import Site
+from fedgraph.core.statistic import Shapes
 from fedgraph.data import Graph
 from fedgraph.errors import require
 from fedgraph.methods.classifier import UNKNOWN
 from fedgraph.methods.pseudo_labels import training_targets
 from fedgraph.methods.supervised import as_classifier
 from fedgraph.nn.filter import propagate
-from fedgraph.protocol.messages import Broadcast, Tensors
-from fedgraph.protocol.statistic import Shapes
 from fedgraph.server import Server, SingleUpload, SingleUploadAggregation, Uploads
-from fedgraph.server.aggregation.single_uploads import SiteWeights
-from fedgraph.site import Site
+from fedgraph.steps.aggregate.single_uploads import SiteWeights
 
 HOPS, RESTART, TEMPERATURE, ORDERS = 5, 0.5, 20.0, 10
 

@@ -9,6 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import kl_div, normalize
 
+from fedgraph.core.messages import Broadcast, Tensors, Totals
+from fedgraph.core.site import Site
+from fedgraph.core.statistic import Shapes, Statistic
 from fedgraph.data import Graph
 from fedgraph.errors import require
 from fedgraph.losses import Batch, Loss
@@ -17,11 +20,8 @@ from fedgraph.methods.networks import GCNEncoder
 from fedgraph.nn import Encoder
 from fedgraph.nn.filter import propagate
 from fedgraph.nn.kmeans import group_sums, kmeans, nearest, nearest_share, squared_distances
-from fedgraph.protocol.messages import Broadcast, Tensors, Totals
 from fedgraph.protocol.needs import AGGREGATION, ANCHORS
-from fedgraph.protocol.statistic import Shapes, Statistic
 from fedgraph.server import Server, ServerCallback
-from fedgraph.site import Site
 
 COUNT, FIRST_LAYER = "fedncn_count", "encoder.layers.0.weight"
 NEIGHBOURS = 5

@@ -9,6 +9,9 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.functional import linear
 
+from fedgraph.core.messages import Broadcast, Tensors
+from fedgraph.core.site import Site
+from fedgraph.core.statistic import Shapes
 from fedgraph.data import Graph
 from fedgraph.data.graph import to_tensor, undirected
 from fedgraph.errors import require
@@ -17,12 +20,9 @@ from fedgraph.methods.drift import flat
 from fedgraph.methods.fedaux import mixing_weights
 from fedgraph.methods.supervised import Classifier, GCNClassifier, SupervisedLoss, as_classifier
 from fedgraph.nn import Encoder
-from fedgraph.protocol.messages import Broadcast, Tensors
-from fedgraph.protocol.statistic import Shapes
 from fedgraph.seeding import derive_seed
 from fedgraph.server import Server, SingleUpload, SingleUploadAggregation, Uploads
-from fedgraph.server.aggregation.single_uploads import SiteWeights
-from fedgraph.site import Site
+from fedgraph.steps.aggregate.single_uploads import SiteWeights
 
 PRUNED_BELOW = 1e-3
 BLOCKS, BLOCK_SIZE, EDGE_CHANCE = 5, 100, 0.1

@@ -5,6 +5,9 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
+from fedgraph.core.messages import Broadcast, Tensors
+from fedgraph.core.site import Site
+from fedgraph.core.statistic import Shapes
 from fedgraph.data import Graph
 from fedgraph.errors import require
 from fedgraph.methods.acm import ACMClassifier, ACMLayer, mix_channels, small_parameter
@@ -12,10 +15,7 @@ from fedgraph.methods.classifier import UNKNOWN, known_cross_entropy
 from fedgraph.methods.pseudo_labels import training_targets
 from fedgraph.methods.supervised import as_classifier
 from fedgraph.nn.sparse import matmul
-from fedgraph.protocol.messages import Broadcast, Tensors
-from fedgraph.protocol.statistic import Shapes
 from fedgraph.server import Server, SingleUpload, SingleUploadAggregation, SiteWeights, Uploads
-from fedgraph.site import Site
 
 KINDS = ("same", "different")
 COLUMN_SHARE = 0.2

@@ -10,6 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from fedgraph.core.messages import Broadcast, Tensors
+from fedgraph.core.site import Site
+from fedgraph.core.statistic import Shapes
 from fedgraph.data import Graph
 from fedgraph.errors import require
 from fedgraph.methods.classifier import UNKNOWN
@@ -17,11 +20,8 @@ from fedgraph.methods.pseudo_labels import training_targets
 from fedgraph.methods.supervised import Classifier, as_classifier, cosine_links
 from fedgraph.nn.sparse import matmul
 from fedgraph.nn.walks import random_walks
-from fedgraph.protocol.messages import Broadcast, Tensors
-from fedgraph.protocol.statistic import Shapes
 from fedgraph.seeding import seeded
 from fedgraph.server import Record, Server, SingleUpload, SingleUploadAggregation, Uploads
-from fedgraph.site import Site
 
 NUM_WALKS, WALK_LENGTH, NODES_AT_A_TIME = 32, 5, 2**14
 NUM_GENERATED, NOISE_WIDTH, NEIGHBOURS = 100, 32, 4

@@ -5,6 +5,9 @@ from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from fedgraph.core.messages import Broadcast, Tensors, Totals
+from fedgraph.core.site import Site
+from fedgraph.core.statistic import Shapes
 from fedgraph.data import Graph
 from fedgraph.errors import require
 from fedgraph.losses import Batch
@@ -22,11 +25,8 @@ from fedgraph.methods.supervised import (
 )
 from fedgraph.nn.encoders import rows
 from fedgraph.nn.kmeans import group_sums
-from fedgraph.protocol.messages import Broadcast, Tensors, Totals
 from fedgraph.protocol.needs import AGGREGATION
-from fedgraph.protocol.statistic import Shapes
 from fedgraph.server import Server, ServerCallback, SingleUpload
-from fedgraph.site import Site
 
 PROTOTYPES = "encoder.prototypes"
 PROTOTYPES_PER_CLASS, NEIGHBOURS = 8, 3

@@ -6,17 +6,17 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from fedgraph.core.messages import Broadcast, Tensors
+from fedgraph.core.site import Site
+from fedgraph.core.statistic import Shapes, Statistic
 from fedgraph.data import Graph
 from fedgraph.methods.count import cluster_count
 from fedgraph.nn import Encoder
 from fedgraph.nn.encoders import rows
 from fedgraph.nn.filter import propagate
 from fedgraph.nn.kmeans import group_sums, kmeans, move_to_means, nearest, squared_distances
-from fedgraph.protocol.messages import Broadcast, Tensors
 from fedgraph.protocol.needs import ANCHORS
-from fedgraph.protocol.statistic import Shapes, Statistic
 from fedgraph.server import Server, ServerCallback
-from fedgraph.site import Site
 
 LLOYD_STEPS = 30
 

@@ -4,7 +4,7 @@ from torch import Tensor, cosine_similarity
 from torch.func import functional_call
 from torch.nn.functional import softplus
 
-from fedgraph.losses.base import Batch, ContrastiveLoss
+from fedgraph.core.loss import Batch, ContrastiveLoss
 
 
 class ModelContrastLoss(ContrastiveLoss):

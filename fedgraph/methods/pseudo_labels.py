@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from fedgraph.core.space import Stage
 from fedgraph.data import Graph
 from fedgraph.errors import require
 from fedgraph.methods.classifier import UNKNOWN, LabelledGraph
@@ -14,9 +15,8 @@ from fedgraph.nn.kmeans import kmeans
 from fedgraph.protocol.needs import ANCHORS, FIXED_COUNT, PROJECTION
 from fedgraph.seeding import make_generator
 from fedgraph.server import EvidenceMerging, LloydStep, Server, ServerCallback
-from fedgraph.server.anchors.evidence import Evidence
-from fedgraph.server.anchors.start import SAMPLE_SIZE
-from fedgraph.space import Stage
+from fedgraph.steps.anchors.start import SAMPLE_SIZE
+from fedgraph.steps.count.evidence import Evidence
 
 CHANNEL = "pseudo_labels"
 

@@ -5,6 +5,9 @@ import math
 import torch
 from torch import Tensor
 
+from fedgraph.core.messages import Broadcast, Tensors, Totals
+from fedgraph.core.site import Site
+from fedgraph.core.statistic import Shapes
 from fedgraph.data import Graph
 from fedgraph.errors import require
 from fedgraph.losses import Batch
@@ -19,10 +22,7 @@ from fedgraph.methods.supervised import (
     cosines,
 )
 from fedgraph.nn.sparse import matmul
-from fedgraph.protocol.messages import Broadcast, Tensors, Totals
-from fedgraph.protocol.statistic import Shapes
 from fedgraph.server import Server, ServerCallback, SingleUpload
-from fedgraph.site import Site
 
 BANK = "prototype_bank"
 # After this many hops, what is left of the series for Pi is below 1e-5.

@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor
 
+from fedgraph.core.messages import Broadcast, Tensors, Totals
+from fedgraph.core.site import Site
+from fedgraph.core.statistic import Shapes, Statistic
 from fedgraph.losses import Batch
 from fedgraph.methods.drift import DriftLoss, flat
-from fedgraph.protocol.messages import Broadcast, Tensors, Totals
 from fedgraph.protocol.needs import AGGREGATION, LOCAL_STEPS
-from fedgraph.protocol.statistic import Shapes, Statistic
 from fedgraph.server import Server, ServerCallback
-from fedgraph.site import Site
 
 CONTROL = "scaffold_control"
 

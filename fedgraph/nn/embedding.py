@@ -19,9 +19,6 @@ def require_anchors(anchors: Tensor | None) -> Tensor:
     return anchors
 
 
-existing = require_anchors  # Its name in release 0.1.
-
-
 class Embedding:
     """The topology view of all of a site's nodes, without gradient, and what follows from it.
 

@@ -6,17 +6,17 @@ from collections.abc import Iterable
 
 import torch
 
+from fedgraph.core.messages import Broadcast, Tensors, pack, unpack
+from fedgraph.core.site import Site
+from fedgraph.core.statistic import Statistic
 from fedgraph.data.declared import Bounds, declared_schema
 from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import fingerprint
 from fedgraph.errors import FedGraphError, refuse_unless, require
 from fedgraph.privacy.budget import Budget, add_noise
+from fedgraph.privacy.columns import DeclaredColumns
 from fedgraph.privacy.ledger import Ledger
 from fedgraph.privacy.statistic import BoundedStatistic
-from fedgraph.protocol.messages import Broadcast, Tensors, pack, unpack
-from fedgraph.protocol.statistic import Statistic
-from fedgraph.server.builtin import DeclaredColumns
-from fedgraph.site import Site
 
 log = logging.getLogger("fedgraph")
 
@@ -37,7 +37,7 @@ def check_bounded(statistics: Iterable[Statistic]) -> None:
     )
 
 
-class Guard:
+class NoiseGuard:
     """It trusts nothing in a broadcast: budget, shares and sensitivities are the site's own.
 
     Args:

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 import torch
 
+from fedgraph.core.messages import Broadcast, Tensors
+from fedgraph.core.statistic import Shapes, Statistic
 from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import refuse_unless
-from fedgraph.protocol.messages import Broadcast, Tensors
-from fedgraph.protocol.statistic import Shapes, Statistic
 
 if TYPE_CHECKING:
-    from fedgraph.site import Site
+    from fedgraph.core.site import Site
 
 Arrays = dict[str, np.ndarray]
 

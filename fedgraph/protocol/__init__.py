@@ -1,1 +1,1 @@
-"""What sites and the server have in common: messages, statistics and the needs of components."""
+"""What the components of a method ask of each other."""

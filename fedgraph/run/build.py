@@ -10,11 +10,13 @@ from typing import Any
 from lightning import Trainer
 from lightning.pytorch.cli import LightningArgumentParser
 
+import fedgraph.server  # noqa: F401  A config may name its classes without their path.
 from fedgraph.data.module import FederatedGraphs
 from fedgraph.errors import FedGraphError
 from fedgraph.run.config import Config, merge, stack
 from fedgraph.run.federation import Federation
 from fedgraph.run.method import Method
+from fedgraph.run.migrations import with_public_paths
 from fedgraph.run.parser import CommandParser
 from fedgraph.run.trainer import TRAINER_DEFAULTS
 
@@ -51,18 +53,20 @@ def resolve_flags(config: Config, flags: list[str]) -> Config:
     """As `resolve`, with the flags of `fit` on top."""
     parser = Parser.for_command({})
     _add_arguments(parser, Federation)
-    own = {key: value for key, value in config.items() if key != "import_from"}
+    given = {key: value for key, value in config.items() if key != "import_from"}
     for key, default in COMMAND_DEFAULTS.items():
-        if own.get(key) == default or key == "warm_start":
-            own.pop(key, None)
-    return resolve(parser.plain(parser.parse_over(own, flags)))
+        if given.get(key) == default or key == "warm_start":
+            given.pop(key, None)
+    return resolve(parser.plain(parser.parse_over(given, flags)))
 
 
 def build(config: Config, task: type = Federation) -> tuple[Any, FederatedGraphs]:
     """The model and the data of a resolved config. `task` is `Method`, or a kind of Federation."""
     parser = _parser(task)
-    own = merge({key: config[key] for key in ("seed_everything", "model", "data") if key in config})
-    built = parser.instantiate(parser.parse_object(own))
+    parts = merge(
+        {key: config[key] for key in ("seed_everything", "model", "data") if key in config}
+    )
+    built = parser.instantiate(parser.parse_object(parts))
     if task is not Method:
         built.model.config = record(config, built.model.method)
     return built.model, built.data
@@ -78,13 +82,13 @@ def trainer_flags(config: Config) -> Config:
 def record(config: Config, method: Method) -> Config:
     """The config as a run folder keeps it: plain data, with the folders of the user's classes."""
     folders = set()
-    packages = {own.__module__.partition(".")[0] for own in method.classes}
+    packages = {kind.__module__.partition(".")[0] for kind in method.classes}
     for name in packages - {"fedgraph", "__main__"}:
         module = sys.modules.get(name)
         for path in getattr(module, "__path__", None) or [getattr(module, "__file__", None)]:
             if path and "site-packages" not in Path(path).parts:
                 folders.add(str(Path(path).absolute().parent))
-    return _described(config) | {"import_from": sorted(folders)}
+    return with_public_paths(_described(config)) | {"import_from": sorted(folders)}
 
 
 def _is_object(value: Any) -> bool:
@@ -115,8 +119,8 @@ def _described(value: Any) -> Any:
             parameter.VAR_POSITIONAL,
             parameter.VAR_KEYWORD,
         ):
-            own = getattr(value, name, NOT_RECORDED)
-            arguments[name] = NOT_RECORDED if _is_object(own) else _described(own)
+            stored = getattr(value, name, NOT_RECORDED)
+            arguments[name] = NOT_RECORDED if _is_object(stored) else _described(stored)
     return {"class_path": _described(type(value)), "init_args": arguments}
 
 

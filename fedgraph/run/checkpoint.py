@@ -7,6 +7,8 @@ from typing import Any, Self
 
 import torch
 
+from fedgraph.core.site import Site
+from fedgraph.core.state import ServerState
 from fedgraph.data.account import listed
 from fedgraph.data.layout import LABEL_NAMES
 from fedgraph.data.names import role_key
@@ -15,8 +17,6 @@ from fedgraph.errors import FedGraphError, require
 from fedgraph.run.config import Config
 from fedgraph.run.method import Method
 from fedgraph.run.migrations import FORMAT, KEY, migrate
-from fedgraph.server.state import ServerState
-from fedgraph.site import Site
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Checkpoint:
         )
         start.fitting(state.weights)
         private = [name for name in start.weights() if name not in state.weights]
-        trained = [own.client["module"] for own in self.sites.values() if own.client]
+        trained = [site.client["module"] for site in self.sites.values() if site.client]
         require(
             all(name in module for name in private for module in trained),
             f"The checkpoint has no {', '.join(private)}. It needs the encoder and losses that it "
@@ -93,7 +93,7 @@ class Checkpoint:
             f"This method keeps {listed(private, 3)} at each site, and the checkpoint has none of "
             "them. Only the sites that trained can assign nodes.",
         )
-        means = {k: torch.stack([own[k].cpu() for own in trained]).mean(0) for k in private}
+        means = {k: torch.stack([module[k].cpu() for module in trained]).mean(0) for k in private}
         for name in new:
             sites[name].restore({"module": means, "optimizer": None, "scaler": {}})
         return [
@@ -111,10 +111,10 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
         raise FedGraphError(
             f"{path} is truncated, damaged or not a fedgraph checkpoint ({type(error).__name__})."
         ) from error
-    return own_part(checkpoint, Path(path))
+    return project_part(checkpoint, Path(path))
 
 
-def own_part(checkpoint: Any, path: Path | None = None) -> dict[str, Any]:
+def project_part(checkpoint: Any, path: Path | None = None) -> dict[str, Any]:
     """Bring a loaded checkpoint to today's format, and return the project's part."""
     require(
         isinstance(checkpoint, dict) and KEY in checkpoint,

@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from fedgraph.errors import FedGraphError, require
+from fedgraph.run.migrations import with_public_paths
 
 Config = dict[str, Any]
 
@@ -15,9 +16,6 @@ Config = dict[str, Any]
 _PACKAGE = Path(__file__).parents[1]
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 DEFAULT = SHIPPED / "methods" / "default.yaml"
-# The bottom of every stack of configs. It never changes.
-FIRST_DEFAULT = SHIPPED / "methods" / "default-0.1.yaml"
-PARTS = ("encoder", "losses", "server")
 
 
 def find_config(name: str | Path) -> Path:
@@ -46,6 +44,7 @@ def read_config(name: str | Path, above: tuple[Path, ...] = ()) -> Config:
     require(
         not (isinstance(data, dict) and data.get("source") == ""), f"{path}: `source` is empty."
     )
+    config = with_public_paths(config)
     import_from([path.parent, *(config.get("import_from") or [])])
     if "base" not in config:
         return config
@@ -58,24 +57,18 @@ def read_config(name: str | Path, above: tuple[Path, ...] = ()) -> Config:
 
 def import_from(folders: Iterable[str | Path]) -> None:
     """Let configs name classes in these folders' files. Installed packages still come first."""
-    sys.path += [own for folder in folders if (own := str(Path(folder).absolute())) not in sys.path]
+    paths = dict.fromkeys(str(Path(folder).absolute()) for folder in folders)
+    sys.path += [path for path in paths if path not in sys.path]
 
 
 def stack(*layers: Mapping[str, Any]) -> Config:
-    """The layers on top of a default.
-
-    Layers that only adjust the method lie on today's default. Layers that replace one of its parts
-    lie on the first default, so that a method of one's own stays the same in every release.
-    """
-    plain = [
-        merge(read_config(own["base"]), {k: v for k, v in own.items() if k != "base"})
-        if "base" in own
-        else own
-        for own in layers
-    ]
-    models = (layer["model"] for layer in plain if isinstance(layer.get("model"), Mapping))
-    own_method = any(part in model for model in models for part in PARTS)
-    return merge(read_config(FIRST_DEFAULT if own_method else DEFAULT), *plain)
+    """The layers on top of today's default. One that names a `base` brings that config along."""
+    stacked = [read_config(DEFAULT)]
+    for layer in layers:
+        if "base" in layer:
+            stacked.append(read_config(layer["base"]))
+        stacked.append({key: value for key, value in layer.items() if key != "base"})
+    return merge(*stacked)
 
 
 def merge(*layers: Mapping[str, Any]) -> Config:

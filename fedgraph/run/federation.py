@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -12,20 +13,22 @@ from lightning import Callback, LightningModule
 from torch import Tensor, nn
 from torch.optim.lr_scheduler import ConstantLR
 
+from fedgraph.core.client import Client
+from fedgraph.core.messages import Broadcast, Tensors
+from fedgraph.core.runtime import Runtime
+from fedgraph.core.shared import ClusterIds
+from fedgraph.core.site import Site
+from fedgraph.core.state import ServerState
 from fedgraph.data.module import FederatedGraphs
 from fedgraph.data.site_data import SiteData
-from fedgraph.errors import FedGraphError, require
+from fedgraph.errors import require
 from fedgraph.nn.embedding import Embedding, require_anchors
-from fedgraph.protocol.messages import Broadcast, Tensors
-from fedgraph.protocol.runtime import Runtime
-from fedgraph.protocol.shared import ClusterIds
-from fedgraph.run.checkpoint import KEY, Checkpoint, SavedSite, own_part
+from fedgraph.privacy.settings import refuse_unusable, too_few_nodes
+from fedgraph.run.checkpoint import KEY, Checkpoint, SavedSite, project_part
 from fedgraph.run.config import Config
 from fedgraph.run.method import Method, StepFlags
 from fedgraph.run.signals import StopOnSignal
 from fedgraph.run.simulation import Simulation, gather
-from fedgraph.server.state import ServerState
-from fedgraph.site import Site
 
 log = logging.getLogger("fedgraph")
 
@@ -67,13 +70,9 @@ class Federation(LightningModule):
         self, data: SiteData, device: torch.device, upload_log: Path | None = None
     ) -> Site:
         """A site that runs this method."""
-        if self.method.budget:
-            return self.method.make_site(data, device, upload_log)
-        make_client = partial(self.method.make_client, device=device, flags=self.step_flags)
-        limits = (self.server.statistics, self.server.settings.min_group_size)
-        site = self._site_class(data, make_client, *limits, device, upload_log)
-        site.tighten(withhold_rare_words=self.server.settings.withhold_rare_words)
-        return site
+        return self.method.make_site(
+            data, device, upload_log, self.step_flags, kind=self._site_class
+        )
 
     def model_for(self, site: Site) -> Broadcast:
         """The model in `state`, as a site receives it."""
@@ -99,7 +98,7 @@ class Federation(LightningModule):
         if self.remote or not self.method.budget:
             return ""
         nodes = sum(self.gather(lambda: [site.num_nodes for site in self.sites]))
-        return self.server.too_few_nodes(nodes, "there are")
+        return too_few_nodes(self.server, nodes, "there are")
 
     def checkpoint(self) -> Checkpoint:
         """The run as it stands. Under DDP, every process must call this."""
@@ -124,8 +123,8 @@ class Federation(LightningModule):
         self.step_flags = StepFlags(trainer.precision, trainer.gradient_clip_val, algorithm)
         if stage == "fit":
             self.method.check_needs(trains=trainer.max_epochs != 0, clusters=self._needs_anchors)
-            self._refuse_what_is_not_private()
-        self.server.settings = replace(self.server.settings, hash_width=self.data.hash_width)
+            refuse_unusable(self._changed_flags() if self.method.budget else ())
+        self.method.agreement.hash_width = self.data.hash_width
         if self.remote:
             self.server.connect(self.remote)
             return
@@ -164,6 +163,7 @@ class Federation(LightningModule):
         # Lightning autocasts the whole step; only the clients' local steps may be.
         with torch.autocast(self.device.type, enabled=False):
             self.server.run_round()
+        self.server.state.history[-1] |= self._logged_by_clients()
         self._show_the_sites_rate()
         self._stop_if_settled()
         self.log_dict(self.server.state.history[-1], logger=False, batch_size=1)
@@ -186,7 +186,7 @@ class Federation(LightningModule):
         checkpoint[KEY] = self.checkpoint().to_plain()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        saved = Checkpoint.from_plain(own_part(checkpoint))
+        saved = Checkpoint.from_plain(project_part(checkpoint))
         # The clock's hold only a rate, and today's applies.
         checkpoint["optimizer_states"] = checkpoint["lr_schedulers"] = []
         self.server.state, self.final, self._frozen = saved.server, saved.final, saved.frozen
@@ -205,7 +205,7 @@ class Federation(LightningModule):
         if self.remote:
             return
         found = dict(
-            self.gather(lambda: [(own.name, self._fingerprint(own)) for own in self.sites])
+            self.gather(lambda: [(site.name, self._fingerprint(site)) for site in self.sites])
         )
         stored = {name: site.fingerprint for name, site in saved.sites.items()}
         changed = sorted(name for name in stored | found if stored.get(name) != found.get(name))
@@ -220,17 +220,36 @@ class Federation(LightningModule):
             return ""
         return site.prepare(self.server.broadcast(site.name)).fingerprint
 
-    def _refuse_what_is_not_private(self) -> None:
-        flags, usual = vars(self.step_flags), vars(StepFlags())
-        given = {
-            f"--trainer.{key}": "it does not train" for key in flags if flags[key] != usual[key]
-        }
-        if self.trainer.max_epochs != 0:
-            given["--trainer.max_epochs above 0"] = "it does not train"
-        if self.data.largest_component:
-            given["--data.largest_component"] = "one node can decide which others are in it"
-        for flag, reason in given.items() if self.method.budget else ():
-            raise FedGraphError(f"{flag} cannot be used with --model.epsilon: {reason}.")
+    def _changed_flags(self) -> list[str]:
+        """The flags of the Trainer and the data that shape the model, and are not at rest."""
+        flags, plain = vars(self.step_flags), vars(StepFlags())
+        changed = {f"trainer.{key}": flags[key] != plain[key] for key in flags}
+        changed["trainer.max_epochs above 0"] = self.trainer.max_epochs != 0
+        changed["data.largest_component"] = self.data.largest_component
+        return [flag for flag, is_changed in changed.items() if is_changed]
+
+    def _logged_by_clients(self) -> dict[str, float]:
+        """What clients gave `self.log` this round, as means over the nodes. It is not uploaded."""
+        if self.remote or self.method.client is Client:
+            return {}
+        round = self.server.state.round
+        trained = [site for site in self.sites if site.trained_in == round]
+        rows = self.gather(
+            lambda: [
+                (name, fmean(values), site.num_nodes)
+                for site in trained
+                for name, values in site.client.logged.items()
+            ]
+        )
+        means = {}
+        for name, group in groupby(sorted(rows), key=itemgetter(0)):
+            require(
+                name not in self.server.state.history[-1],
+                f"A client logs '{name}', which fedgraph logs too. Give it another name.",
+            )
+            _, values, nodes = zip(*group, strict=True)
+            means[name] = fmean(values, nodes)
+        return means
 
     def _starting_model(self, in_channels: int, num_clusters: int) -> tuple[Tensors, int]:
         client = self.method.make_client(in_channels, num_clusters)
@@ -249,7 +268,7 @@ class Federation(LightningModule):
 
     def _warn_of_lost_training(self) -> None:
         state, method = self.server.state, self.method
-        trained = state.round and method.local_steps and any(own.weight for own in method.losses)
+        trained = state.round and method.local_steps and any(loss.weight for loss in method.losses)
         if trained and state.weights and not state.site_weights:
             start = self._starting_model(*self.server.model_sizes)[0]
             if all(torch.equal(start[name], value) for name, value in state.weights.items()):

@@ -6,40 +6,38 @@ from dataclasses import dataclass
 from functools import partial
 from inspect import signature
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from fedgraph.core.callback import ServerCallback
+from fedgraph.core.client import Client, loss_names
+from fedgraph.core.loss import Loss
+from fedgraph.core.server import Server
+from fedgraph.core.site import Site
+from fedgraph.core.state import Settings
 from fedgraph.data.declared import read_alone
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import require
-from fedgraph.losses.base import Loss
+from fedgraph.losses.stacked import fit_together
 from fedgraph.nn.encoders import Encoder
 from fedgraph.privacy.budget import DELTA, Budget
-from fedgraph.privacy.guard import Guard, check_bounded
+from fedgraph.privacy.columns import DeclaredAgreement
+from fedgraph.privacy.guard import NoiseGuard, check_bounded
 from fedgraph.privacy.ledger import Ledger
+from fedgraph.privacy.settings import PrivateSettings, refuse_unusable
 from fedgraph.protocol.needs import AGGREGATION, ANCHORS, BUDGET, CENTRING, LOCAL_STEPS, Need
+from fedgraph.results.closing.step import DescribeClusters
+from fedgraph.results.refresh.carry import CarryOver
 from fedgraph.seeding import seeded
-from fedgraph.server.callback import ServerCallback
-from fedgraph.server.closing.summary import Summary
-from fedgraph.server.server import Server
-from fedgraph.server.state import Settings
-from fedgraph.server.warm.carry import CarryOver
-from fedgraph.site.client import Client, loss_names
-from fedgraph.site.site import Site
+from fedgraph.steps.columns.agreement import ColumnAgreement, is_open
 
 CPU = torch.device("cpu")
 HALF_TYPES = {"32-true": None, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
+STEP_SIZES = ("local_steps", "batch_size")
 CLIPPERS = {"norm": torch.nn.utils.clip_grad_norm_, "value": torch.nn.utils.clip_grad_value_}
-# The settings that a private run cannot honour, and why.
-NOT_PRIVATE = {
-    "center_per_site": "a site's mean would make each row depend on all its nodes",
-    "min_group_size": "the noise takes its place, and a withheld group would tell its size",
-    "withhold_rare_words": "one node could make a word rare, and so change other nodes' rows",
-} | dict.fromkeys(
-    ("losses", "local_steps", "batch_size", "participation", "late_share"), "it does not train"
-)
 
 
 @dataclass(frozen=True)
@@ -69,26 +67,12 @@ class Method:
         optimizer: Each site's optimiser.
         local_steps: Optimiser steps at each site in a round.
         batch_size: Nodes in a step; null takes all of a site's nodes.
-        num_clusters: The number of communities, if you know it.
-        min_clusters: The fewest communities to consider.
-        max_clusters: The most communities to consider.
-        center_per_site: Remove each site's own mean from its features. Use it when sites share
-            communities but measure features differently.
-        min_group_size: The fewest nodes that an uploaded centroid or per-cluster sum may cover.
-        participation: The share of the sites that train in each round.
-        late_share: The chance that a site's update arrives a round late, to simulate slow sites.
-        quorum: The share of the asked sites that must answer, or the run saves and stops.
-        secure_aggregation: Let the server see only totals. A simulation checks that the method
-            needs no more; a deployment also masks the uploads.
         log_uploads: Write a log of each site's uploads to uploads/SITE.jsonl in the run folder.
-        seed: The seed of all draws in set-up and training.
         client: The class of each site's LightningModule.
         batched: Run all sites' local steps together, where the method's parts allow it. False
             takes one site and one step at a time, which gives the same model up to rounding.
         stop_when_settled: End the rounds once the server finds that more would be of no use.
             False runs all of --trainer.max_epochs.
-        withhold_rare_words: Let no upload depend on a word, category or other feature that fewer
-            than min_group_size of the site's nodes have.
         epsilon: Give each node differential privacy at this cost, in all that leaves a site. It
             needs a method whose uploads all state their sensitivity: --config private.
         delta: The delta of that guarantee.
@@ -106,59 +90,45 @@ class Method:
         optimizer: Callable[[Iterable], Optimizer],
         local_steps: int = 4,
         batch_size: int | None = 128,
-        num_clusters: int | None = None,
-        min_clusters: int = 2,
-        max_clusters: int = 64,
-        center_per_site: bool = False,
-        min_group_size: int = 5,
-        participation: float = 1.0,
-        late_share: float = 0.0,
-        quorum: float = 0.5,
-        secure_aggregation: bool = False,
         log_uploads: bool = False,
-        seed: int = 0,
         client: type[Client] = Client,
         batched: bool = True,
         stop_when_settled: bool = True,
-        withhold_rare_words: bool = False,
         epsilon: float | None = None,
         delta: float = DELTA,
         column_bounds: dict[str, list[float | str] | str] | None = None,
         expected_nodes: int | None = None,
+        **settings: Any,
     ) -> None:
         require(local_steps >= 0, "--model.local_steps must not be negative.")
         require(batch_size is None or batch_size > 0, "--model.batch_size must be at least 1.")
         self.encoder, self.losses, self.optimizer, self.client = encoder, losses, optimizer, client
         self.local_steps, self.batch_size, self.log_uploads = local_steps, batch_size, log_uploads
-        self.budget = None if epsilon is None else Budget(float(epsilon), delta)
-        # The closing steps upload exact totals, so a private method describes its own clusters.
-        closing = [] if self.budget else [CarryOver(), Summary(by_site=not secure_aggregation)]
-        self.callbacks = [*server, *closing]
         self.batched, self.stop_when_settled = batched, stop_when_settled
-        self.settings = Settings(
-            num_clusters=num_clusters,
-            min_clusters=min_clusters,
-            max_clusters=max_clusters,
-            center_per_site=center_per_site,
-            min_group_size=min_group_size,
-            participation=participation,
-            late_share=late_share,
-            quorum=quorum,
-            secure_aggregation=secure_aggregation,
-            seed=seed,
-            withhold_rare_words=withhold_rare_words,
-            budget=self.budget,
-            column_bounds=column_bounds or {},
-            expected_nodes=expected_nodes,
-        )
+        self.settings = Settings(**settings)
+        self.budget = None if epsilon is None else Budget(float(epsilon), delta)
         if self.budget:
-            self._check_private()
+            bounds = column_bounds or {}
+            self.settings = PrivateSettings(
+                **vars(self.settings),
+                budget=self.budget,
+                column_bounds=bounds,
+                expected_nodes=expected_nodes,
+            )
+            # The closing steps upload exact totals, so a private method describes its own clusters.
+            self.agreement: ColumnAgreement = DeclaredAgreement(bounds)
+            self.callbacks = [self.agreement, *server]
+            check_bounded(self.make_server().statistics)
+            refuse_unusable(self._changed_flags())
         else:
             require(
                 delta == DELTA and not column_bounds and expected_nodes is None,
                 "--model.delta, --model.column_bounds and --model.expected_nodes are for a private "
                 "run. It needs a budget too, as in --config private --model.epsilon 4.",
             )
+            self.agreement = ColumnAgreement()
+            describe = DescribeClusters(by_site=not self.settings.secure_aggregation)
+            self.callbacks = [self.agreement, *server, CarryOver(), describe]
 
     @property
     def classes(self) -> list[type]:
@@ -169,7 +139,7 @@ class Method:
         """Refuse a method in which a component lacks what it needs, or runs before it."""
         for position, step in enumerate(self.callbacks):
             for later in self.callbacks[position + 1 :]:
-                provided = {need for own in self.callbacks[:position] for need in own.provides}
+                provided = {need for prior in self.callbacks[:position] for need in prior.provides}
                 require(
                     not (set(step.after) - provided) & set(later.provides),
                     f"{type(step).__name__} must follow {type(later).__name__} in model.server.",
@@ -193,7 +163,14 @@ class Method:
         require(not unmet, " ".join(problems))
 
     def make_server(self) -> Server:
-        return Server(self.callbacks, self.settings, loss_names(self.losses), self.make_client)
+        server = Server(self.callbacks, self.settings, loss_names(self.losses), self.make_client)
+        single = [s.name for s in server.statistics if not (s.additive or is_open([s.name]))]
+        require(
+            not (self.settings.secure_aggregation and single),
+            f"This method needs each site's own upload ({', '.join(single)}), so it cannot run "
+            "with --model.secure_aggregation.",
+        )
+        return server
 
     def make_client(
         self,
@@ -211,9 +188,7 @@ class Method:
         )
         # The same seed everywhere, so that parameters which stay private start alike too.
         with seeded(device, self.settings.seed, "weights"), torch.inference_mode(False):
-            client = self.client(*(*parts, *sizes, *steps))
-        client.batched = self.batched
-        return client
+            return self.client(*(*parts, *sizes, *steps))
 
     def make_site(
         self,
@@ -222,17 +197,18 @@ class Method:
         upload_log: Path | None = None,
         flags: StepFlags = StepFlags(),
         ledger: Ledger | None = None,
+        kind: type[Site] = Site,
     ) -> Site:
         """A site that runs this method. Under a budget, a real one needs its lasting `ledger`."""
         make_client = partial(self.make_client, device=device, flags=flags)
         statistics = self.make_server().statistics
         data = read_alone(data) if self.budget else data
-        site = Site(data, make_client, statistics, self.settings.min_group_size, device, upload_log)
+        site = kind(data, make_client, statistics, self.settings.min_group_size, device, upload_log)
         site.tighten(withhold_rare_words=self.settings.withhold_rare_words)
-        if self.budget:
-            site.guard = Guard(
-                self.budget, self.settings.column_bounds, ledger or Ledger(), self.job
-            )
+        site.joint_steps = fit_together if self.batched else None
+        if isinstance(self.settings, PrivateSettings):
+            terms = (self.settings.budget, self.settings.column_bounds)
+            site.guard = NoiseGuard(*terms, ledger or Ledger(), self.job)
         return site
 
     @property
@@ -243,15 +219,12 @@ class Method:
         digest = hashlib.sha256(repr((self.budget, uploads)).encode()).hexdigest()
         return f"seed {settings.seed}, settings {digest[:16]}"
 
-    def _check_private(self) -> None:
-        check_bounded(self.make_server().statistics)
-        settings, usual = vars(self) | vars(self.settings), signature(Method).parameters
-        unused = [
-            f"--model.{name} cannot be used with --model.epsilon: {reason}."
-            for name, reason in NOT_PRIVATE.items()
-            if settings[name] != ([] if name == "losses" else usual[name].default)
-        ]
-        require(not unused, " ".join(unused))
+    def _changed_flags(self) -> list[str]:
+        """The flags of `model` that are not at their plain values."""
+        plain: dict[str, Any] = vars(Settings()) | {"losses": []}
+        plain |= {key: signature(Method).parameters[key].default for key in STEP_SIZES}
+        given = vars(self) | vars(self.settings)
+        return [f"model.{key}" for key, value in plain.items() if given[key] != value]
 
 
 def _says_what_it_provides(step: ServerCallback) -> bool:

@@ -1,36 +1,99 @@
-"""Bring the checkpoints of earlier releases to today's format."""
+"""Bring what earlier releases stored to today's format. No other module knows the old forms."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from fedgraph.space import FeatureSpace
-
 KEY = "fedgraph"
-FORMAT = 2
+FORMAT = 3
+
+# A class may move between modules, so a config names it by the public module that exports it.
+PUBLIC_PATHS = {
+    r"fedgraph\.(?:server|steps)\.[a-z_.]+\.([A-Z]\w*)": r"fedgraph.server.\1",
+    r"fedgraph\.(?:client|site|site\.client|core\.client)\.Client": "fedgraph.Client",
+    r"fedgraph\.(?:methods\.private|privacy\.method)\.\w+\.(\w+)": r"fedgraph.methods.private.\1",
+}
+# Format 1 kept the feature space as one dictionary of these stages' fields.
+STAGES_OF_FORMAT_1 = {
+    "Scaling": ("columns", "shift", "scale", "standardised", "per_site"),
+    "Projection": ("basis", "filter", "means", "per_site"),
+}
+# Format 2 kept what was found in a column under the sentence that the user read.
+FINDINGS_OF_FORMAT_2 = {
+    "dropped: the same at every node": "constant",
+    "dropped: the same at every node of a site": "constant_per_site",
+    "dropped: linked nodes are no more alike in it than chance": "unlinked",
+    "dropped: it runs through a separate range at each site, like a row number": "row_number",
+    "has a heavy tail, so its ranks are used": "ranks",
+    "has far outliers, which are read as missing": "trimmed",
+    "has large amounts among zeros, so their ranks are used": "amounts",
+}
+
+
+def with_public_paths(config: Any) -> Any:
+    """A config in which each of fedgraph's classes has its public path."""
+    if isinstance(config, dict):
+        return {key: with_public_paths(value) for key, value in config.items()}
+    if isinstance(config, list):
+        return [with_public_paths(item) for item in config]
+    for pattern, public in PUBLIC_PATHS.items():
+        if isinstance(config, str) and (match := re.fullmatch(pattern, config)):
+            return match.expand(public)
+    return config
 
 
 def migrate(checkpoint: dict[str, Any], path: Path | None) -> None:
     """Change a loaded Lightning checkpoint in place. `path` is its file, if that is known."""
-    if checkpoint[KEY]["format"] == 1:
+    saved = checkpoint[KEY]
+    if saved["format"] == 1:
         _from_format_1(checkpoint, path)
+    if saved["format"] == 2:
+        _from_format_2(saved)
+
+
+def _states(saved: dict[str, Any]) -> list[dict[str, Any]]:
+    return [state for state in (saved["server"], saved["final"]) if state]
+
+
+def _from_format_2(saved: dict[str, Any]) -> None:
+    saved["format"] = 3
+    saved["config"] = with_public_paths(saved["config"])
+    for state in _states(saved):
+        state["shared"] = state["space"].pop("extras", {}) | state["shared"]
+        if findings := state["memory"].get("column_findings"):
+            findings["found"] = {
+                FINDINGS_OF_FORMAT_2.get(sentence, f"sentinel {sentence.split()[0]}"): columns
+                for sentence, columns in findings["found"].items()
+            }
 
 
 def _from_format_1(checkpoint: dict[str, Any], path: Path | None) -> None:
-    own = checkpoint[KEY]
-    own["format"] = 2
-    own.setdefault("frozen", "")
-    for state in filter(None, (own["server"], own["final"])):
-        state["space"] = (FeatureSpace() | state["space"]).to_plain()
-    if own["config"]:
-        own["config"]["data"]["legacy_reading"] = True
-    if own["config"] and (precision := _precision_of_format_1(own["sites"], path)):
-        own["config"]["trainer"]["precision"] = precision
+    saved = checkpoint[KEY]
+    saved["format"] = 2
+    saved.setdefault("frozen", "")
+    for state in _states(saved):
+        state["space"] = _space_of_format_1(state["space"])
+    if saved["config"]:
+        saved["config"]["data"]["legacy_reading"] = True
+    if saved["config"] and (precision := _precision_of_format_1(saved["sites"], path)):
+        saved["config"]["trainer"]["precision"] = precision
     # Lightning counts `global_step` apart for manual optimisation, which format 1 used.
     loop = checkpoint["loops"]["fit_loop"]
     steps = loop["epoch_loop.manual_optimization.optim_step_progress"]
     loop["epoch_loop.automatic_optimization.optim_progress"]["optimizer"]["step"] = steps
+
+
+def _space_of_format_1(tensors: dict[str, Any]) -> dict[str, Any]:
+    values = {name: value if value.ndim else value.item() for name, value in tensors.items()}
+    stages, taken = [], {"count"}
+    for kind, names in STAGES_OF_FORMAT_1.items():
+        if values.keys() >= set(names):
+            stages.append({"kind": kind, "fields": {name: values[name] for name in names}})
+            taken.update(names)
+    extras = {name: value for name, value in tensors.items() if name not in taken}
+    return {"stages": stages, "count": int(values.get("count", 0)), "extras": extras}
 
 
 def _precision_of_format_1(sites: dict[str, Any], path: Path | None) -> str | None:

@@ -9,6 +9,7 @@ from jsonargparse import ArgumentParser, Namespace
 
 from fedgraph.errors import FedGraphError
 from fedgraph.run.config import Config
+from fedgraph.run.migrations import with_public_paths
 
 
 class CommandParser(ArgumentParser):
@@ -40,7 +41,7 @@ class CommandParser(ArgumentParser):
         """The options as plain data, with every default spelled out."""
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message="(?s).*Unable to serialize")
-            return yaml.safe_load(self.dump(options, skip_unset=False))
+            return with_public_paths(yaml.safe_load(self.dump(options, skip_unset=False)))
 
     def add_seed(self, *linked: str) -> None:
         self.add_argument(

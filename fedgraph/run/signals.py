@@ -27,5 +27,5 @@ class StopOnSignal(Callback):
 def raise_if_signalled(trainer: Trainer) -> None:
     """After a fit, act on a signal that came when no further round was left to stop."""
     callbacks = trainer.callbacks  # type: ignore[attr-defined]
-    if any(isinstance(own, StopOnSignal) and own.asked for own in callbacks):
+    if any(isinstance(callback, StopOnSignal) and callback.asked for callback in callbacks):
         raise Signalled("Stopped by a signal.")

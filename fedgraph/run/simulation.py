@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 
+from fedgraph.core.messages import Broadcast, Update, pack, unpack
+from fedgraph.core.runtime import Expected
+from fedgraph.core.site import Site
 from fedgraph.errors import FedGraphError
-from fedgraph.protocol.messages import Broadcast, Update, pack, unpack
-from fedgraph.protocol.runtime import Expected
-from fedgraph.site import Site
 
 T = TypeVar("T")
 
@@ -31,7 +31,9 @@ class Simulation:
             asked = {site: broadcasts[site.name] for site in self.sites if site.name in broadcasts}
             if all(getattr(site.answer, "__func__", None) is Site.answer for site in asked):
                 return [vars(update) for update in Site.answer_together(asked)]
-            return [vars(site.answer(own)) for site, own in asked.items()]  # A user's own answer.
+            return [
+                vars(site.answer(message)) for site, message in asked.items()
+            ]  # A user's own answer.
 
         return [Update(**fields) for fields in gather(answer, self.device)]
 

@@ -13,11 +13,11 @@ from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from fedgraph.errors import FedGraphError, require
-from fedgraph.reporting.console import RoundProgress
-from fedgraph.reporting.last_checkpoint import LastCheckpoint
-from fedgraph.reporting.results import Results
-from fedgraph.reporting.run_folder import RunFolder
-from fedgraph.reporting.tensorboard import RoundLogger
+from fedgraph.run.callbacks.last_checkpoint import LastCheckpoint
+from fedgraph.run.callbacks.progress import RoundProgress
+from fedgraph.run.callbacks.results import Results
+from fedgraph.run.callbacks.run_folder import RunFolder
+from fedgraph.run.callbacks.tensorboard import RoundLogger
 
 TRAINER_DEFAULTS: dict[str, Any] = {
     "devices": 1,
@@ -67,8 +67,8 @@ def make_trainer(
     """A Trainer for use from Python. It writes a run folder under `output`, or else nothing."""
     output = flags.get("default_root_dir") if output is None else output
     writes = output is not None
-    own = {"logger": writes, "enable_checkpointing": writes, "enable_progress_bar": verbose}
-    flags = own | {"max_epochs": rounds} | flags | {"default_root_dir": output}
+    plain = {"logger": writes, "enable_checkpointing": writes, "enable_progress_bar": verbose}
+    flags = plain | {"max_epochs": rounds} | flags | {"default_root_dir": output}
     trainer = build_trainer(flags, Results(verbose=verbose) if writes else None)
     require(trainer.world_size == 1, "Only fit, test and predict can run on several devices.")
     return trainer
@@ -82,7 +82,7 @@ def build_trainer(flags: dict[str, Any], results: Results | None) -> Trainer:
     idle = [
         f"--trainer.{k}" for k, plain in IDLE_FLAGS.items() if flags.get(k) not in (None, *plain)
     ]
-    idle += [type(own).__name__ for own in callbacks if isinstance(own, IDLE_CALLBACKS)]
+    idle += [type(given).__name__ for given in callbacks if isinstance(given, IDLE_CALLBACKS)]
     require(
         not idle,
         f"{' and '.join(idle)} would have no effect: a Trainer acts on whole rounds. To change a "

@@ -1,24 +1,24 @@
 """Start a fit from an earlier run's checkpoint."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pkgutil import resolve_name
 from typing import Any
 
 import torch
 
+from fedgraph.core.messages import pack
+from fedgraph.core.shared import ClusterIds
+from fedgraph.core.state import ServerState
 from fedgraph.data.schema import Schema
 from fedgraph.errors import require
 from fedgraph.nn.embedding import require_anchors
-from fedgraph.protocol.messages import pack
-from fedgraph.protocol.shared import ClusterIds
-from fedgraph.reporting.answer import Names
-from fedgraph.reporting.reading import Outline
+from fedgraph.results.closing.step import ClusterSummary
+from fedgraph.results.refresh.carry import Earlier
+from fedgraph.results.result import Names
+from fedgraph.results.site_view import Outline
 from fedgraph.run.build import record, resolve
 from fedgraph.run.checkpoint import Checkpoint
 from fedgraph.run.federation import Federation
-from fedgraph.server.closing.summary import ClusterSummary
-from fedgraph.server.state import ServerState
-from fedgraph.server.warm.carry import Earlier
 
 
 def warm_start(federation: Federation, checkpoint: Mapping[str, Any]) -> None:
@@ -37,7 +37,9 @@ def warm_start(federation: Federation, checkpoint: Mapping[str, Any]) -> None:
     _check_encoder(federation, saved, saved.final)
     model, totals = federation.server.broadcast("", saved.final), ClusterSummary.read(saved.final)
     assert totals
-    clusters = totals.clusters or [{"name": "", "size": size} for size in totals.sizes]
+    clusters: Sequence[Mapping[str, Any]] = totals.clusters or [
+        {"name": "", "size": size} for size in totals.sizes
+    ]
     if names := Names.read(saved.final):
         clusters = names.levels[Outline.of(model).main - 1]
     shown = [{key: own[key] for key in ("name", "size")} for own in clusters]

@@ -14,7 +14,7 @@ from fedgraph.deploy import work
 from fedgraph.run import config as configs
 from fedgraph.run.checkpoint import read_checkpoint
 from fedgraph.run.simulation import Simulation
-from fedgraph.server.anchors import lloyd
+from fedgraph.steps.anchors import lloyd
 from tests import seams
 from tests.deploy.federation import SHORT, Direct, deploy, hosts_for
 from tests.helpers import command, fit, planted_sites, rows_of, summary_of, toy_sites, write_sites

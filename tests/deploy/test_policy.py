@@ -11,15 +11,15 @@ import yaml
 
 pytest.importorskip("flwr", reason="needs the flower extra")
 
+from fedgraph.core.messages import Broadcast, tensor_to_json
+from fedgraph.core.space import FeatureSpace
 from fedgraph.deploy import wire
 from fedgraph.deploy.coordinator import make_job
 from fedgraph.deploy.member import Member
 from fedgraph.errors import FedGraphError, Refusal
-from fedgraph.protocol.messages import Broadcast, tensor_to_json
 from fedgraph.run.build import build, resolve
 from fedgraph.run.config import merge
 from fedgraph.run.method import Method
-from fedgraph.space import FeatureSpace
 from tests.deploy.federation import SHORT, Direct, deploy, hosts_for, joined
 
 TRAP = "from pathlib import Path\nPath('imported').touch()\nclass Trap: ...\n"

@@ -13,12 +13,12 @@ pytest.importorskip("flwr", reason="needs the flower extra")
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
 from flwr.common.secure_aggregation.secaggplus_utils import pseudo_rand_gen
 
+from fedgraph.core.messages import Broadcast
 from fedgraph.deploy import digits, wire
 from fedgraph.deploy.job import Job
 from fedgraph.deploy.masking import Masker, add_mask
 from fedgraph.deploy.runtime import RemoteSites
 from fedgraph.errors import FedGraphError, Refusal
-from fedgraph.protocol.messages import Broadcast
 from tests.deploy.federation import Direct
 
 STAGES = ["keys", "shares", "masked", "reveal"]

@@ -7,8 +7,8 @@ import pytest
 from lightning import Trainer
 from sklearn.metrics import adjusted_rand_score
 
+from fedgraph.cli import compare as compare_command
 from fedgraph.data import FederatedGraphs
-from fedgraph.experiments import command as compare_command
 from fedgraph.run.config import read_config
 from fedgraph.server import Server
 from tests.helpers import ROOT, command, refusal, rows_of, summary_of, toy_sites, write_sites

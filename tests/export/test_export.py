@@ -14,7 +14,7 @@ from fedgraph.data.loader import SiteLoader
 from fedgraph.data.planted import planted_graph
 from fedgraph.data.readers.npz import write_npz
 from fedgraph.errors import FedGraphError
-from fedgraph.export import to_networkx, to_tables
+from fedgraph.results.export.in_memory import to_networkx, to_tables
 from tests.data.helpers import files
 from tests.helpers import ROOT, command, refusal, rows_of
 
@@ -178,7 +178,7 @@ def test_a_damaged_run_folder_is_refused(two_sites, name, content, words):
 
 
 def test_too_large_a_graph_gets_its_tables_only(two_sites, monkeypatch, capsys):
-    monkeypatch.setattr("fedgraph.export.command.MAX_GRAPH_SIZE", 7)
+    monkeypatch.setattr("fedgraph.cli.export.MAX_GRAPH_SIZE", 7)
     assert "and not 8" in refusal("export", "run", "--format", "gexf")
     command("export", "run")
     assert sorted(path.name for path in Path("run/export").iterdir()) == ["a.csv", "b.csv"]

@@ -28,7 +28,7 @@ def test_kfeds_local_centres_are_the_means_of_separated_groups():
 def test_a_method_takes_the_given_count_or_else_the_defaults_estimate():
     sites = planted_sites(3, 150, 5, features=40, noise=1.5)
     estimated, given = fit(sites, 0, "kfed").summary, fit(sites, 0, "kfed", num_clusters=4).summary
-    assert estimated["evidence"] == fit(sites, 0, "default-0.1").summary["evidence"]
+    assert estimated["evidence"] == fit(sites, 0, "default-0.1").summary.evidence
     assert (estimated["num_clusters"], estimated["count_source"]) == (5, "default's estimate")
     assert (given["num_clusters"], given["count_source"]) == (4, "given")
 
@@ -71,7 +71,7 @@ def test_self_training_loss_matches_a_loop():
 )
 def test_each_method_finds_more_than_noise_on_cora_in_five_rounds(method):
     sites = FederatedGraphs(str(shared("graphs/cora.npz"))).load()
-    nmi = fit(sites, 5, method, max_clusters=10).summary["scores"]["pooled/nmi"]
+    nmi = fit(sites, 5, method, max_clusters=10).summary.scores["pooled/nmi"]
     print(method, nmi)
     assert nmi > 0.08  # Random clusters score 0.005.
 
@@ -81,4 +81,4 @@ def test_each_method_finds_more_than_noise_on_cora_in_five_rounds(method):
 def test_each_supervised_method_clusters_cora_with_no_labels(method):
     sites = FederatedGraphs(str(shared("graphs/cora.npz"))).load()
     rounds = read_config(method)["trainer"]["max_epochs"]
-    assert fit(sites, rounds, method).summary["scores"]["per_client/nmi"] > 0.2
+    assert fit(sites, rounds, method).summary.scores["per_client/nmi"] > 0.2

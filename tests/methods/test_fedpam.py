@@ -112,5 +112,5 @@ def test_it_replaces_fedavg_under_the_default_method_and_warns_if_it_degenerates
         "init_args": {"sparsity": sparsity},
     }
     outcome = fit(toy_sites(), 2, config, num_clusters=3)
-    assert outcome.summary["scores"]["pooled/nmi"] > 0.95
+    assert outcome.summary.scores["pooled/nmi"] > 0.95
     assert warned(outcome, "took the mean instead") == (sparsity < 1)

@@ -5,6 +5,7 @@ import torch
 from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 
+from fedgraph.core.messages import json_to_tensor
 from fedgraph.errors import FedGraphError
 from fedgraph.methods.classifier import LabelledGraph
 from fedgraph.methods.fedsage import MendingLoss, MendingSage
@@ -16,7 +17,6 @@ from fedgraph.methods.fedsage.training import (
     ClosestNeighbours,
     impair,
 )
-from fedgraph.protocol.messages import json_to_tensor
 from tests.helpers import build, full_batch, randn, small_graph, toy_sites, train
 
 

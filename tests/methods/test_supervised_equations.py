@@ -10,12 +10,12 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from torch.testing import assert_close
 
+from fedgraph.core.state import ServerState
 from fedgraph.methods import fedspa, fedtad, fggp, fgssl, s2fgl
 from fedgraph.methods.acm import ACMLayer
 from fedgraph.methods.pseudo_labels import CHANNEL
 from fedgraph.methods.supervised import cosine_links
 from fedgraph.server import Uploads
-from fedgraph.server.state import ServerState
 from tests.helpers import cosine, randn, small_graph
 
 TARGETS = torch.tensor([0, 1, -1, 0, 2, 1, 0, -1, 1, 0, -1, 2])

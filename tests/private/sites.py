@@ -6,11 +6,11 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
+from fedgraph.core.messages import Broadcast
 from fedgraph.data.columns.column import Column
 from fedgraph.data.declared import declared_schema
 from fedgraph.data.matrices import undirected
 from fedgraph.data.site_data import SiteData
-from fedgraph.protocol.messages import Broadcast
 from tests.helpers import build, planted_sites
 
 BOUNDS = {"matrix": [-4, 4]}

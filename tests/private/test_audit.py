@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest, norm
 
-from fedgraph.audit.canaries import with_canaries
-from fedgraph.audit.evidence import Evidence, epsilon_bound, separation_limit
 from fedgraph.privacy import budget
+from fedgraph.privacy.audit.canaries import with_canaries
+from fedgraph.privacy.audit.evidence import Evidence, epsilon_bound, separation_limit
 from fedgraph.privacy.budget import Budget
 from tests.helpers import command, refusal
 from tests.private.sites import hub_graph, table_site

@@ -14,17 +14,17 @@ import pytest
 import torch
 from scipy.stats import norm
 
+from fedgraph.core.messages import Broadcast
 from fedgraph.data.declared import declared_schema
 from fedgraph.data.module import FederatedGraphs
 from fedgraph.errors import FedGraphError, Refusal
-from fedgraph.methods.private.server import CELL_SUMS, COUNT
 from fedgraph.privacy.budget import GRID, Budget, add_noise
 from fedgraph.privacy.guard import OLD_REPLIES
 from fedgraph.privacy.ledger import Ledger
-from fedgraph.protocol.messages import Broadcast
+from fedgraph.privacy.method.server import CELL_SUMS, COUNT
 from fedgraph.run.simulation import Simulation
 from fedgraph.run.trainer import make_trainer
-from fedgraph.server.builtin import MeasureSums
+from fedgraph.steps.columns.agreement import MeasureSums
 from tests.helpers import build
 from tests.private.sites import asking, private, random_request, word_sites
 

@@ -8,18 +8,18 @@ import pytest
 import torch
 import yaml
 
+from fedgraph.core.messages import Broadcast
 from fedgraph.data.declared import declared_schema, read_alone
 from fedgraph.data.features import measures
 from fedgraph.data.matrices import undirected
 from fedgraph.data.module import FederatedGraphs
 from fedgraph.data.splits import split_nodes
 from fedgraph.data.write import write_site
+from fedgraph.deploy.site_results import write_site_results
 from fedgraph.errors import FedGraphError
-from fedgraph.methods.private.estimates import group_cells
-from fedgraph.protocol.messages import Broadcast
-from fedgraph.reporting.at_site import write_site_results
-from fedgraph.reporting.outcome import collect
+from fedgraph.privacy.method.estimates import group_cells
 from fedgraph.run.checkpoint import read_checkpoint
+from fedgraph.run.collect import collect
 from fedgraph.run.simulation import Simulation
 from fedgraph.run.trainer import make_trainer
 from tests.helpers import ROOT, command, refusal, rows_of, summary_of, toy_sites, train, warned
@@ -51,7 +51,7 @@ def test_fit_states_the_guarantee_and_its_checkpoint_holds_nothing_exact(words, 
     assert saved["final"]["memory"].keys() == {"levels", "summary"}
     assert all(row["novelty"] and row["name"] for row in rows_of(run / "details.csv"))
 
-    monkeypatch.setattr("fedgraph.reporting.results.write_report", lambda *_: None)
+    monkeypatch.setattr("fedgraph.run.callbacks.results.write_report", lambda *_: None)
     resumed = command("fit", "--ckpt_path", path)
     assert rows_of(resumed / "assignments.csv") == rows_of(run / "assignments.csv")
     predicted = command("predict", "--ckpt_path", path)
@@ -89,7 +89,7 @@ def test_too_little_data_is_told_before_anything_is_spent(monkeypatch, caplog):
 def test_a_result_that_is_all_noise_is_warned_of():
     outcome = collect(train(private(0.1, num_clusters=1), word_sites(1, 30), 0))
     assert warned(outcome, "too small for the privacy budget")
-    assert outcome.summary["num_clusters"] == 1
+    assert outcome.summary.num_clusters == 1
 
 
 @pytest.mark.parametrize(

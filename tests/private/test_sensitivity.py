@@ -12,8 +12,8 @@ from fedgraph.data.features import build_features
 from fedgraph.data.schema import describe
 from fedgraph.data.site_data import SiteData
 from fedgraph.methods.private import PrivateClustering
-from fedgraph.methods.private.rows import raw_features, scaled_rows
-from fedgraph.methods.private.statistics import SCALING, NoisyPowerStep, matching_table
+from fedgraph.privacy.method.rows import raw_features, scaled_rows
+from fedgraph.privacy.method.statistics import SCALING, NoisyPowerStep, matching_table
 from tests.private.sites import BOUNDS, hub_graph, random_request, table_site
 
 SIZE = 8

@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 from torch.testing import assert_close
 
 from fedgraph.nn.filter import low_pass
-from fedgraph.server.anchors.evidence import EdgeAgreement, chance_agreement, choose
+from fedgraph.steps.count.evidence import EdgeAgreement, chance_agreement, choose
 from tests.helpers import build, planted_sites, toy_sites, train
 
 

@@ -4,15 +4,15 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from fedgraph.core.client import Client
+from fedgraph.core.messages import Broadcast
+from fedgraph.core.state import Settings
 from fedgraph.losses import Loss
 from fedgraph.nn import FilterEncoder
 from fedgraph.nn.kmeans import group_sums, nearest
-from fedgraph.protocol.messages import Broadcast
 from fedgraph.server import AnchorEvolution, Server
-from fedgraph.server.anchors.evolution import covering_sums
-from fedgraph.server.anchors.merging import merge_close
-from fedgraph.server.state import Settings
-from fedgraph.site.client import Client
+from fedgraph.steps.anchors.evolution import covering_sums
+from fedgraph.steps.anchors.merging import merge_close
 from tests.helpers import (
     build,
     fit,

@@ -7,15 +7,15 @@ import pytest
 import scipy.sparse as sp
 from scipy.stats import norm, rankdata
 
+from fedgraph.core.space import FeatureSpace
 from fedgraph.data.graph import Graph, to_matrix, to_tensor, undirected
 from fedgraph.deploy.digits import decode, encode
-from fedgraph.reporting.outcome import collect
+from fedgraph.run.collect import collect
 from fedgraph.server import ColumnFindings
-from fedgraph.server.features.histograms import middle_sums
-from fedgraph.server.features.links import Links, LinkSums
-from fedgraph.server.features.readings import Kind
-from fedgraph.server.features.weighing import AMOUNTS, CHANGES, CONSTANT, ROW_NUMBER, UNLINKED
-from fedgraph.space import FeatureSpace, Repair, Scaling
+from fedgraph.steps.columns.histograms import middle_sums
+from fedgraph.steps.columns.links import Links, LinkSums
+from fedgraph.steps.columns.repair import Repair
+from fedgraph.steps.columns.scaled import Scaling
 from tests.helpers import as_table, build, planted_sites, small_graph, train, with_columns
 
 GOOD = list(range(8))
@@ -62,15 +62,15 @@ def scaled(federation):
 @pytest.mark.parametrize(
     ("change", "phrase", "columns"),
     [
-        (beside(lambda rng, _: rng.normal(size=(300, 500))), UNLINKED, range(8, 508)),
-        (beside(lambda rng, _: rng.random((300, 200)) < 0.3), UNLINKED, range(8, 208)),
-        (beside(lambda _, site: 1000 * site + np.arange(300)), ROW_NUMBER, [8]),
-        (beside(lambda *_: np.full(300, 7)), CONSTANT, [8]),
-        (overwritten(-999, 0.02), "-999 is read as missing", GOOD),
-        (overwritten(9999, 0.1, offset=2000), "9999 is read as missing", GOOD),
-        (overwritten(-1, 0.05, offset=10), "-1 is read as missing", GOOD),
-        (overwritten(1e9, 0.01), CHANGES[Kind.TRIMMED], GOOD),
-        (lambda x, *_: np.exp(2 * x), CHANGES[Kind.RANKS], GOOD),
+        (beside(lambda rng, _: rng.normal(size=(300, 500))), "unlinked", range(8, 508)),
+        (beside(lambda rng, _: rng.random((300, 200)) < 0.3), "unlinked", range(8, 208)),
+        (beside(lambda _, site: 1000 * site + np.arange(300)), "row_number", [8]),
+        (beside(lambda *_: np.full(300, 7)), "constant", [8]),
+        (overwritten(-999, 0.02), "sentinel -999", GOOD),
+        (overwritten(9999, 0.1, offset=2000), "sentinel 9999", GOOD),
+        (overwritten(-1, 0.05, offset=10), "sentinel -1", GOOD),
+        (overwritten(1e9, 0.01), "trimmed", GOOD),
+        (lambda x, *_: np.exp(2 * x), "ranks", GOOD),
     ],
 )
 def test_damage_is_undone_and_named(change, phrase, columns):
@@ -139,7 +139,7 @@ def around(centres, noise_columns):
 def test_unlike_neighbours_and_alike_second_neighbours_are_evidence():
     # Communities link in pairs, so the second column has no correlation across one hop.
     sites = relinked(around([[1, -1, 1, -1], [1, 0, -1, 0]], 10), lambda own, _: own ^ 1)
-    assert found(set_up(sites)) == {UNLINKED: list(range(2, 12))}
+    assert found(set_up(sites)) == {"unlinked": list(range(2, 12))}
 
 
 def test_a_ring_keeps_the_columns_that_separate_its_opposite_communities():
@@ -150,14 +150,14 @@ def test_a_ring_keeps_the_columns_that_separate_its_opposite_communities():
 def test_edges_that_follow_no_column_drop_none():
     sites = sites_with(beside(lambda rng, _: rng.random((300, 300)) < 0.005))
     federation = set_up(relinked(sites, lambda own, rng: rng.integers(4, size=len(own))))
-    assert UNLINKED not in found(federation)
+    assert "unlinked" not in found(federation)
 
 
 def test_sites_that_are_one_community_keep_the_columns_that_tell_them_apart():
     def change(x, rng, site):
         return np.column_stack([x[:, :1], rng.normal(3 * np.eye(3, 4)[site], 1, (300, 4))])
 
-    assert found(set_up(sites_with(change))) == {UNLINKED: [4]}
+    assert found(set_up(sites_with(change))) == {"unlinked": [4]}
 
 
 @pytest.mark.parametrize("column", [0, 8])
@@ -183,7 +183,7 @@ def test_a_mixed_table_with_a_tiny_site_and_one_without_edges(per_site):
         sites.append(with_columns(site, **numbers, **texts))
     sites[1] = replace(sites[1], adjacency=sp.csr_array((300, 300), dtype=np.float32))
     federation = set_up([*sites, sites[0].subgraph("tiny", np.arange(5))], center_per_site=per_site)
-    assert found(federation) == {UNLINKED: [0], AMOUNTS: [1], "-999 is read as missing": [2]}
+    assert found(federation) == {"unlinked": [0], "amounts": [1], "sentinel -999": [2]}
     assert federation.state.space.find(Scaling).columns[:2].tolist() == [1, 2]
     summary = collect(federation).summary
     assert summary["num_clusters"] == 4 and summary["scores"]["pooled/nmi"] > 0.9
@@ -205,7 +205,7 @@ def test_the_sums_survive_secure_aggregation_in_any_unit(unit, monkeypatch):
         ]
 
     monkeypatch.setattr(LinkSums, "compute", through_digits)
-    assert found(set_up(sites, secure_aggregation=True)) == plain and plain[UNLINKED] == [8]
+    assert found(set_up(sites, secure_aggregation=True)) == plain and plain["unlinked"] == [8]
 
 
 def test_the_middle_half_of_each_column_leaves_out_the_codes():

@@ -8,6 +8,9 @@ from torch import Tensor, nn
 from torch.distributions import Normal, kl_divergence
 from torch.nn.functional import softplus
 
+from fedgraph.core.messages import Broadcast, Tensors
+from fedgraph.core.site import Site
+from fedgraph.core.statistic import Shapes
 from fedgraph.data import Graph
 from fedgraph.errors import require
 from fedgraph.losses import Batch
@@ -15,11 +18,8 @@ from fedgraph.methods.classifier import known_cross_entropy
 from fedgraph.methods.fediih.routing import FactorClassifier
 from fedgraph.methods.supervised import Classifier, SupervisedLoss
 from fedgraph.nn import Encoder
-from fedgraph.protocol.messages import Broadcast, Tensors
-from fedgraph.protocol.statistic import Shapes
 from fedgraph.server import Server, SingleUpload, SingleUploadAggregation, Uploads
-from fedgraph.server.aggregation.single_uploads import SiteWeights
-from fedgraph.site import Site
+from fedgraph.steps.aggregate.single_uploads import SiteWeights
 
 PRIOR_VARIANCE = 0.25
 CENTRE = "factor_centre"

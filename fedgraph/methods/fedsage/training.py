@@ -7,6 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import smooth_l1_loss
 
+from fedgraph.core.messages import Broadcast, Tensors, json_to_tensor, tensor_to_json
+from fedgraph.core.site import Site
+from fedgraph.core.statistic import Shapes, Statistic
 from fedgraph.data import Graph
 from fedgraph.errors import require
 from fedgraph.losses import Batch, Loss
@@ -15,11 +18,8 @@ from fedgraph.methods.fedsage.network import MAX_NEIGHBOURS, MendingSage
 from fedgraph.methods.pseudo_labels import training_targets
 from fedgraph.methods.supervised import SupervisedLoss
 from fedgraph.nn import Encoder
-from fedgraph.protocol.messages import Broadcast, Tensors, json_to_tensor, tensor_to_json
-from fedgraph.protocol.statistic import Shapes, Statistic
 from fedgraph.seeding import make_generator
 from fedgraph.server import Server, SingleUpload, SingleUploadAggregation, Uploads
-from fedgraph.site import Site
 
 # How many nodes of a site, and how many sites in a round, send what they generate to the others.
 SENT_NODES, SENDING_SITES = 32, 20

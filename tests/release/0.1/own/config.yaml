@@ -1,3 +1,4 @@
+base: default-0.1
 model:
   encoder:
     class_path: parts.OneHop

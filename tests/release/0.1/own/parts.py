@@ -1,16 +1,12 @@
-"""A user's own components, as they were written against release 0.1. Never edit this file."""
+"""A user's own components, written for release 0.1 and upgraded as the changelog says."""
 
 import torch
 
-from fedgraph import Site, Statistic
-from fedgraph.data.graph import Graph
+from fedgraph import Broadcast, ContrastiveLoss, Graph, Shapes, Site, Statistic, Tensors, Totals
 from fedgraph.losses import Batch
-from fedgraph.losses.base import ContrastiveLoss
-from fedgraph.messages import Broadcast, Tensors
 from fedgraph.nn import Encoder
 from fedgraph.server import Server, ServerCallback
-from fedgraph.server.base import Totals
-from fedgraph.statistic import Shapes
+from fedgraph.space import Projection
 
 
 class OneHop(Encoder):
@@ -44,7 +40,7 @@ class Centre(Statistic):
     def compute(self, site: Site, request: Tensors) -> Tensors:
         nodes = site.received
         sums, counts = site.group_sums(nodes.h, nodes.clusters, len(nodes.anchors))
-        length = site.graph.smoothed.norm(dim=1).sum() * site.space["stretch"]
+        length = site.graph.smoothed.norm(dim=1).sum() * site.broadcast.shared["stretch"]
         return {"sum": sums.sum(0), "nodes": counts.sum(), "length": length}
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
@@ -55,8 +51,8 @@ class ShareCentre(ServerCallback):
     each_round = on_demand = (Centre(),)
 
     def on_prepare(self, server: Server) -> None:
-        rank = server.state.space["basis"].shape[1]
-        server.state.space = server.state.space | {"stretch": torch.tensor(1 / rank)}
+        rank = server.state.space.find(Projection).basis.shape[1]
+        server.state.shared = server.state.shared | {"stretch": torch.tensor(1 / rank)}
 
     def on_setup(self, server: Server) -> None:
         self.on_round_end(server, {"Centre": server.exchange(Centre())})

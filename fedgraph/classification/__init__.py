@@ -1,1 +1,0 @@
-"""Node classification: the one task in which labels reach training. Clustering never imports it."""

@@ -1,1 +1,0 @@
-"""Comparisons over methods, seeds and settings: `fedgraph compare`."""

@@ -1,5 +1,0 @@
-"""A run's results, joined onto the user's own tables and graph."""
-
-from fedgraph.export.in_memory import to_networkx, to_tables
-
-__all__ = ["to_networkx", "to_tables"]

@@ -1,0 +1,1 @@
+"""Node classification with the same methods. It is the one task that trains on labels."""

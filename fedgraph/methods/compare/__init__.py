@@ -1,0 +1,1 @@
+"""Run several methods on the same splits, and tabulate their scores."""

@@ -1,0 +1,1 @@
+"""An attack on a method's uploads, which bounds its epsilon from below."""

@@ -1,0 +1,1 @@
+"""Clustering with differential privacy for each node. docs/private.md has the proof."""

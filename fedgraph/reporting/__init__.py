@@ -1,1 +1,0 @@
-"""Trainer callbacks: progress, TensorBoard, checkpoints, result files and the HTML report."""

@@ -1,0 +1,1 @@
+"""A run's `Result`, and all that is made from it."""

@@ -1,0 +1,60 @@
+"""The short table that a run prints at its end."""
+
+from fedgraph.data.account import input_lines
+from fedgraph.metrics.scores import LABEL_SCORES
+from fedgraph.results.result import Cluster, Summary
+
+CLUSTERS_LISTED = 12
+NEWS = ("split", "merged", "appeared", "ended")
+
+
+def score_rows(summary: Summary) -> list[tuple[str, list[float]]]:
+    """The rows of the table of label scores, in percent: each score above its floor."""
+    return [
+        (title, [100 * scores[f"{scope}/{name}"] for name in LABEL_SCORES])
+        for scope, label in (("pooled", "pooled"), ("per_client", "per client"))
+        for scores, title in (
+            (summary.scores, label),
+            (summary.floors, f"{label}, one-cluster floor"),
+        )
+        if f"{scope}/acc" in scores
+    ]
+
+
+def cluster_lines(clusters: list[Cluster]) -> list[str]:
+    """The largest clusters, each with its id, size, stability and name."""
+    lines = [f"  {'id':>4} {'nodes':>10} {'stability':>10}  name"]
+    for own in sorted(clusters, key=lambda own: -own["size"])[:CLUSTERS_LISTED]:
+        stability = "" if own["stability"] is None else f"{own['stability']:.2f}"
+        name = "".join(filter(str.isprintable, own["name"]))
+        lines.append(f"  {own['id']:4} {own['size']:10,} {stability:>10}  {name}")
+    rest = len(clusters) - CLUSTERS_LISTED
+    return lines + [f"  The report has the other {rest}."] * (rest > 0)
+
+
+def closing_table(summary: Summary) -> str:
+    nodes, scores = sum(summary.cluster_sizes), summary.scores
+    lines = [*input_lines(vars(summary)), ""]
+    lines.append(f"{summary.num_clusters} clusters over {nodes:,} nodes")
+    lines += cluster_lines(summary.clusters)
+    lines += [f"  {own['sentence']}" for own in summary.changes or () if own["change"] in NEWS]
+    if summary.filter:
+        lines.append(f"  {summary.filter['description']}")
+    if summary.settled and summary.rounds and summary.view in ("fit", "coordinator"):
+        lines.append(
+            f"  The clusters settled after {summary.rounds} rounds. To run more, pass "
+            "--model.stop_when_settled false."
+        )
+    if len(counts := [str(level["clusters"]) for level in summary.levels]) > 1:
+        lines.append(f"  hierarchy.csv has levels of {', '.join(counts)} clusters.")
+    if rows := score_rows(summary):
+        lines.append(" " * 32 + "".join(f"{name.upper():>7}" for name in LABEL_SCORES))
+        lines += [f"  {title:30}" + "".join(f"{v:7.1f}" for v in values) for title, values in rows]
+    if "modularity" in scores:
+        lines.append(
+            f"  modularity {scores['modularity']:.3f}, conductance {scores['conductance']:.3f}"
+        )
+    if privacy := summary.privacy:
+        lines.append(f"Privacy: {privacy['guarantee']} {privacy['these_results']}")
+        lines += ["Not covered:", *(f"  {gap}" for gap in privacy["not_covered"])]
+    return "\n".join(lines + [f"Warning: {warning}" for warning in summary.warnings])

@@ -1,0 +1,1 @@
+"""A run's results, joined onto the user's own tables and graph."""

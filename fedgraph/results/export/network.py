@@ -1,0 +1,129 @@
+"""All sites as one graph, whose nodes carry the user's columns and the results."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from fedgraph.data.columns.column import Column
+from fedgraph.data.names import column_key, role_key
+from fedgraph.data.site_data import SiteData
+from fedgraph.results.export.attributes import Attribute, node_columns, typed
+from fedgraph.results.export.saved import Joined, free_names, result_type
+from fedgraph.results.export.tables import node_table
+
+# Gephi or NetworkX would take an attribute with such a name for the node's id, caption or drawing.
+RESERVED = (
+    *("id", "label", "timeset", "viz", "pid", "parents", "start", "end", "spells", "slices"),
+    *("x", "y", "z", "xpos", "ypos", "size", "color", "r", "g", "b", "d3"),
+)
+# XML spells the last three otherwise, and Gephi has no use for them.
+NO_NUMBERS = {"", "nan", "inf", "-inf"}
+CAPTION_NAMES = ("label", "title", "name", "fullname", "displayname", "caption", "desc")
+NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+@dataclass(frozen=True)
+class Network:
+    """A graph that is ready to be written.
+
+    Attributes:
+        ids: An id for each node, unique across sites.
+        labels: Each node's caption.
+        attributes: The user's columns, unless they are those two, and then the results.
+        clusters: Each node's cluster, or None.
+        upper: Each edge's weight, once.
+        renamed: The attributes that could not keep their names.
+    """
+
+    ids: list[str]
+    labels: list[str]
+    attributes: dict[str, Attribute]
+    clusters: list[Any]
+    upper: sp.coo_array
+    renamed: dict[str, str]
+
+    def edges(self) -> Iterator[tuple[int, int, float]]:
+        # Through its shortest text, a float32 weight of 0.1 comes back as 0.1.
+        distinct, codes = np.unique(self.upper.data, return_inverse=True)
+        weights = np.array([float(str(weight)) for weight in distinct], object)[codes]
+        return zip(self.upper.row.tolist(), self.upper.col.tolist(), weights, strict=True)
+
+
+def build_network(parts: list[Joined]) -> Network:
+    tables = [node_table(part.graph) for part in parts]
+    columns = [node_columns(part.graph, table) for part, table in zip(parts, tables, strict=True)]
+    headers: dict[str, str] = {}
+    for key, header in (item for table in tables for item in table.headers.items()):
+        headers.setdefault(key, _legal(header).strip() or key)
+
+    ids = _ids(parts)
+    labels = [
+        _legal(label)
+        for part, own in zip(parts, columns, strict=True)
+        for label in _captions(part.graph, own)
+    ]
+
+    attributes: dict[str, Attribute] = {}
+    renamed = {}
+    for key, header in headers.items():
+        attribute = _for_xml(typed(_parts_of(key, parts, columns)))
+        if attribute.values != {"id": ids, "label": labels}.get(column_key(header)):
+            renamed[header] = free_names([header], [*RESERVED, *attributes], "data_")[header]
+            attributes[renamed[header]] = attribute
+    found = dict.fromkeys(name for part in parts for name in part.results if name != "node")
+    results = {name: _result(parts, name) for name in found}
+    for name, spelling in free_names(results, attributes).items():
+        attributes[spelling], renamed[name] = _for_xml(results[name]), spelling
+
+    upper = sp.block_diag([sp.triu(part.graph.adjacency) for part in parts], format="coo")
+    renamed = {old: new for old, new in renamed.items() if old != new}
+    return Network(ids, labels, attributes, results["cluster"].values, upper, renamed)
+
+
+def _parts_of(key: str, parts: list[Joined], columns: list[dict[str, Column]]) -> list[Column]:
+    """A column at each site. Where a site lacks it, it is empty."""
+    return [
+        own.get(key) or Column.of(key, [""] * part.graph.num_nodes, part.graph.name)
+        for part, own in zip(parts, columns, strict=True)
+    ]
+
+
+def _result(parts: list[Joined], name: str) -> Attribute:
+    kind = result_type(name)
+    cells = (cell for part in parts for cell in part.by_node(name).tolist())
+    empty = {""} if kind is str else NO_NUMBERS
+    return Attribute(kind, [None if cell in empty else kind(cell) for cell in cells])
+
+
+def _captions(graph: SiteData, columns: dict[str, Column]) -> list[str]:
+    """The first column that is named like a caption and tells most nodes apart, or else the ids."""
+    ids = [str(node) for node in graph.ids.tolist()]
+    for name in CAPTION_NAMES:
+        for key, column in columns.items():
+            if role_key(key) == name and 2 * column.variety()[0] > len(ids):
+                return [column.texts[k] or own for k, own in zip(column.codes, ids, strict=True)]
+    return ids
+
+
+def _ids(parts: list[Joined]) -> list[str]:
+    """The user's ids if they are unique, then those with their site, and at worst numbers."""
+    nodes = [(part.graph.name, node) for part in parts for node in part.graph.ids.tolist()]
+    for form in ("{1}", "{0}/{1}"):
+        ids = [_legal(form.format(*node)) for node in nodes]
+        if len(set(ids)) == len(ids):
+            return ids
+    return [f"n{number}" for number in range(len(nodes))]
+
+
+def _for_xml(attribute: Attribute) -> Attribute:
+    if attribute.type is not str:
+        return attribute
+    return Attribute(str, [value and _legal(str(value)) for value in attribute.values])
+
+
+def _legal(text: str) -> str:
+    return NOT_IN_XML.sub("\ufffd", text)

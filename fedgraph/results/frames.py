@@ -1,0 +1,48 @@
+"""The results as DataFrames."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fedgraph.results.assignment import Assignment
+
+Clusters = Sequence[Mapping[str, Any]]
+
+DETAILS = ["site", "node", "cluster", "name", "confidence", "stability", "novelty"]
+
+
+def result_columns(nodes: Assignment, clusters: Clusters) -> dict[str, Any]:
+    """One site's columns of `details.csv` and `hierarchy.csv`. NaN stands for a blank."""
+    names = {own["id"]: own["name"] for own in clusters}
+    columns = {
+        "cluster": nodes.clusters.numpy(),
+        "name": [names[k] for k in nodes.clusters.tolist()],
+    }
+    for key in ("confidence", "stability", "novelty"):
+        values = getattr(nodes, key)
+        columns[key] = np.full(len(nodes.ids), np.nan) if values is None else values.numpy()
+    return columns | {f"level_{k}": level for k, level in enumerate(np.asarray(nodes.levels).T, 1)}
+
+
+def details_frame(sites: Sequence[Assignment], clusters: Clusters) -> pd.DataFrame:
+    parts = ({"site": own.site, "node": own.ids} | result_columns(own, clusters) for own in sites)
+    return pd.concat([pd.DataFrame(part)[DETAILS] for part in parts], ignore_index=True)
+
+
+def clusters_frame(clusters: Clusters) -> pd.DataFrame:
+    """A row for each cluster, by id. Words, numbers and members are lists of what to show."""
+    rows = [
+        {key: own[key] for key in ("id", "name", "size", "kind", "stability")}
+        | {
+            "words": [word["value"] for word in own["words"]],
+            "numbers": [
+                f"{n['column']}: {n['shown']} (overall {n['shown_overall']})"
+                for n in own["numbers"]
+            ],
+            "members": [member["caption"] or member["node"] for member in own["members"]],
+        }
+        for own in clusters
+    ]
+    return pd.DataFrame(rows).set_index("id")

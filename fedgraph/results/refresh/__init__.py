@@ -1,0 +1,1 @@
+"""Keep an earlier run's cluster ids on changed data."""

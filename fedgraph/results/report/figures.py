@@ -1,0 +1,150 @@
+"""The data of the report's figures, which the page's scripts draw."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from fedgraph.results.assignment import Assignment
+from fedgraph.results.report.layout import lay_out
+from fedgraph.results.report.tables import clip, colour
+from fedgraph.results.result import Summary
+
+MOST_BRANCHES = 1500
+MOST_LINKED, LINKS_EACH = 60, 3
+MOST_ROUNDS, MOST_LOSSES = 500, 12
+MEASURES = ("confidence", "stability", "novelty")
+
+
+def map_nodes(sample: Sequence[Assignment]) -> dict[str, list[Any]]:
+    """Columns with a row for each node, shuffled so that the first rows are a random sample."""
+    embeddings = [own.embeddings for own in sample if own.embeddings is not None]
+    if sum(map(len, embeddings)) < 4:
+        return {}
+    columns: dict[str, list[Any]] = {
+        "id": [clip(node, 120) for own in sample for node in own.ids],
+        "site": [site for site, own in enumerate(sample) for _ in own.ids],
+        "cluster": torch.cat([own.clusters for own in sample]).tolist(),
+    }
+    if any(own.captions for own in sample):
+        captions = (text for own in sample for text in own.captions or [""] * len(own.ids))
+        columns["caption"] = [clip(text, 120) for text in captions]
+    for name in MEASURES:
+        values = [getattr(own, name) for own in sample]
+        if all(own is not None for own in values):
+            columns[name] = _rounded(torch.cat(values).numpy(), 2)
+    order = np.random.default_rng(0).permutation(len(columns["id"])).tolist()
+    columns = {name: [values[row] for row in order] for name, values in columns.items()}
+    placed = lay_out(torch.cat(embeddings).float().numpy()[order], np.array(columns["cluster"]))
+    columns["x"], columns["y"] = (10_000 * placed.T).astype(int).tolist()
+    return columns
+
+
+def map_figure(
+    columns: Mapping[str, list[Any]], sample: Sequence[Assignment], most: int
+) -> dict[str, Any] | None:
+    """The first `most` nodes, and the names of their sites."""
+    if not columns:
+        return None
+    kept = {name: values[:most] for name, values in columns.items()}
+    sites, rows = np.unique(kept["site"], return_inverse=True)
+    return kept | {"site": rows.tolist(), "sites": [clip(sample[k].site, 40) for k in sites]}
+
+
+def hierarchy_figure(summary: Summary) -> dict[str, Any] | None:
+    """As many whole levels as fit. A branch has the colour of the cluster that it is part of."""
+    branches = sorted(summary.hierarchy, key=lambda own: own["level"])
+    left_out = branches[MOST_BRANCHES:]
+    if left_out:
+        branches = [own for own in branches if own["level"] < left_out[0]["level"]]
+    if not branches or branches[-1]["level"] < 2:
+        return None
+    colours: dict[tuple[int, int | None], str | None] = {}
+    for own in branches:
+        inherited = colours.get((own["level"] - 1, own["parent"]))
+        main = own["level"] == summary.level
+        colours[own["level"], own["id"]] = colour(own["id"]) if main else inherited
+    return {
+        "level": summary.level,
+        "cut": bool(left_out),
+        "branches": [
+            own | {"name": clip(own["name"], 60), "colour": colours[own["level"], own["id"]]}
+            for own in branches
+        ],
+    }
+
+
+def links_figure(summary: Summary, clusters: Sequence[Mapping[str, Any]]) -> dict[str, Any] | None:
+    """The largest clusters, with related ones next to each other, and the strongest links of each.
+
+    A link's strength is its weight over the geometric mean of the two clusters' total weights,
+    so that large clusters do not win by size alone.
+    """
+    shown = [own for own in clusters[:MOST_LINKED] if own["size"]]
+    if not summary.links or len(shown) < 2:
+        return None
+    parents = {(own["level"], own["id"]): own["parent"] for own in summary.hierarchy}
+    shown.sort(key=lambda own: _ancestry(parents, summary.level, own["id"]))
+    positions = [own["position"] for own in shown]
+    weights = np.array(summary.links, float)[positions]
+    totals, weights = weights.sum(1), weights[:, positions]
+    strength = weights / np.sqrt(np.outer(totals, totals)).clip(1e-12)
+    np.fill_diagonal(strength, 0)
+    pairs = {
+        (min(a, b), max(a, b))
+        for a, strongest in enumerate(np.argsort(-strength)[:, :LINKS_EACH].tolist())
+        for b in strongest
+        if strength[a, b] > 0
+    }
+    return {
+        "clusters": [own["id"] for own in shown],
+        "cut": len(summary.clusters) > MOST_LINKED,
+        "edges": [
+            {
+                "ends": [a, b],
+                "strength": round(strength[a, b], 4),
+                "weight": weights[a, b],
+                "shares": _rounded(weights[a, b] / totals[[a, b]], 4),
+            }
+            for a, b in sorted(pairs)
+        ],
+    }
+
+
+def _ancestry(parents: Mapping[tuple[int, int], int | None], level: int, cluster: int) -> list[int]:
+    parent = parents.get((level, cluster))
+    return [cluster] if parent is None else [*_ancestry(parents, level - 1, parent), cluster]
+
+
+def evidence_figure(evidence: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    if not evidence or len(evidence["counts"]) < 2:
+        return None
+    above_chance = _rounded(np.subtract(evidence["agree"], evidence["chance"]), 4)
+    return {"counts": evidence["counts"], "agreement": above_chance, "best": evidence["chosen"]}
+
+
+def training_figure(history: Sequence[Mapping[str, float]] | None) -> dict[str, Any] | None:
+    """The anchors and the losses by round; of a long run, at evenly spaced rounds."""
+    if not history or len(history) < 2:
+        return None
+    rounds = np.linspace(0, len(history) - 1, min(len(history), MOST_ROUNDS)).round().astype(int)
+    losses = [name for name in history[-1] if name.startswith("loss/")]
+
+    def curve(name: str) -> list[float | None]:
+        return _rounded(np.array([history[k].get(name, np.nan) for k in rounds]), 5)
+
+    return {
+        "rounds": rounds.tolist(),
+        "anchors": curve("anchors"),
+        "losses": [
+            {"name": clip(name.removeprefix("loss/"), 40), "values": curve(name)}
+            for name in losses[:MOST_LOSSES]
+        ],
+        "cut": len(history) > MOST_ROUNDS or len(losses) > MOST_LOSSES,
+    }
+
+
+def _rounded(values: np.ndarray, digits: int) -> list[Any]:
+    """For JSON, which has no NaN or infinity."""
+    return np.where(np.isfinite(values), values.astype(float).round(digits), None).tolist()  # type: ignore[call-overload]

@@ -1,0 +1,1 @@
+"""How far another fit would give the same clusters."""

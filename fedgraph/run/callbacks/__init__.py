@@ -1,0 +1,1 @@
+"""The Trainer's callbacks: the run folder, checkpoints, logs and the progress bar."""

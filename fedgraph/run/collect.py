@@ -1,0 +1,175 @@
+"""Collect what a run found, from the server's totals and, in a simulation, from the sites."""
+
+from typing import Any, cast
+
+from fedgraph.core.state import ServerState
+from fedgraph.data.account import Entry, tabulate
+from fedgraph.data.features import feature_names
+from fedgraph.data.inventory import inventory, schema_uses
+from fedgraph.data.schema import Schema
+from fedgraph.errors import require
+from fedgraph.nn.levels import Tree
+from fedgraph.privacy.statement import privacy_notes, privacy_summary
+from fedgraph.results.answer import (
+    add_input,
+    answer,
+    missing_measures,
+    novelty_summary,
+    summary_of,
+    withheld_notes,
+)
+from fedgraph.results.closing.step import ClusterSummary
+from fedgraph.results.describe.columns import word_columns
+from fedgraph.results.refresh.carry import Lineage
+from fedgraph.results.refresh.changes import change_rows
+from fedgraph.results.result import Names, Result, Summary, View
+from fedgraph.results.site_view import SiteView
+from fedgraph.run.federation import Federation
+from fedgraph.run.scores import score_federation, score_floors
+from fedgraph.steps.columns.findings import ColumnFindings, in_words
+from fedgraph.steps.count.communities import ChosenCount
+from fedgraph.steps.count.evidence import Evidence
+from fedgraph.steps.filter.choice import ChosenFilter
+from fedgraph.steps.levels.hierarchy import Levels
+
+CARRIED = "The clusters are those of the earlier run, except where the data has changed."
+WITHHELD = "Rare words and categories are withheld. Each site's own report says how many."
+
+
+def collect(
+    federation: Federation, with_embeddings: bool = False, level: int | None = None
+) -> Result:
+    """The result of the model in `federation.state`. Under DDP, every process must call this.
+
+    With a `level` of the hierarchy, the clusters, their sizes and the scores are that level's.
+    After a fit, the model keeps its clusters' names, so that new data gets the same.
+    """
+    state = federation.state
+    schema, levels = Schema.from_json(state.schema), _levels(state, len(federation.anchors))
+    require(
+        level is None or 1 <= level <= len(levels),
+        f"--level must be from 1 to {len(levels)} for this model.",
+    )
+    if federation.remote:
+        result = _from_totals(federation, schema)
+    else:
+        result = _from_nodes(federation, schema, with_embeddings, level)
+    summary, main = result.summary, next(row["level"] for row in levels if row["main"])
+    summary.level, summary.levels = level or main, levels
+    summary.warnings[:0] = state.warnings.values()
+    summary.input += _findings(state, schema)
+    if summary.level == main:
+        summary.features = _named_features(federation, schema)
+        if summary.view != "predict":
+            summary.changes = change_rows(Lineage.read(state), summary.clusters)
+    _add_method(summary, federation)
+    return result
+
+
+def _from_totals(federation: Federation, schema: Schema) -> Result:
+    """The clusters as far as a coordinator knows them."""
+    state, private = federation.state, bool(federation.method.budget)
+    totals = ClusterSummary.read(state) or ClusterSummary()
+    summary = summary_of(totals.clusters, [[] for _ in totals.clusters], state.shared)
+    summary.view, summary.novelty = "coordinator", novelty_summary(state.shared, None)
+    summary.scores, summary.site_sizes, summary.links = (
+        totals.scores,
+        totals.site_sizes,
+        totals.links,
+    )
+    summary.columns = schema.columns
+    summary.input = tabulate((("", entry) for entry in schema_uses(schema, private)), 1)
+    if word_columns(schema, state.space) and not private:
+        summary.notes.append(_whose_words(totals.sharing))
+    if federation.server.settings.withhold_rare_words:
+        summary.notes.append(WITHHELD)
+    return Result(summary)
+
+
+def _from_nodes(
+    federation: Federation, schema: Schema, with_embeddings: bool, level: int | None
+) -> Result:
+    """The clusters of a simulation, which holds every site."""
+    state, private, data = federation.state, bool(federation.method.budget), federation.data
+    views = [SiteView(site, federation.model_for(site)) for site in federation.sites]
+    model, names = federation.server.broadcast("", state), Names.read(state)
+    result = answer(views, data.sites, model, federation.gather, level, names, with_embeddings)
+    summary, command = result.summary, federation.trainer.state.fn
+    summary.view = cast(View, command.value if command else "fit")
+    if summary.view == "fit" and federation.final and result.names and not private:
+        result.names.write(state)  # Names come from raw data, so a private model keeps none.
+    if summary.view == "fit" and "size" not in state.warnings:
+        summary.warnings += filter(None, [federation.size_warning()])
+    if summary.view == "predict":
+        summary.warnings += result.misfit
+
+    clusters = [view.positions.at_level(summary.level).clusters for view in views]
+    summary.scores = score_federation(federation, clusters, summary.num_clusters)
+    summary.floors = score_floors(federation)
+    add_input(summary, inventory(data.sites, schema, data.account, federation.gather))
+    summary.notes += privacy_notes(schema) if private else missing_measures(state.shared)
+    summary.notes += withheld_notes(summary.withheld)
+    return result
+
+
+def _add_method(summary: Summary, federation: Federation) -> None:
+    """Add how the result was reached: what the method chose from the data, and at what cost."""
+    state = federation.state
+    if chosen := ChosenFilter.read(state):
+        summary.filter = vars(chosen) | {"description": chosen.describe()}
+    if evidence := Evidence.read(state):
+        summary.evidence = vars(evidence)
+    if count := ChosenCount.read(state):
+        summary.count_reason = count.reason
+    if Lineage.read(state):
+        summary.count_reason = CARRIED
+    summary.count_source = _count_source(federation)
+    summary.privacy = privacy_summary(federation.method.budget, summary.view)
+    summary.split = federation.data.describe_split()
+    summary.rounds, summary.history, summary.exchanges = state.round, state.history, state.exchanges
+    summary.settled = state.settled and federation.method.stop_when_settled
+    summary.parameters = sum(value.numel() for value in state.weights.values())
+    summary.bytes_up, summary.bytes_down = state.bytes_up, state.bytes_down
+
+
+def _whose_words(sites: list[str]) -> str:
+    if sites:
+        return f"The clusters' words come from the sites that share theirs: {', '.join(sites)}."
+    return "No site shares its words (`share_words`), so only each site's own report has any."
+
+
+def _levels(state: ServerState, count: int) -> list[dict[str, Any]]:
+    found = Levels.read(state)
+    if found and Tree.of(state.anchors, state.shared):
+        return found.levels
+    return [{"level": 1, "clusters": count, "main": True}]
+
+
+def _findings(state: ServerState, schema: Schema) -> list[dict[str, Any]]:
+    """Rows for the table of input: the features that the method dropped or changed, and why."""
+    found = (ColumnFindings.read(state) or ColumnFindings()).found
+    names = feature_names(schema, (column for columns in found.values() for column in columns), [])
+    entries = [
+        Entry("feature", names[column], *in_words(finding))
+        for finding, columns in found.items()
+        for column in columns
+    ]
+    return tabulate((("", entry) for entry in entries), 1)
+
+
+def _count_source(federation: Federation) -> str:
+    if federation.server.settings.num_clusters:
+        return "given"
+    return "default's estimate" if federation.state.space.count else "own"
+
+
+def _named_features(federation: Federation, schema: Schema) -> list[list[dict[str, Any]]]:
+    """Each cluster's distinctive features. One whose name only a remote site knows is left out."""
+    profiles = (ClusterSummary.read(federation.state) or ClusterSummary()).features
+    columns = {int(column) for profile in profiles for column, _ in profile}
+    known = feature_names(schema, columns, [site.data for site in federation.sites])
+    names = dict(federation.gather(lambda: list(known.items())))
+    return [
+        [{"name": names[int(c)], "difference": gap} for c, gap in profile if int(c) in names]
+        for profile in profiles
+    ]

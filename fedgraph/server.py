@@ -1,0 +1,53 @@
+"""The server and the steps that a config can name. Their code is in `core` and `steps`."""
+
+from fedgraph.core.callback import ServerCallback
+from fedgraph.core.messages import Totals
+from fedgraph.core.server import Server
+from fedgraph.core.state import Record
+from fedgraph.steps.aggregate.fedavg import FedAvg
+from fedgraph.steps.aggregate.moments import EmbeddingMoments
+from fedgraph.steps.aggregate.single_uploads import (
+    SingleUpload,
+    SingleUploadAggregation,
+    SiteWeights,
+    Uploads,
+)
+from fedgraph.steps.anchors.evolution import AnchorEvolution
+from fedgraph.steps.anchors.lloyd import LloydStep
+from fedgraph.steps.anchors.merging import AnchorMerging
+from fedgraph.steps.anchors.settling import Settling
+from fedgraph.steps.anchors.start import AnchorStart
+from fedgraph.steps.columns.findings import ColumnFindings
+from fedgraph.steps.columns.scaling import FeatureScaling
+from fedgraph.steps.columns.weighing import ColumnWeighing
+from fedgraph.steps.count.communities import CommunityMerging
+from fedgraph.steps.count.evidence import EvidenceMerging
+from fedgraph.steps.filter.choice import FilterChoice
+from fedgraph.steps.filter.spectral import SpectralStart
+from fedgraph.steps.levels.hierarchy import Hierarchy
+
+__all__ = [
+    "AnchorEvolution",
+    "AnchorMerging",
+    "AnchorStart",
+    "ColumnFindings",
+    "ColumnWeighing",
+    "CommunityMerging",
+    "EmbeddingMoments",
+    "EvidenceMerging",
+    "FeatureScaling",
+    "FedAvg",
+    "FilterChoice",
+    "Hierarchy",
+    "LloydStep",
+    "Record",
+    "Server",
+    "ServerCallback",
+    "Settling",
+    "SingleUpload",
+    "SingleUploadAggregation",
+    "SiteWeights",
+    "SpectralStart",
+    "Totals",
+    "Uploads",
+]

@@ -1,1 +1,0 @@
-"""Callbacks that combine what the sites learned in a round."""

@@ -1,1 +1,0 @@
-"""Callbacks that start, move and merge the anchors."""

@@ -1,1 +1,0 @@
-"""Callbacks that settle the feature space."""

@@ -1,0 +1,1 @@
+"""Combine what the sites have learnt in a round."""

@@ -1,0 +1,84 @@
+"""The first step of every run: agree on the feature columns."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from fedgraph.core.callback import ServerCallback
+from fedgraph.core.messages import Broadcast, Tensors, json_to_tensor, tensor_to_json
+from fedgraph.core.server import Server
+from fedgraph.core.site import Site
+from fedgraph.core.statistic import Shapes, Statistic
+from fedgraph.data.features import measures
+from fedgraph.data.schema import Schema, agree, describe
+from fedgraph.errors import FedGraphError
+
+
+class Columns(Statistic):
+    """The names, kinds and units of the site's feature columns, so that all sites use the same."""
+
+    additive = False
+
+    def compute(self, site: Site, request: Tensors) -> Tensors:
+        return {"schema": json_to_tensor(describe(site.data, int(request["hash_width"])).to_json())}
+
+    def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
+        return {"schema": (None,)}
+
+    def combine(self, replies: dict[str, Tensors]) -> Tensors:
+        schemas = {}
+        for site, reply in replies.items():
+            try:
+                sent = Schema.from_json(tensor_to_json(reply["schema"]))
+                schemas[site] = Schema.of(
+                    sent.matrix_width, sent.kinds, sent.long_form, sent.hash_width
+                )
+            except (ValueError, TypeError, KeyError, AttributeError) as error:
+                raise FedGraphError(f"Site '{site}' sent a malformed list of columns.") from error
+        return {"schema": json_to_tensor(agree(schemas).to_json())}
+
+
+class MeasureSums(Statistic):
+    """Each measured column's sum and number of values, for a site where it is empty."""
+
+    any_scale = True
+
+    def compute(self, site: Site, request: Tensors) -> Tensors:
+        values = measures(site.data, Schema.from_json(tensor_to_json(request["schema"])))
+        counts = (~np.isnan(values)).sum(0)
+        allowed = counts >= site.min_group_size
+        sums = np.nansum(values, 0, np.float64) * allowed
+        return {"sums": torch.from_numpy(sums), "counts": torch.from_numpy(counts * allowed)}
+
+    def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
+        width = Schema.from_json(tensor_to_json(request["schema"])).measured_width
+        return {"sums": (width,), "counts": (width,)}
+
+
+def is_open(names: Iterable[str]) -> bool:
+    """Whether these statistics go unmasked under secure aggregation. Only column names do."""
+    return set(names) <= {Columns().name}
+
+
+class ColumnAgreement(ServerCallback):
+    """Agree on the columns' names and kinds, and on what stands in for an empty column.
+
+    Attributes:
+        hash_width: The number of features that words and categories are hashed into.
+    """
+
+    on_demand: tuple[Statistic, ...] = (Columns(), MeasureSums())
+    hash_width = 2**14
+
+    def on_prepare(self, server: Server) -> None:
+        columns = server.exchange(Columns(), hash_width=torch.tensor(self.hash_width))
+        schema = Schema.from_json(tensor_to_json(columns["schema"]))
+        server.state.schema = self.with_means(server, schema).to_json()
+
+    def with_means(self, server: Server, schema: Schema) -> Schema:
+        if not schema.measured_width:
+            return schema
+        totals = server.exchange(MeasureSums(), schema=json_to_tensor(schema.to_json()))
+        return replace(schema, means=(totals["sums"] / totals["counts"].clamp(min=1)).tolist())

@@ -1,0 +1,154 @@
+"""Choose the graph filter from the data."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from fedgraph.core.server import Server
+from fedgraph.core.state import Record
+from fedgraph.steps.filter.edge_moments import Covariances, EdgeMoments
+from fedgraph.steps.filter.opposites import Opposites
+from fedgraph.steps.filter.spectral import SpectralStart
+
+Links = Literal["alike", "unlike", "silent"]
+
+OWN_WEIGHT = "encoder.own_weight"
+LEADING, MIN_LEADING_SIGNAL = 16, 0.1
+# In standard errors. Shuffled features pass it in about 1 run in 30,000.
+SIGNIFICANT = 4.0
+OWN_WEIGHT_FACTOR, MAX_OWN_WEIGHT = 0.3, 2.0
+# How much more the neighbours' prediction of a value counts than the value itself.
+PREDICTION_WEIGHT = 3.0
+
+
+@dataclass(frozen=True)
+class ChosenFilter(Record):
+    """What the edges say, and so how the features are filtered.
+
+    Attributes:
+        links: Whether linked nodes are alike or unlike, or the edges are silent.
+        deviations: How much more alike linked nodes are than by chance, in standard errors.
+        stand_in: The share of a node's signal that its neighbours could tell.
+        own_weight: The weight of a node's own features, where its filtered ones have 1.
+    """
+
+    key = "filter"
+
+    links: Links
+    deviations: float
+    stand_in: float
+    own_weight: float
+
+    def describe(self) -> str:
+        if self.links == "silent":
+            return "The edges say too little, so nodes are clustered on their own features."
+        if self.links == "unlike":
+            return (
+                "Links join unlike nodes, so a node's features are set against its neighbours', "
+                "and the count comes from the features."
+            )
+        own = f", and its own features are added with weight {self.own_weight:.2f}"
+        return (
+            "Linked nodes are alike, so each node is smoothed over its neighbourhood"
+            f"{own * (self.own_weight >= 0.005)}."
+        )
+
+
+def what_links_say(leading: Covariances, stand_in: float) -> Links:
+    """Smoothing needs likeness in the features' main direction, or neighbours that tell most."""
+    pooled = leading.pooled_deviations()
+    if pooled > SIGNIFICANT and (leading.deviations()[0] > SIGNIFICANT or stand_in > 0.5):
+        return "alike"
+    return "unlike" if pooled < -SIGNIFICANT else "silent"
+
+
+def telling_first(everything: Covariances, axes: Tensor) -> Tensor:
+    """The principal axes in their order, unless the leading ones hold next to no signal.
+
+    In a large corpus they can be single common words, which vary much and say nothing.
+    """
+    signal = everything.along(axes).signal(axes.shape[1]).clamp(min=0)
+    if signal[:LEADING].sum() >= MIN_LEADING_SIGNAL * signal.sum():
+        return axes
+    return axes[:, signal.argsort(descending=True, stable=True)]
+
+
+def own_weight(stand_in: float, degree: float) -> float:
+    """Own features count where neighbours cannot stand in for them, the more so among many."""
+    return min(OWN_WEIGHT_FACTOR * (1 - stand_in) * degree**0.5, MAX_OWN_WEIGHT)
+
+
+def opposites(leading: Covariances, axes: Tensor) -> Opposites:
+    """Add to each opposed direction its regression on the neighbours, and keep its variance."""
+    directions = torch.linalg.eigh(leading.linked).eigenvectors
+    directions = directions[:, leading.along(directions).deviations() < -SIGNIFICANT]
+    found = leading.along(directions)
+    own, linked, around = found.own.diag(), found.linked.diag(), found.around.diag()
+    weights = PREDICTION_WEIGHT * linked / around
+    scale = (own / (own + 2 * weights * linked + weights**2 * around)).sqrt()
+    return Opposites((axes @ directions).float(), scale.float(), (scale * weights).float())
+
+
+class FilterChoice(SpectralStart):
+    """As `SpectralStart`, but the filter follows how the features vary along the edges.
+
+    Where linked nodes are not alike, the losses would only harm, so the run takes no rounds.
+
+    Args:
+        rank: How many directions to keep, at most the number of features.
+        steps: Steps of subspace iteration after the choice, one exchange each.
+        alpha: The smoothing strength of the filter (Eq. 1).
+        depth: The number of hops of the filter.
+        first_steps: Steps on the unfiltered features, before the choice.
+    """
+
+    on_demand = (*SpectralStart.on_demand, EdgeMoments())
+
+    def __init__(
+        self,
+        rank: int = 128,
+        steps: int = 3,
+        alpha: float = 10.0,
+        depth: int = 4,
+        first_steps: int = 2,
+    ) -> None:
+        super().__init__(rank, steps, alpha, depth)
+        self.first_steps = first_steps
+
+    def on_prepare(self, server: Server) -> None:
+        unfiltered = self.filter * torch.tensor([1, 0])
+        basis = self.iterate(server, self.first_basis(server), unfiltered, self.first_steps)
+        per_site = torch.tensor(server.settings.center_per_site)
+        everything = Covariances.from_totals(
+            server.exchange(EdgeMoments(), basis=basis, per_site=per_site)
+        )
+        axes = torch.linalg.eigh(everything.own).eigenvectors.flip(1)
+        axes = telling_first(everything, axes)
+        leading = everything.along(axes[:, :LEADING])
+        stand_in = leading.stand_in(basis.shape[1])
+        links = what_links_say(leading, stand_in)
+
+        space = server.state.space
+        if links == "alike":
+            basis = self.iterate(server, basis, self.filter, self.steps)
+            server.state.space = space.with_stage(self.projection(server, basis, self.filter))
+        else:
+            projection = self.projection(server, basis, unfiltered)
+            server.state.space = space.with_stage(projection)
+            server.state.settled = True
+            if links == "unlike":
+                rotation = (projection.basis.T @ basis).double()
+                stage = opposites(leading, rotation @ axes[:, :LEADING])
+                server.state.space = server.state.space.with_stage(stage)
+        weight = own_weight(stand_in, everything.degree) if links == "alike" else 0.0
+        ChosenFilter(links, leading.pooled_deviations(), stand_in, weight).write(server.state)
+
+    def on_setup(self, server: Server) -> None:
+        state, chosen = server.state, ChosenFilter.read(server.state)
+        assert chosen
+        if OWN_WEIGHT in state.weights:
+            state.weights = state.weights | {OWN_WEIGHT: torch.tensor(chosen.own_weight)}
+        else:  # Another encoder, which mixes the views as it likes.
+            replace(chosen, own_weight=0.0).write(state)

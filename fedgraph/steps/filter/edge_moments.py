@@ -1,0 +1,119 @@
+"""How the features vary along edges: what tells how far a graph's edges can be trusted."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from fedgraph.core.messages import Broadcast, Tensors
+from fedgraph.core.site import Site
+from fedgraph.core.statistic import Shapes, Statistic
+from fedgraph.nn.sparse import matmul, squared, transposed_matmul
+
+MOMENTS = ("own", "linked", "two_hops", "around")
+
+
+def edge_moments(z: Tensor, adjacency: Tensor, degree: Tensor) -> Tensors:
+    """Sums of outer products of the rows of `z`, each shape (d, d).
+
+    `own` is over nodes, and `linked` over the two ends of edges. `two_hops` is over two different
+    neighbours of a node, and `around` over a node's mean neighbour; both weigh a node by degree.
+    """
+    sums, share = matmul(adjacency, z), 1 / degree.clamp(min=1e-12).unsqueeze(1)
+    around = sums.T @ (sums * share)
+    there_and_back = z.T @ (z * matmul(squared(adjacency), share))
+    moments = (z.T @ z, z.T @ sums, around - there_and_back, around)
+    return dict(zip(MOMENTS, moments, strict=True))
+
+
+class EdgeMoments(Statistic):
+    """Covariances of the projected features within nodes and along edges, to choose the filter."""
+
+    def compute(self, site: Site, request: Tensors) -> Tensors:
+        graph, basis = site.scaled, request["basis"]
+        z = matmul(graph.x, basis)
+        if request["per_site"]:
+            z -= z.mean(0)
+        # With a last column of ones, each sum also holds its means and its total weight.
+        reply = edge_moments(
+            torch.cat([z, torch.ones_like(z[:, :1])], 1), graph.adjacency, graph.degree
+        )
+        ones = torch.ones_like(z[:, :1])
+        sums, squares = (transposed_matmul(own, ones) for own in (graph.x, squared(graph.x)))
+        return reply | {
+            "chance": basis.T @ (basis * (squares - sums**2 / len(z))),
+            "squared_weights": graph.edge_weight.square().sum(),
+        }
+
+    def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
+        rank = request["basis"].shape[1]
+        shapes: Shapes = dict.fromkeys(MOMENTS, (rank + 1, rank + 1))
+        return shapes | {"chance": (rank, rank), "squared_weights": ()}
+
+
+@dataclass(frozen=True)
+class Covariances:
+    """The totals of `EdgeMoments` as covariances.
+
+    Attributes:
+        own: Of a node's features.
+        linked: Between the two ends of an edge.
+        two_hops: Between two neighbours of one node.
+        around: Of the mean of a node's neighbours.
+        chance: What `own` would be if all columns were independent.
+        nodes: The number of nodes.
+        edges: The number of edges or, if they are weighted, of equal ones that say as much.
+        degree: The mean degree.
+    """
+
+    own: Tensor
+    linked: Tensor
+    two_hops: Tensor
+    around: Tensor
+    chance: Tensor
+    nodes: float
+    edges: float
+    degree: float
+
+    @classmethod
+    def from_totals(cls, totals: Tensors) -> Self:
+        centred = {}
+        for name in MOMENTS:
+            means = (totals[name] + totals[name].T) / (2 * totals[name][-1, -1].clamp(min=1e-12))
+            centred[name] = means[:-1, :-1] - means[-1, :-1].outer(means[-1, :-1])
+        nodes, volume = float(totals["own"][-1, -1]), float(totals["linked"][-1, -1])
+        edges = volume**2 / max(float(totals["squared_weights"]), 1e-12) / 2
+        chance = totals["chance"] / nodes
+        return cls(**centred, chance=chance, nodes=nodes, edges=edges, degree=volume / nodes)
+
+    def along(self, directions: Tensor) -> Self:
+        """The same in other directions, which are columns."""
+        turned: dict[str, Any] = {
+            name: directions.T @ getattr(self, name) @ directions for name in (*MOMENTS, "chance")
+        }
+        return replace(self, **turned)
+
+    def deviations(self) -> Tensor:
+        """Each direction's correlation across edges, in standard errors of shuffled nodes."""
+        return self.linked.diag() / self.own.diag().clamp(min=1e-12) * self.edges**0.5
+
+    def pooled_deviations(self) -> float:
+        """The same for all directions together, weighted by their variance."""
+        return float(self.linked.trace() / self.own.norm().clamp(min=1e-12) * self.edges**0.5)
+
+    def signal(self, rank: int) -> Tensor:
+        """Each direction's variance beyond that of independent columns.
+
+        Among those, the leading directions of `rank` stand out by chance too.
+        """
+        return self.own.diag() - (1 + (rank / self.nodes) ** 0.5) ** 2 * self.chance.diag()
+
+    def stand_in(self, rank: int) -> float:
+        """The share of a node's signal that any number of its neighbours could tell, kappa.
+
+        In a block model the share is 1.
+        """
+        signal = self.signal(rank).clamp(min=0).sum()
+        share = self.linked.trace() ** 2 / (signal * self.two_hops.trace()).clamp(min=1e-30)
+        return min(float(share), 1.0)

@@ -1,0 +1,1 @@
+"""Nest the clusters into coarser and finer levels."""

@@ -1,1 +1,0 @@
-"""How far to rely on a node's cluster: its stability, and its novelty."""
