@@ -134,8 +134,8 @@ def test_methods_are_compared_and_one_that_fails_is_named(toy_folder, capsys):
     folder = command("classify", "--methods", "[broken.yaml,fedaux]", *flags)
     rows = rows_of(folder / "results.csv")
     assert ["needs DefaultCount" in row["error"] for row in rows] == [True, True, False, False]
-    own = [summary_of(folder / f"fedaux/seed_{seed}")["scores"] for seed in (0, 1)]
-    percent = [100 * scores["test/per_client_accuracy"] for scores in own]
+    by_seed = [summary_of(folder / f"fedaux/seed_{seed}")["scores"] for seed in (0, 1)]
+    percent = [100 * scores["test/per_client_accuracy"] for scores in by_seed]
     table = (folder / "results.md").read_text()
     assert f"| fedaux | {np.mean(percent):.1f} ± {np.std(percent):.1f} |" in table
     assert "0, 2 failed" in table and table in capsys.readouterr().out
@@ -174,7 +174,7 @@ def test_predict_keeps_all_nodes_after_a_fit_on_the_largest_component():
     flags = ("--data.largest_component", True, "--data.num_clients", 1, "--trainer.max_epochs", 0)
     run = command("fit", *source, *flags, "--model.num_clusters", 2)
     predicted = command("predict", "--ckpt_path", run / "checkpoints/last.ckpt", *source)
-    assert [len(rows_of(own / "assignments.csv")) for own in (run, predicted)] == [40, 60]
+    assert [len(rows_of(folder / "assignments.csv")) for folder in (run, predicted)] == [40, 60]
 
 
 def test_bad_input_is_refused():

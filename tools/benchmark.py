@@ -106,7 +106,7 @@ def against_release(title: str, *args: object, repeats: int = 1, **options: int)
         [measure("-m", "fedgraph", *args, code=code, **options) for code in both_versions()]
         for _ in range(repeats)
     ]
-    best = [min(own, key=lambda cost: cost.seconds) for own in zip(*runs, strict=True)]
+    best = [min(costs, key=lambda cost: cost.seconds) for costs in zip(*runs, strict=True)]
     compared(title, *best)
     return best
 
@@ -147,8 +147,8 @@ def write_text_tables(folder: Path, nodes: int = 200_000, edges: int = 1_000_000
     for site in range(10):
         (folder / f"site{site}").mkdir(parents=True)
         labels = np.arange(size) % count
-        own = 300 * labels[:, None] + rng.integers(300, size=(size, 7))
-        words = np.hstack([own, 300 * count + rng.zipf(1.2, (size, 13)) % 30_000])
+        topical = 300 * labels[:, None] + rng.integers(300, size=(size, 7))
+        words = np.hstack([topical, 300 * count + rng.zipf(1.2, (size, 13)) % 30_000])
         rows = (f"p{k},{labels[k]},{' '.join(f'word{w}' for w in words[k])}\n" for k in range(size))
         (folder / f"site{site}/nodes.csv").write_text("id,label,text\n" + "".join(rows))
         sources, targets = rng.integers(size, size=(2, edges // 10))

@@ -41,7 +41,9 @@ def main() -> None:
             for seed in range(options.refits + 1)
         )
     nodes = model.details_
-    nodes["real"] = np.mean([overlaps(nodes.cluster, own.details_.cluster) for own in others], 0)
+    nodes["real"] = np.mean(
+        [overlaps(nodes.cluster, other.details_.cluster) for other in others], 0
+    )
     clusters = model.clusters_.assign(real=nodes.groupby("cluster").real.mean())
     by_node = nodes[["stability", "confidence", "real"]].corr("spearman").real
     by_cluster = clusters[["stability", "real"]].corr("spearman").real

@@ -79,7 +79,9 @@ def decode(
         parts = _parts(expected, name)
         flat = torch.from_numpy(_width(name, any_scale).places @ carried(digits))
         pieces = flat.split([math.prod(shape) for shape in parts.values()])
-        totals[name] = {key: own.view(parts[key]) for key, own in zip(parts, pieces, strict=True)}
+        totals[name] = {
+            key: piece.view(parts[key]) for key, piece in zip(parts, pieces, strict=True)
+        }
     return totals
 
 

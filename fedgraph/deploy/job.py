@@ -55,9 +55,11 @@ class Job:
             self.version == VERSION, f"It has fedgraph {VERSION}, and the job needs {self.version}."
         )
 
-    def check_code(self, own: dict[str, str]) -> None:
+    def check_code(self, installed: dict[str, str]) -> None:
         """Refuse the job unless the coordinator's source files are those installed here."""
-        changed = sorted(name for name in own | self.code if own.get(name) != self.code.get(name))
+        changed = sorted(
+            name for name in installed | self.code if installed.get(name) != self.code.get(name)
+        )
         more = f" and {len(changed) - 3} more" if len(changed) > 3 else ""
         refuse_unless(
             not changed,
@@ -70,11 +72,13 @@ def code_of(parts: Iterable[type]) -> dict[str, str]:
     """The digests of fedgraph's source files, and of those of a user's own classes."""
     others = {part.__module__ for part in parts if not part.__module__.startswith("fedgraph.")}
     files = {name: getattr(sys.modules[name], "__file__", None) for name in others}
-    return own_code() | {name: _file_digest(Path(path)) for name, path in files.items() if path}
+    return installed_code() | {
+        name: _file_digest(Path(path)) for name, path in files.items() if path
+    }
 
 
 @cache
-def own_code() -> dict[str, str]:
+def installed_code() -> dict[str, str]:
     package = Path(fedgraph.__file__).parent
     return {
         ".".join(path.relative_to(package.parent).with_suffix("").parts): _file_digest(path)

@@ -39,8 +39,8 @@ def public_key(secret: bytes) -> bytes:
 
 def agreed_key(secret: bytes, public: bytes, purpose: str = "mask") -> bytes:
     """The key that two sites share, from one's secret and the other's public key."""
-    own = X25519PrivateKey.from_private_bytes(secret)
-    shared = own.exchange(X25519PublicKey.from_public_bytes(public))
+    private = X25519PrivateKey.from_private_bytes(secret)
+    shared = private.exchange(X25519PublicKey.from_public_bytes(public))
     return HKDF(SHA256(), KEY_BYTES, salt=None, info=purpose.encode()).derive(shared)
 
 
@@ -67,9 +67,9 @@ class Masker:
 
     def keys(self, min_sites: int) -> dict[str, Any]:
         """Stage 0: fresh public keys, for the masks and for sealing shares."""
-        own = {use: os.urandom(KEY_BYTES) for use in ("pairs", "seal", "own")}
-        self.secrets = own | {"stage": 0, "min_sites": min_sites}
-        public = {use: public_key(own[use]) for use in ("pairs", "seal")}
+        fresh = {use: os.urandom(KEY_BYTES) for use in ("pairs", "seal", "single")}
+        self.secrets = fresh | {"stage": 0, "min_sites": min_sites}
+        public = {use: public_key(fresh[use]) for use in ("pairs", "seal")}
         return public | {"min_sites": min_sites}
 
     def shares(self, keys: Mapping[str, Mapping[str, bytes]], threshold: int) -> dict[str, bytes]:
@@ -82,7 +82,7 @@ class Masker:
             f"{fewest} (min_sites).",
         )
         secrets |= {"keys": keys, "threshold": threshold}
-        dealt = [create_shares(secrets[use], threshold, len(keys)) for use in ("own", "pairs")]
+        dealt = [create_shares(secrets[use], threshold, len(keys)) for use in ("single", "pairs")]
         return {
             site: self._seal(site, self.name, site).encrypt(bytes(12), wire.encode(pair), None)
             for site, *pair in zip(sorted(keys), *dealt, strict=True)
@@ -93,7 +93,7 @@ class Masker:
         secrets = self._enter(2)
         self._require_threshold(sealed)
         secrets["held"] = {site: self._open(site, box) for site, box in sealed.items()}
-        add_mask(arrays, secrets["own"], 1)
+        add_mask(arrays, secrets["single"], 1)
         for site in sealed.keys() - {self.name}:
             key = agreed_key(secrets["pairs"], secrets["keys"][site]["pairs"])
             add_mask(arrays, key, pair_sign(self.name, site))
@@ -104,7 +104,9 @@ class Masker:
         held = self._enter(3)["held"]
         self._require_threshold(held.keys() & set(uploaded))
         self.secrets = {}
-        return {site: own if site in uploaded else pairs for site, (own, pairs) in held.items()}
+        return {
+            site: single if site in uploaded else pairs for site, (single, pairs) in held.items()
+        }
 
     def _enter(self, stage: int) -> dict[str, Any]:
         refuse_unless(self.secrets.get("stage") == stage - 1, "It is not at that stage of a sum.")

@@ -136,8 +136,10 @@ class Policy:
             found.append("It is a private job, and the site's policy has no privacy_budget.")
         if self.secure_aggregation and not model["secure_aggregation"]:
             found.append("The site's policy needs --model.secure_aggregation true.")
-        own = _kinds(self.data)
-        if other := [k for k, kind in _kinds(data).items() if kind not in (IGNORE, own.get(k))]:
+        declared = _kinds(self.data)
+        if other := [
+            k for k, kind in _kinds(data).items() if kind not in (IGNORE, declared.get(k))
+        ]:
             found.append(
                 f"It says how to read {', '.join(other)}, and the site's policy does not say the "
                 "same under data.column_kinds."
@@ -176,7 +178,9 @@ def check_names(config: Config, known: set[str]) -> None:
     if isinstance(data, dict):  # Its other keys hold users' text, and no parser follows that.
         data = [value for key, value in data.items() if str(key).startswith("perturb")]
     outside = strings([rest, data])
-    unknown = sorted({own for own in outside if own not in known and not PLAIN_WORD.fullmatch(own)})
+    unknown = sorted(
+        {text for text in outside if text not in known and not PLAIN_WORD.fullmatch(text)}
+    )
     refuse_unless(
         not unknown, f"The site's policy allows no method or class with {', '.join(unknown)}."
     )
@@ -187,7 +191,7 @@ def resolve_job(job: Job, policy: Policy) -> Config:
     other = sorted(job.config.keys() - {"seed_everything", "trainer", "model", "data"})
     refuse_unless(not other, f"A job cannot set {', '.join(other)}.")
     sections = (job.config.get(key) for key in ("trainer", "model", "data"))
-    refuse_unless(all(isinstance(own, dict) for own in sections), "The job is malformed.")
+    refuse_unless(all(isinstance(section, dict) for section in sections), "The job is malformed.")
     policy.check_data_keys(job.config["data"])
     known = policy.known_names()
     check_names(job.config, known)

@@ -101,7 +101,7 @@ class Roster:
             "coordinator to remove the site, and invite it again.",
         )
         if "key" not in entry:
-            taken = any(own.get("key") == key for own in self.sites().values())
+            taken = any(other.get("key") == key for other in self.sites().values())
             require(not taken, "This key is another site's. Join in a new folder.")
             self._save(name, entry | {"key": key, "joined": _today()})
 

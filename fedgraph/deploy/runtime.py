@@ -67,8 +67,10 @@ class RemoteSites:
             shown = away
             time.sleep(0.2)
         needs = self._ask("offer", {site: {} for site in set(self.names) - away}, int)
-        refusing = [own for own in self._without_values.values() if own.error.startswith(REFUSES)]
-        problems = [f"Site '{own.site}': {own.error}." for own in refusing]
+        refusing = [
+            update for update in self._without_values.values() if update.error.startswith(REFUSES)
+        ]
+        problems = [f"Site '{update.site}': {update.error}." for update in refusing]
         share = self.job.config["model"].get("participation", 1)
         count = math.ceil(round(share * len(self.names), 6))
         problems += [
@@ -95,7 +97,9 @@ class RemoteSites:
             f"{time.monotonic() - start:6.1f} s  {', '.join(expected) or 'Results delivered'}"
         )
         # A site may be lost after its upload, which then still counts.
-        updates = self._without_values | {site: Update(site, own) for site, own in values.items()}
+        updates = self._without_values | {
+            site: Update(site, upload) for site, upload in values.items()
+        }
         return list(updates.values())
 
     def end(self, failure: str) -> None:
@@ -112,7 +116,8 @@ class RemoteSites:
         # Only the total is known. The first site stands for it, and the others add nothing.
         totals = digits.decode(sums, expected, self.any_scale)
         zeros = {
-            name: {k: torch.zeros_like(v) for k, v in own.items()} for name, own in totals.items()
+            name: {k: torch.zeros_like(v) for k, v in total.items()}
+            for name, total in totals.items()
         }
         return dict.fromkeys(sites, zeros) | {sites[0]: totals}
 
@@ -120,7 +125,7 @@ class RemoteSites:
         self, step: str, arguments: Mapping[str, dict[str, Any]], read: Callable[[Any], Any]
     ) -> dict[str, Any]:
         """What `read` makes of each site's answer. For any other site, note why there is none."""
-        requests = {site: self._request(step, own) for site, own in arguments.items()}
+        requests = {site: self._request(step, given) for site, given in arguments.items()}
         replies, answers = self.link.ask(requests, self.timeout), {}
         for site in sorted(requests):
             try:

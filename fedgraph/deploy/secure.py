@@ -49,7 +49,7 @@ class SecureSum:
 
     def _attempt(self, keys: dict[str, Any]) -> tuple[list[str], list[np.ndarray] | None]:
         """The sites in the total and its sums, or else the sites to try again with."""
-        threshold = max(majority(len(keys)), *(own["min_sites"] for own in keys.values()))
+        threshold = max(majority(len(keys)), *(offer["min_sites"] for offer in keys.values()))
         dealing = {site: {"keys": keys, "threshold": threshold} for site in keys}
         sealed = self.ask("shares", dealing, lambda reply: _bytes_for(keys, reply))
         if len(sealed) < threshold:
@@ -76,7 +76,7 @@ class SecureSum:
             for total, part in zip(sums, upload, strict=True):
                 total += part
         for site in sealed:
-            secret = _secret([own[site] for own in shares.values()][:threshold])
+            secret = _secret([revealed[site] for revealed in shares.values()][:threshold])
             if site in masked:
                 add_mask(sums, secret, -1)
                 continue

@@ -15,7 +15,7 @@ from fedgraph.data.readers.sources import read_graph
 from fedgraph.deploy import credentials
 from fedgraph.deploy.credentials import Invitation, write_new
 from fedgraph.deploy.greeting import check_version
-from fedgraph.deploy.job import NAME, VERSION, Job, code_of, own_code
+from fedgraph.deploy.job import NAME, VERSION, Job, code_of, installed_code
 from fedgraph.deploy.policy import Policy, resolve_job, template
 from fedgraph.deploy.work import Work
 from fedgraph.errors import refuse_unless, require
@@ -40,7 +40,7 @@ class SiteFolder:
         self.path, self.invitation = path, Invitation.read(path / INVITATION)
         self.name = self.invitation.name
         self.key = credentials.load_key(path / KEY)
-        own_code()  # The digests must be of the files as they were loaded.
+        installed_code()  # The digests must be of the files as they were loaded.
         import_from([path])
         self._policy: tuple[bytes, Policy] | None = None
         self._admitted: tuple[Job, Policy, Work] | None = None
@@ -109,8 +109,10 @@ class SiteFolder:
     def _admit(self, job: Job, policy: Policy) -> Work:
         job.check_version()
         refuse_unless(NAME.fullmatch(job.name), "The job's name cannot be a folder's.")
-        others = {name: own for name, own in job.code.items() if not name.startswith("fedgraph.")}
-        job.check_code(own_code() | others)
+        others = {
+            name: digest for name, digest in job.code.items() if not name.startswith("fedgraph.")
+        }
+        job.check_code(installed_code() | others)
 
         output = self.path / "results" / job.name
         output.mkdir(parents=True, exist_ok=True)
@@ -149,4 +151,6 @@ def check_data(policy: Policy, name: str, folder: Path) -> str:
     require(not problems, " ".join(problems))
     found = inventory([data], pooled_schema([data], 2**14), Account())
     size = f"Site '{name}' has {data.num_nodes:,} nodes and {data.num_edges:,} edges."
-    return "\n".join([size, *input_lines(found), *(f"Warning: {own}" for own in found["warnings"])])
+    return "\n".join(
+        [size, *input_lines(found), *(f"Warning: {line}" for line in found["warnings"])]
+    )

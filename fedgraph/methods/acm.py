@@ -32,6 +32,7 @@ class ACMLayer(nn.Module):
 
     def __init__(self, in_channels: int, width: int) -> None:
         super().__init__()
+        # Checkpoints store the weights under these names.
         self.low, self.high, self.own = (nn.Linear(in_channels, width, bias=False) for _ in "LHS")
         self.build_scores(width)
 
@@ -46,7 +47,7 @@ class ACMLayer(nn.Module):
 
     def forward(self, graph: Graph, x: Tensor) -> Tensor:
         channels = self.filtered(graph, x)
-        scores = [own @ vector for own, vector in zip(channels, self.vectors, strict=True)]
+        scores = [channel @ vector for channel, vector in zip(channels, self.vectors, strict=True)]
         return mix_channels(channels, torch.stack(scores, dim=1), self.mixing)
 
 

@@ -32,8 +32,8 @@ def propagated_labels(graph: Graph, probabilities: Tensor, targets: Tensor) -> T
 
 def soft_labels(y: Tensor, targets: Tensor) -> Tensor:
     """The softmax of each row, or a training node's own class."""
-    own = one_hot(targets.clamp(min=0), y.shape[1])
-    return torch.where((targets != UNKNOWN).unsqueeze(1), own, y.softmax(1))
+    given = one_hot(targets.clamp(min=0), y.shape[1])
+    return torch.where((targets != UNKNOWN).unsqueeze(1), given, y.softmax(1))
 
 
 def smoothing_confidence(q: Tensor, degree: Tensor) -> Tensor:
@@ -44,7 +44,9 @@ def smoothing_confidence(q: Tensor, degree: Tensor) -> Tensor:
 def mixed_moments(r: Tensor) -> Tensor:
     """The raw and the central moments of each column, shape (2 * ORDERS * C,)."""
     orders = range(1, ORDERS + 1)
-    return torch.cat([own.pow(order).mean(0) for own in (r, r - r.mean(0)) for order in orders])
+    return torch.cat(
+        [values.pow(order).mean(0) for values in (r, r - r.mean(0)) for order in orders]
+    )
 
 
 def neighbour_shares(moments: Tensor, confidence: Tensor, threshold: float) -> Tensor:

@@ -109,9 +109,9 @@ class Surrogates(Statistic):
 
     def combine(self, replies: dict[str, Tensors]) -> Tensors:
         parts = list(replies.values())
-        sites = torch.cat([torch.full_like(own["groups"], k) for k, own in enumerate(parts)])
-        pairs = torch.stack([sites, torch.cat([own["groups"] for own in parts])], dim=1)
-        x = torch.cat([own["noise"] @ own["map"] for own in parts])
+        sites = torch.cat([torch.full_like(part["groups"], k) for k, part in enumerate(parts)])
+        pairs = torch.stack([sites, torch.cat([part["groups"] for part in parts])], dim=1)
+        x = torch.cat([part["noise"] @ part["map"] for part in parts])
         return {"x": x, "sites": sites, "groups": pairs.unique(dim=0, return_inverse=True)[1]}
 
 

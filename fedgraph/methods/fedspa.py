@@ -62,7 +62,7 @@ class EdgeKindLayer(ACMLayer):
         self.own_vector, self.mixing = small_parameter(width), small_parameter(7, 7)
 
     def forward(self, graph: Graph, x: Tensor) -> Tensor:
-        *passes, own = self.filtered(graph, x)
+        *passes, unfiltered = self.filtered(graph, x)
         channels, scores = [], []
         for band, values in enumerate(passes):
             same, different, unknown = (matmul(edges, values) for edges in edges_by_kind(graph))
@@ -71,8 +71,8 @@ class EdgeKindLayer(ACMLayer):
             blended = as_same.lerp(as_different, gate.sigmoid())
             channels += [same, different, unknown]
             scores += [same @ self.same[band], different @ self.different[band], blended]
-        scores.append(own @ self.own_vector)
-        return mix_channels([*channels, own], torch.stack(scores, dim=1), self.mixing)
+        scores.append(unfiltered @ self.own_vector)
+        return mix_channels([*channels, unfiltered], torch.stack(scores, dim=1), self.mixing)
 
 
 class EdgeKindClassifier(ACMClassifier):
@@ -98,7 +98,9 @@ class Homophily(SingleUpload):
             logits = as_classifier(site.encoder).logits(graph)
             loss = known_cross_entropy(logits, training_targets(graph))
             gradients = torch.autograd.grad(loss, [site.client.get_parameter(n) for n in names])
-        fisher = torch.cat([own.flatten() for own in gradients]).square().view(len(KINDS), -1)
+        fisher = (
+            torch.cat([gradient.flatten() for gradient in gradients]).square().view(len(KINDS), -1)
+        )
         return {"fisher": fisher, "roughness": roughness(graph, columns.to(graph.device))}
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
@@ -126,9 +128,9 @@ class HomophilyAveraging(SingleUploadAggregation):
         )
 
     def aggregate(self, server: Server, uploads: Uploads) -> None:
-        own = uploads.extras["roughness"]
-        usual = own @ uploads.nodes / uploads.nodes.sum()
-        weights = uploads.mean(agreement_shares((own - usual).abs()))
+        roughness = uploads.extras["roughness"]
+        usual = roughness @ uploads.nodes / uploads.nodes.sum()
+        weights = uploads.mean(agreement_shares((roughness - usual).abs()))
         for kind, fisher in zip(KINDS, uploads.extras["fisher"].unbind(1), strict=True):
             mean = uploads.mean(agreement_shares((fisher - fisher.mean(0)).abs().sum(1)))
             weights |= {name: mean[name] for name in _vectors_of(kind, weights)}

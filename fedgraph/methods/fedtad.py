@@ -87,8 +87,12 @@ class ClassReliability(SingleUpload):
     def compute(self, site: Site, request: Tensors) -> Tensors:
         graph, targets = site.graph, training_targets(site.graph)
         described = torch.cat([graph.x.to_dense(), return_probabilities(graph, site.generator)], 1)
-        known, own = targets != UNKNOWN, node_reliability(graph, described).unsqueeze(1)
-        return {"phi": site.group_sums(own[known], targets[known], site.space.count)[0].flatten()}
+        known, reliability = targets != UNKNOWN, node_reliability(graph, described).unsqueeze(1)
+        return {
+            "phi": site.group_sums(reliability[known], targets[known], site.space.count)[
+                0
+            ].flatten()
+        }
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
         return {"phi": (broadcast.width,)}
@@ -143,12 +147,14 @@ class Distillation(SingleUploadAggregation):
         assert kept
         model = server.model(uploads.mean(uploads.nodes))
         teachers = [
-            server.model({name: own[index] for name, own in uploads.weights.items()})
+            server.model({name: by_site[index] for name, by_site in uploads.weights.items()})
             for index in range(len(uploads.sites))
         ]
         with seeded(torch.device("cpu"), server.settings.seed, "generator"):
             generator = FeatureGenerator(count, num_features)
-        optimizers = [torch.optim.Adam(own.parameters()) for own in (generator, model.encoder)]
+        optimizers = [
+            torch.optim.Adam(module.parameters()) for module in (generator, model.encoder)
+        ]
         parts: list[nn.Module | torch.optim.Optimizer] = [generator, *optimizers]
         for part, state in zip(parts, deepcopy(kept.states), strict=False):
             part.load_state_dict(state)
@@ -157,7 +163,7 @@ class Distillation(SingleUploadAggregation):
 
         # A site that missed the set-up has no reliabilities. It is averaged, and does not teach.
         phi = torch.stack([kept.reliabilities.get(s, torch.zeros(count)) for s in uploads.sites])
-        frozen = [as_classifier(own.encoder.requires_grad_(False)) for own in teachers]
+        frozen = [as_classifier(teacher.encoder.requires_grad_(False)) for teacher in teachers]
         draws = server.generator("distillation")
         for _ in range(self.graphs):
             self._distil(as_classifier(model.encoder), frozen, generator, optimizers, phi, draws)

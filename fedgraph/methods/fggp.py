@@ -144,10 +144,10 @@ class TwoViewLoss(SupervisedLoss):
         )
         # At full size, these logits would push the unlinked nodes of one class apart.
         total, prototypes = balanced_edge_loss(edge_logits / model.hidden_width, self.linked), []
-        for own, known in ((model.hidden(view).float(), targets[self.nodes]), (hidden, targets)):
-            logits = model.head(own).float()
+        for seen, known in ((model.hidden(view).float(), targets[self.nodes]), (hidden, targets)):
+            logits = model.head(seen).float()
             total = total + known_cross_entropy(logits, known)
-            prototypes.append(class_prototypes(own, logits, known))
+            prototypes.append(class_prototypes(seen, logits, known))
         return total + prototype_contrast(prototypes[0], prototypes[1], self.temperature)
 
 
@@ -183,10 +183,10 @@ class PrototypeClustering(ServerCallback):
 
     def on_round_end(self, server: Server, totals: Totals) -> None:
         stored = server.state.weights[PROTOTYPES].clone()
-        for own, sent in zip(
+        for slots, sent in zip(
             stored, totals["ClassPrototypes"]["prototypes"].unbind(1), strict=True
         ):
             if sent.any():
-                means = finch(sent[sent.any(1)])[: len(own)]
-                own.zero_()[: len(means)] = means
+                means = finch(sent[sent.any(1)])[: len(slots)]
+                slots.zero_()[: len(means)] = means
         server.state.weights = server.state.weights | {PROTOTYPES: stored}

@@ -14,9 +14,11 @@ from fedgraph.nn.kmeans import group_sums
 WEAK, STRONG = RandomView(drop=0.3, mask=0.3), RandomView(drop=0.8, mask=0.5)
 
 
-def semantic_contrast(own: Tensor, received: Tensor, classes: Tensor, temperature: float) -> Tensor:
+def semantic_contrast(
+    local: Tensor, received: Tensor, classes: Tensor, temperature: float
+) -> Tensor:
     """L_sem: a node under the local model should pick its class's nodes under the received one."""
-    log_shares = (cosines(own, received) / temperature).log_softmax(1)
+    log_shares = (cosines(local, received) / temperature).log_softmax(1)
     alike = classes.unsqueeze(1) == classes
     return -((log_shares * alike).sum(1) / alike.sum(1)).mean()
 
@@ -32,9 +34,9 @@ def neighbour_log_shares(graph: Graph, logits: Tensor, temperature: float) -> Te
     return scores - group_sums(scores.exp(), sources, graph.num_nodes)[sources].log()
 
 
-def structure_divergence(own: Tensor, received: Tensor, num_nodes: int) -> Tensor:
-    """L_str: the mean over nodes of KL(received ‖ own), from two `neighbour_log_shares`."""
-    return (received.exp() * (received - own)).sum() / num_nodes
+def structure_divergence(local: Tensor, received: Tensor, num_nodes: int) -> Tensor:
+    """L_str: the mean over nodes of KL(received ‖ local), from two `neighbour_log_shares`."""
+    return (received.exp() * (received - local)).sum() / num_nodes
 
 
 class CalibrationLoss(SupervisedLoss):
@@ -73,10 +75,10 @@ class CalibrationLoss(SupervisedLoss):
         self.received_shares = neighbour_log_shares(batch.graph, logits, self.omega)
 
     def loss(self, batch: Batch, model: Classifier, targets: Tensor) -> Tensor:
-        graph, own = batch.graph, model.hidden(_view(STRONG, batch))
+        graph, hidden = batch.graph, model.hidden(_view(STRONG, batch))
         known = at_most(self.max_nodes, torch.where(targets != UNKNOWN)[0], batch.generator)
-        pair = own[known], self.received[known]
-        shares = neighbour_log_shares(graph, model.head(own).float(), self.omega)
+        pair = hidden[known], self.received[known]
+        shares = neighbour_log_shares(graph, model.head(hidden).float(), self.omega)
         return (
             known_cross_entropy(model.logits(graph), targets)
             + self.semantic * semantic_contrast(*pair, targets[known], self.temperature)

@@ -48,11 +48,11 @@ class PseudoLabelling(Stage):
     @torch.no_grad()
     def apply(self, graph: Graph) -> Graph:
         h = LeadingDirections(graph.x.shape[1]).encoder().to(graph.device)(graph)
-        nodes = Embedding(h, self.centres.to(h.device) if self.aligned else self._own_centres(h))
+        nodes = Embedding(h, self.centres.to(h.device) if self.aligned else self._local_centres(h))
         labels = torch.where(nodes.confident(self.share), nodes.clusters, UNKNOWN)
         return replace(graph, channels={**graph.channels, CHANNEL: labels})
 
-    def _own_centres(self, h: Tensor) -> Tensor:
+    def _local_centres(self, h: Tensor) -> Tensor:
         generator = make_generator(self.seed, "pseudo-labels")
         sample = h[torch.randperm(len(h), generator=generator)[:SAMPLE_SIZE]]
         return kmeans(sample, min(len(self.centres), len(h)), generator, restarts=4)

@@ -51,9 +51,9 @@ def leading_nodes(graph: Graph, share: float) -> Tensor:
     return scores.argsort(descending=True, stable=True)[: math.ceil(share * graph.num_nodes)]
 
 
-def bank_divergence(own: Tensor, received: Tensor, bank: Tensor) -> Tensor:
-    """L_sem: the mean KL(received ‖ own) of the softmax over a node's cosines with the bank."""
-    ours, theirs = (cosines(hidden, bank).log_softmax(1) for hidden in (own, received))
+def bank_divergence(local: Tensor, received: Tensor, bank: Tensor) -> Tensor:
+    """L_sem: the mean KL(received ‖ local) of the softmax over a node's cosines with the bank."""
+    ours, theirs = (cosines(hidden, bank).log_softmax(1) for hidden in (local, received))
     return (theirs.exp() * (theirs - ours)).sum(1).mean()
 
 
@@ -67,9 +67,9 @@ def frequency_parts(hidden: Tensor) -> Tensor:
     return vectors.unsqueeze(2) * (vectors @ hidden).unsqueeze(1)
 
 
-def frequency_gap(own: Tensor, received: Tensor) -> Tensor:
+def frequency_gap(local: Tensor, received: Tensor) -> Tensor:
     """L_freq: the sum over frequencies of the mean squared gap between two `frequency_parts`."""
-    return (own - received).square().mean((1, 2)).sum()
+    return (local - received).square().mean((1, 2)).sum()
 
 
 class AlignmentLoss(SupervisedLoss):

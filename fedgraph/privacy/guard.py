@@ -29,7 +29,7 @@ OLD_REPLIES = (
 def check_bounded(statistics: Iterable[Statistic]) -> None:
     """Refuse any statistic that depends on the nodes, and does not say how much."""
     safe = BoundedStatistic | DeclaredColumns
-    names = sorted({own.name for own in statistics if not isinstance(own, safe)})
+    names = sorted({statistic.name for statistic in statistics if not isinstance(statistic, safe)})
     refuse_unless(
         not names,
         f"--model.epsilon needs a stated sensitivity for every upload, and there is none for "

@@ -56,7 +56,9 @@ class BoundedStatistic(Statistic):
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
         sizes = self.sizes(request)
-        return {key: tuple(sizes[letter] for letter in own) for key, own in self.reply.items()}
+        return {
+            key: tuple(sizes[letter] for letter in letters) for key, letters in self.reply.items()
+        }
 
     def sizes(self, request: Tensors) -> dict[str, int]:
         """The size of each dimension, or a refusal of a request that does not fit.

@@ -44,8 +44,10 @@ class Direct:
         return set(self.members)
 
     def ask(self, requests, timeout):
-        asked = {site: own for site, own in requests.items() if not self.lost(site, own)}
-        return {site: self.members[site].handle(own) for site, own in asked.items()}
+        asked = {
+            site: request for site, request in requests.items() if not self.lost(site, request)
+        }
+        return {site: self.members[site].handle(request) for site, request in asked.items()}
 
 
 def joined(source, **policy):

@@ -38,9 +38,9 @@ def roster():
 @pytest.fixture
 def hub(roster, monkeypatch):
     monkeypatch.setattr(line, "REDIAL_SECONDS", 0.01)
-    own = Hub(roster, ["north"])
-    with own.serving(*credentials.split_address(roster.address)):
-        yield own
+    hub = Hub(roster, ["north"])
+    with hub.serving(*credentials.split_address(roster.address)):
+        yield hub
 
 
 def line_of(key="north.key", **changes):
@@ -48,10 +48,10 @@ def line_of(key="north.key", **changes):
     return line.Line(invitation, credentials.load_or_make_key(Path(key)))
 
 
-def connect(own):
+def connect(caller):
     """Serve until the line is up."""
     calls = iter([False, True, True])
-    own.serve(bytes.upper, lambda: next(calls))
+    caller.serve(bytes.upper, lambda: next(calls))
 
 
 def secret_files():

@@ -43,8 +43,8 @@ def test_sites_keep_the_simulations_assignments_and_read_their_files_once(toy_fo
     assert at_sites("assignments.csv") == rows_of(simulated / "assignments.csv")
     assert len(reads) == 3
     details = zip(at_sites("details.csv"), rows_of(simulated / "details.csv"), strict=True)
-    for own, together in details:
-        assert own | {"name": ""} == together | {"name": ""}
+    for deployed, together in details:
+        assert deployed | {"name": ""} == together | {"name": ""}
 
     assert not (RUN / "assignments.csv").exists()
     assert "from totals alone" in (RUN / "report.html").read_text()
@@ -94,8 +94,8 @@ def test_words_and_members_stay_at_their_site_and_a_warm_start_keeps_the_ids():
         text = (RUN / name).read_text()
         assert "soilsite1" in text and "soilsite0" not in text and "member-" not in text
     assert b"soilsite0" not in (RUN / "checkpoints/last.ckpt").read_bytes()
-    own = Path("site0/results/job/report.html").read_text()
-    assert "soilsite0" in own and "member-site0" in own and "soilsite1" not in own
+    report = Path("site0/results/job/report.html").read_text()
+    assert "soilsite0" in report and "member-site0" in report and "soilsite1" not in report
 
     later = write_topics(Path("later"), ["coal", "soil", "wind"])
     secure = {"num_clusters": 3, "secure_aggregation": True}
@@ -104,7 +104,7 @@ def test_words_and_members_stay_at_their_site_and_a_warm_start_keeps_the_ids():
     clusters = {row["node"]: row["cluster"] for row in before}
     assert all(row["cluster"] == clusters.get(row["node"], "2") for row in after)
     for folder in (Path("site0/results/later"), Path("lightning_logs/version_1")):
-        changes = [own["change"] for own in summary_of(folder)["changes"]]
+        changes = [row["change"] for row in summary_of(folder)["changes"]]
         assert changes == ["same", "same", "appeared"]
     assert "coal" not in Path("lightning_logs/version_1/summary.json").read_text()
 

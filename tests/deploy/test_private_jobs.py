@@ -45,7 +45,7 @@ def test_a_site_pays_once_for_a_job_and_refuses_one_over_its_total(toy_folder, m
     monkeypatch.setattr(work, "write_site_results", lambda *_: 1 / 0)
     again, link = run(toy_folder, 200, 250)
     assert torch.equal(again.anchors, first.anchors) and spent() == pytest.approx(200, rel=1e-3)
-    assert not any("left out" in own for own in again.state.warnings)
+    assert not any("left out" in warning for warning in again.state.warnings)
     assert "could not be written" in link.members["site0"].ended
 
     log = Path("site0/results/job/uploads.jsonl").read_text()

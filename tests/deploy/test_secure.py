@@ -43,9 +43,11 @@ def total(link, secure=True):
     job = Job("job", {"model": {"secure_aggregation": secure}}, {})
     sites = RemoteSites(link, job, list(link.members), 1, ())
     updates = sites.exchange(dict.fromkeys(link.members, Broadcast()), EXPECTED)
-    found = sum(own.values["Sums"]["value"] for own in updates if own.values) + torch.zeros(2)
+    found = sum(
+        update.values["Sums"]["value"] for update in updates if update.values
+    ) + torch.zeros(2)
     assert found[1] == pytest.approx(-found[0] / 3)
-    return found[0].item(), {own.site: own.error for own in updates if not own.values}
+    return found[0].item(), {update.site: update.error for update in updates if not update.values}
 
 
 def lost_from(stage, *sites):
@@ -68,8 +70,8 @@ def mask(key):
 def test_two_keys_that_fold_alike_give_different_masks():
     key = bytes(range(32))
     swapped = key[4:8] + key[:4] + key[8:]
-    folds = [functools.reduce(operator.xor, np.frombuffer(own, "<u4")) for own in (key, swapped)]
-    weak = [pseudo_rand_gen(own, 2**32, [(9,)])[0].tolist() for own in (key, swapped)]
+    folds = [functools.reduce(operator.xor, np.frombuffer(seed, "<u4")) for seed in (key, swapped)]
+    weak = [pseudo_rand_gen(seed, 2**32, [(9,)])[0].tolist() for seed in (key, swapped)]
     assert folds[0] == folds[1] and weak[0] == weak[1]
     assert (mask(key) != mask(swapped)).all()
 
@@ -125,8 +127,8 @@ def test_a_job_with_too_few_sites_for_one_of_them_does_not_start():
 def test_a_bad_reply_leaves_out_its_sender_alone(stage, reply, words):
     link = Direct(hosts(3))
     handle = link.members["a"].handle
-    link.members["a"].handle = lambda own: (
-        reply if wire.decode(own)["step"] == stage else handle(own)
+    link.members["a"].handle = lambda request: (
+        reply if wire.decode(request)["step"] == stage else handle(request)
     )
     value, faults = total(link, secure=stage != "plain")
     assert value == 110 and list(faults) == ["a"] and words in faults["a"]
@@ -134,10 +136,10 @@ def test_a_bad_reply_leaves_out_its_sender_alone(stage, reply, words):
 
 def up_to_upload(value=0.0, threshold=2):
     maskers = {name: Masker(name) for name in "abc"}
-    keys = {name: own.keys(2) for name, own in maskers.items()}
-    sealed = {name: own.shares(keys, threshold) for name, own in maskers.items()}
+    keys = {name: masker.keys(2) for name, masker in maskers.items()}
+    sealed = {name: masker.shares(keys, threshold) for name, masker in maskers.items()}
     integers = digits.encode({"Sums": {"value": torch.full((4000,), value)}}, ())
-    (upload,) = maskers["a"].masked({name: own["a"] for name, own in sealed.items()}, integers)
+    (upload,) = maskers["a"].masked({name: boxes["a"] for name, boxes in sealed.items()}, integers)
     return maskers["a"], upload
 
 

@@ -29,10 +29,10 @@ def integers(array):
 )
 def test_the_sum_of_the_integers_is_the_sum_of_the_values(scale, any_scale):
     replies = [reply(scale, seed) for seed in range(3)]
-    sent = [digits.carried(digits.encode(own, any_scale)[0]) for own in replies]
+    sent = [digits.carried(digits.encode(upload, any_scale)[0]) for upload in replies]
     assert [sent[0].shape] == digits.shapes(EXPECTED, any_scale)
     totals = digits.decode([np.sum(sent, 0, np.int64)], EXPECTED, any_scale)["Sums"]
-    expected = sum(own["Sums"]["rows"].double() for own in replies)
+    expected = sum(upload["Sums"]["rows"].double() for upload in replies)
     assert_close(totals["rows"], expected, rtol=1e-7, atol=0)
     assert totals["nodes"] == 1503
 
@@ -40,7 +40,7 @@ def test_the_sum_of_the_integers_is_the_sum_of_the_values(scale, any_scale):
 def test_carrying_keeps_each_integer_modulo_its_range():
     array = np.random.default_rng(0).integers(-(2**45), 2**45, (3, 200))
     before, after = integers(array), integers(digits.carried(array))
-    assert [own % 2**96 for own in before] == [own % 2**96 for own in after]
+    assert [number % 2**96 for number in before] == [number % 2**96 for number in after]
 
 
 def test_the_most_sites_can_all_send_the_largest_value():

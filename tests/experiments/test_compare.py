@@ -107,7 +107,10 @@ def test_the_study_of_all_methods_has_them_all_and_a_row_for_each_published_scor
     study = read_config("experiments/all-methods")
     shipped = {path.stem for path in (ROOT / "configs/methods").glob("*.yaml")}
     assert shipped - set(study["methods"]) == {"default-0.1", "private"}
-    assert all(set(own) <= set(study["methods"]) for own in study["published"]["scores"].values())
+    assert all(
+        set(by_method) <= set(study["methods"])
+        for by_method in study["published"]["scores"].values()
+    )
 
 
 def test_a_sweep_changes_the_run():

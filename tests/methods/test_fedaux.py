@@ -57,14 +57,17 @@ def test_the_projection_vector_learns_through_the_kernel_only(window):
 def test_each_site_gets_its_own_mix_and_a_new_site_the_mean():
     federation = train(build("fedaux", num_clusters=3, local_steps=10), toy_sites(), rounds=0)
     federation.server.run_round()
-    own = [site.client.weights() for site in federation.sites]
-    vectors, name = [weights["encoder.projection"] for weights in own], "encoder.layers.0.weight"
+    of_sites = [site.client.weights() for site in federation.sites]
+    vectors, name = (
+        [weights["encoder.projection"] for weights in of_sites],
+        "encoder.layers.0.weight",
+    )
     for site, vector in zip(federation.sites, vectors, strict=True):
         shares = [math.exp(10 * cosine(vector, other)) for other in vectors]
-        mix = sum(share * weights[name] for share, weights in zip(shares, own, strict=True))
+        mix = sum(share * weights[name] for share, weights in zip(shares, of_sites, strict=True))
         assert_close(federation.server.broadcast(site.name).weights[name], mix / sum(shares))
     mean = federation.server.broadcast("new").weights[name]
-    assert_close(mean, sum(weights[name] for weights in own) / 3)
+    assert_close(mean, sum(weights[name] for weights in of_sites) / 3)
     assert not torch.allclose(mean, federation.server.broadcast("site0").weights[name])
     assert_close(mixing_weights(torch.stack(vectors), 0), torch.full((3, 3), 1 / 3))
 

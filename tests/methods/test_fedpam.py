@@ -32,7 +32,7 @@ def test_the_plan_is_pots_dense_fused_gromov_wasserstein_plan():
     assert_close(plan, expected.float(), atol=1e-5, rtol=1e-3)
     assert not torch.allclose(plan, transport_plan(scores, graph.without_edges().adjacency), 0.01)
     rows = zip(plan, members.float(), strict=True)
-    loss = -sum((own / own.sum()) @ member.log() for own, member in rows) / 12
+    loss = -sum((row / row.sum()) @ member.log() for row, member in rows) / 12
     assert_close(alignment_loss(scores, graph.adjacency), loss)
 
 

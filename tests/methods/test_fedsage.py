@@ -37,11 +37,11 @@ def test_mending_attaches_up_to_five_leaves_in_both_directions():
 
 def test_a_graphsage_layer_maps_a_node_and_the_mean_of_its_neighbours():
     graph, sage = small_graph(weighted=True), GraphSage(5, [3], dropout=0.0)
-    for row, own, found in zip(
+    for row, features, found in zip(
         graph.adjacency.to_dense(), graph.x, sage(graph, graph.x), strict=True
     ):
         mean = row @ graph.x / row.sum() if row.any() else torch.zeros(5)
-        assert_close(found, sage.layers[0].weight @ torch.cat([own, mean]))
+        assert_close(found, sage.layers[0].weight @ torch.cat([features, mean]))
 
 
 def test_the_mending_loss_and_its_gradient_match_a_loop_over_nodes_and_sites():
@@ -52,24 +52,26 @@ def test_the_mending_loss_and_its_gradient_match_a_loop_over_nodes_and_sites():
     model.build(5)
     model.build_for_count(2)
     model.generator.count.bias.data += 1
-    own, links = impair(graph, 0.25, model.seed), graph.adjacency.to_dense()
-    assert targets[~own.remains].tolist() == [-1] * 3
-    assert_close(own.graph.adjacency.to_dense(), links * own.remains.outer(own.remains))
+    impaired, links = impair(graph, 0.25, model.seed), graph.adjacency.to_dense()
+    assert targets[~impaired.remains].tolist() == [-1] * 3
+    assert_close(
+        impaired.graph.adjacency.to_dense(), links * impaired.remains.outer(impaired.remains)
+    )
 
-    counts, features = model.generate(own.graph, torch.Generator().manual_seed(0))
+    counts, features = model.generate(impaired.graph, torch.Generator().manual_seed(0))
     count_errors, feature_errors = [], []
-    for node in own.remains.nonzero().flatten():
-        lost = graph.x[(links[node] > 0) & ~own.remains]
+    for node in impaired.remains.nonzero().flatten():
+        lost = graph.x[(links[node] > 0) & ~impaired.remains]
         gap = (counts[node] - len(lost)).abs()
         count_errors.append(gap**2 / 2 if gap < 1 else gap - 0.5)
         if len(lost):
             feature_errors += [min((g - x).square().mean() for x in lost) for g in features[node]]
-    logits = model.head(model.hidden_when_mended(own.graph, counts, features))
+    logits = model.head(model.hidden_when_mended(impaired.graph, counts, features))
     expected = sum(torch.stack(errors).mean() for errors in (count_errors, feature_errors))
     expected += cross_entropy(logits, targets, ignore_index=-1)
     assert_close(MendingLoss()(full_batch(graph, model)), expected)
 
-    of_sites, sent = randn(3, SENT_NODES, 5, 5), model.generate(own.graph)[1][own.sent]
+    of_sites, sent = randn(3, SENT_NODES, 5, 5), model.generate(impaired.graph)[1][impaired.sent]
     expected += sum((sent - matches).square().mean() for matches in of_sites)
     shared = {MATCHES: of_sites.mean(0), MATCHING_SITES: torch.tensor(3.0)}
     found = MendingLoss()(full_batch(graph, model, shared=shared))
@@ -84,7 +86,9 @@ def test_a_site_answers_others_with_single_feature_rows_so_it_can_refuse():
     x = site.graph.x
     neighbourhoods = [x[row > 0][:5] for row in site.graph.adjacency.to_dense() if row.any()]
     for vectors, matches in zip(generated[1], reply["matches"][1], strict=True):
-        options = (own[torch.cdist(vectors, own).argmin(1)] for own in neighbourhoods)
+        options = (
+            neighbours[torch.cdist(vectors, neighbours).argmin(1)] for neighbours in neighbourhoods
+        )
         assert any(torch.equal(matches, option) for option in options)
     with pytest.raises(FedGraphError, match="reveals single feature rows"):
         set_up(min_group_size=5).server.run_round()
@@ -96,9 +100,11 @@ def test_generators_stay_at_their_sites_and_train_in_the_first_phase_only():
     for _ in range(3):
         server.run_round()
         weights.append(site.client.weights())
-        relayed.append([int(own[MATCHING_SITES]) for own in server.state.site_shared.values()])
+        relayed.append(
+            [int(shared[MATCHING_SITES]) for shared in server.state.site_shared.values()]
+        )
     assert relayed == [[2, 2, 2], [], []]
     for name in weights[0]:
-        first, second, third = (own[name] for own in weights)
+        first, second, third = (of_site[name] for of_site in weights)
         assert not torch.equal(first, second)
         assert torch.equal(second, third) == ("generator" in name) != (name in server.state.weights)

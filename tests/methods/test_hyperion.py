@@ -20,16 +20,18 @@ def unit(*shape, seed=0):
 def test_the_class_posterior_matches_a_loop():
     z, prototypes = unit(5, 4), unit(3, 2, 4, seed=1)
     mass = torch.tensor(
-        [[sum(math.exp(row @ p / 0.3) for p in own) for own in prototypes] for row in z]
+        [[sum(math.exp(row @ p / 0.3) for p in of_class) for of_class in prototypes] for row in z]
     )
     assert_close(class_logits(z, prototypes, 0.3).softmax(1), mass / mass.sum(1, keepdim=True))
 
 
 def test_the_structure_loss_matches_a_loop():
     prototypes, places, total = unit(2, 3, 4), list(product(range(2), range(3))), 0
-    for own in places:
-        terms = {o: math.exp(prototypes[own] @ prototypes[o] / 0.3) for o in places if o != own}
-        total -= math.log(sum(t for o, t in terms.items() if o[0] == own[0]) / sum(terms.values()))
+    for place in places:
+        terms = {o: math.exp(prototypes[place] @ prototypes[o] / 0.3) for o in places if o != place}
+        total -= math.log(
+            sum(t for o, t in terms.items() if o[0] == place[0]) / sum(terms.values())
+        )
     assert_close(structure_loss(prototypes, 0.3), torch.tensor(total / 6))
     assert structure_loss(prototypes[:, :1], 0.3) == 0
 
@@ -37,8 +39,8 @@ def test_the_structure_loss_matches_a_loop():
 def test_the_distance_is_scipys_under_the_shrunk_covariance():
     prototypes, z, classes = unit(4, 2, 3, 5), unit(6, 5, seed=1), torch.tensor([0, 1] * 3)
     distances = mahalanobis(z, classes, *class_spread(prototypes))
-    for row, own, distance in zip(z.numpy(), classes, distances, strict=True):
-        samples = prototypes[:, own].flatten(0, 1).numpy()
+    for row, label, distance in zip(z.numpy(), classes, distances, strict=True):
+        samples = prototypes[:, label].flatten(0, 1).numpy()
         covariance = np.cov(samples.T, bias=True)
         shrunk = 0.9 * covariance + (0.1 * covariance.trace() / 5 + 1e-6) * np.eye(5)
         expected = scipy_mahalanobis(row, samples.mean(0), np.linalg.inv(shrunk)) ** 2

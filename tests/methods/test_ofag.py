@@ -37,16 +37,16 @@ def test_reordering_or_negating_columns_does_the_same_to_the_embedding():
 
 def test_the_objective_matches_a_loop():
     z, clusters = normalize(randn(9, 4)), torch.arange(9) % 3
-    means = [z[clusters == own].mean(0) for own in range(3)]
+    means = [z[clusters == cluster].mean(0) for cluster in range(3)]
     compactness = dispersion = 0
-    for i, own in enumerate(clusters):
+    for i, cluster in enumerate(clusters):
         terms = [math.exp(cosine(z[i], mean) / 0.2) for mean in means]
-        terms[own] = math.exp(
-            cosine(z[i], z[(clusters == own) & (torch.arange(9) != i)].sum(0)) / 0.2
+        terms[cluster] = math.exp(
+            cosine(z[i], z[(clusters == cluster) & (torch.arange(9) != i)].sum(0)) / 0.2
         )
-        compactness -= math.log(terms[own] / sum(terms)) / 9
-    for own in means:
-        others = [math.exp(cosine(own, mean) / 0.2) for mean in means if mean is not own]
+        compactness -= math.log(terms[cluster] / sum(terms)) / 9
+    for centre in means:
+        others = [math.exp(cosine(centre, mean) / 0.2) for mean in means if mean is not centre]
         dispersion += math.log(np.mean(others)) / 3
     assert_close(
         hyperspherical_loss(z, clusters, 0.2, 0.1), torch.tensor(compactness + 0.1 * dispersion)

@@ -58,7 +58,8 @@ def test_scaffold_adds_the_difference_of_controls_to_each_gradient():
     for _ in range(ROUNDS):
         c = controls.mean(0)
         ends = [
-            descend(x, shared, lambda _, d=c - own: d) for x, own in zip(XS, controls, strict=True)
+            descend(x, shared, lambda _, d=c - control: d)
+            for x, control in zip(XS, controls, strict=True)
         ]
         controls = controls - c + (shared - torch.stack(ends)) / (STEPS * LR)
         shared = sum(ends) / 3

@@ -56,12 +56,14 @@ def gaussian_kl(mean, variance, other_mean, other_variance):
 @torch.no_grad()
 def test_fedpubs_loss_masks_each_weight_and_adds_both_penalties(round):
     graph, model = labelled_graph(), built(MaskedGCN([4, 4], dropout=0.0, gain=1.0)).train()
-    shared = {name: own for name, own in model.named_parameters() if "masks" not in name}
+    shared = {
+        name: parameter for name, parameter in model.named_parameters() if "masks" not in name
+    }
     batch, loss = replace(full_batch(graph, model, round=round), parameters=shared), MaskedLoss()
     loss.on_round_start(batch)
-    for own in model.parameters():
-        own += 0.5 * randn(*own.shape)
-    drift = sum((0.5 * randn(*own.shape)).square().sum() for own in shared.values())
+    for parameter in model.parameters():
+        parameter += 0.5 * randn(*parameter.shape)
+    drift = sum((0.5 * randn(*parameter.shape)).square().sum() for parameter in shared.values())
     first, second, head = (w * m for w, m in zip(shared.values(), model.masks, strict=True))
     logits = one_hop(graph) @ (one_hop(graph) @ graph.x @ first).relu() @ second @ head.T
     penalties = sum(mask.abs().sum() for mask in model.masks) + (round - 1) * drift
@@ -83,8 +85,8 @@ def test_fedpub_mixes_by_outputs_on_the_random_graph_and_keeps_masks_at_the_site
     sites, mixes = after_one_round("fedpub")
     outputs = [site.encoder.hidden(random_graph(8, 0)).mean(0) for site in sites]
     heads = [site.encoder.head.weight for site in sites]
-    for own, mix in zip(outputs, mixes, strict=True):
-        shares = [math.exp(3 * cosine(own, other)) for other in outputs]
+    for output, mix in zip(outputs, mixes, strict=True):
+        shares = [math.exp(3 * cosine(output, other)) for other in outputs]
         expected = sum(s * head for s, head in zip(shares, heads, strict=True)) / sum(shares)
         assert_close(mix["encoder.head.weight"], expected, atol=1e-7, rtol=1e-5)
         assert not any("masks" in name for name in mix)
@@ -113,8 +115,8 @@ def test_fedgta_uploads_its_moments_and_confidence_and_mixes_by_them():
     ]
     assert_close(uploads[0], {"moments": torch.stack(moments), "confidence": confidence})
 
-    assert all(cosine(uploads[0]["moments"], own["moments"]) > 0.5 for own in uploads)
-    shares = [own["confidence"] for own in uploads]
+    assert all(cosine(uploads[0]["moments"], upload["moments"]) > 0.5 for upload in uploads)
+    shares = [upload["confidence"] for upload in uploads]
     total = sum(s * site.encoder.head.weight for s, site in zip(shares, sites, strict=True))
     assert_close(mixes[0]["encoder.head.weight"], total / sum(shares))
 
@@ -133,15 +135,15 @@ def routed_by_loop(graph, x, iterations):
         for i, j, weight in zip(*graph.edges(), strict=True):
             p = (x[:, j] * u[:, i]).sum(1).softmax(0)
             sums[i] = sums[i] + weight * p[:, None] * x[:, j]
-        u = torch.stack([own / own.norm(dim=1, keepdim=True) for own in sums], 1)
+        u = torch.stack([total / total.norm(dim=1, keepdim=True) for total in sums], 1)
     return u
 
 
 def test_fediihs_routing_and_its_gradient_match_a_loop():
     graph, x = small_graph(weighted=True), randn(3, 12, 4).requires_grad_()
-    results = [own(graph, x, 3) for own in (route, routed_by_loop)]
+    results = [routing(graph, x, 3) for routing in (route, routed_by_loop)]
     assert_close(*results)
-    assert_close(*(torch.autograd.grad(own, x, randn(3, 12, 4, seed=1)) for own in results))
+    assert_close(*(torch.autograd.grad(result, x, randn(3, 12, 4, seed=1)) for result in results))
 
     model = built(FactorClassifier(factors=2, factor_width=3, layers=1))
     factors = torch.stack((graph.x @ model.input.weight).split(3, 1))
@@ -150,11 +152,17 @@ def test_fediihs_routing_and_its_gradient_match_a_loop():
 
 
 def test_fediihs_bound_has_its_three_prior_terms_and_rewards_the_true_edges():
-    mean, log_variance, (own, centre) = randn(5, 4), randn(5, 4, seed=1), randn(2, 4, seed=2)
+    mean, log_variance, (site_mean, centre) = randn(5, 4), randn(5, 4, seed=1), randn(2, 4, seed=2)
     quarter = torch.tensor(0.25)
-    nodes = [gaussian_kl(m, v.exp(), own, quarter) for m, v in zip(mean, log_variance, strict=True)]
-    expected = sum(nodes) / 5 + gaussian_kl(own, quarter, centre, quarter) + own @ own / 2
-    assert_close(prior_terms(mean, log_variance, own, centre), expected)
+    nodes = [
+        gaussian_kl(m, v.exp(), site_mean, quarter) for m, v in zip(mean, log_variance, strict=True)
+    ]
+    expected = (
+        sum(nodes) / 5
+        + gaussian_kl(site_mean, quarter, centre, quarter)
+        + site_mean @ site_mean / 2
+    )
+    assert_close(prior_terms(mean, log_variance, site_mean, centre), expected)
 
     graph = random_graph(6, 0)
     blocks = 5 * (torch.eye(5).repeat_interleave(100, 0) - 0.2)  # Products are 20 within, else -5.
@@ -186,11 +194,11 @@ def test_fediih_mixes_each_factor_by_the_overlap_of_the_sites_gaussians():
     assert_close(server.state.shared[CENTRE], means.sum(0) / 3.25)
     for factor, columns in enumerate((slice(0, 4), slice(4, 8))):
         sites = list(zip(means[:, factor], log_variances[:, factor].exp(), strict=True))
-        for name, own in zip(names, sites, strict=True):
+        for name, site in zip(names, sites, strict=True):
             shares = []
             for other in sites:
-                middle = (own[0] + other[0]) / 2, (own[1] + other[1]) / 2
-                js = (gaussian_kl(*own, *middle) + gaussian_kl(*other, *middle)) / 2
+                middle = (site[0] + other[0]) / 2, (site[1] + other[1]) / 2
+                js = (gaussian_kl(*site, *middle) + gaussian_kl(*other, *middle)) / 2
                 shares.append(math.exp(10 * (1 - js / math.log(2))))
             expected = sum(s * w[:, columns] for s, w in zip(shares, weights, strict=True))
             assert_close(server.state.site_weights[name]["w"][:, columns], expected / sum(shares))

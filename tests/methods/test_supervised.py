@@ -39,16 +39,16 @@ def trained(config="fedavg-gcn", sites=None, rounds=0, **labels):
 @pytest.mark.parametrize("aligned", [True, False])
 def test_pseudo_labels_fit_each_site_and_agree_between_sites_only_if_aligned(aligned):
     targets = torch.stack([training_targets(site.graph) for site in trained(aligned=aligned).sites])
-    truth, known = torch.stack([torch.tensor(own.labels) for own in toy_sites()]), targets >= 0
-    for own, true, labelled in zip(targets, truth, known, strict=True):
+    truth, known = torch.stack([torch.tensor(site.labels) for site in toy_sites()]), targets >= 0
+    for given, true, labelled in zip(targets, truth, known, strict=True):
         assert 30 <= labelled.sum() <= 32
-        assert adjusted_rand_score(true[labelled], own[labelled]) == 1
+        assert adjusted_rand_score(true[labelled], given[labelled]) == 1
     assert (adjusted_rand_score(truth[known], targets[known]) == 1) == aligned
 
 
 def test_clusters_are_the_likeliest_classes_and_true_labels_play_no_part():
     first, second = (
-        trained("fedspa", [replace(own, labels=own.labels[::step]) for own in toy_sites()], 1)
+        trained("fedspa", [replace(site, labels=site.labels[::step]) for site in toy_sites()], 1)
         for step in (1, -1)
     )
     assert_close(first.state.weights, second.state.weights, rtol=0, atol=0)
@@ -63,9 +63,9 @@ def test_clusters_are_the_likeliest_classes_and_true_labels_play_no_part():
 )
 def test_uploads_by_class_withhold_small_classes(config, statistic):
     site = trained(config).sites[0]
-    assert all(own.any() for own in statistic.compute(site, {}).values())
+    assert all(value.any() for value in statistic.compute(site, {}).values())
     site.min_group_size = 59
-    assert not any(own.any() for own in statistic.compute(site, {}).values())
+    assert not any(value.any() for value in statistic.compute(site, {}).values())
 
 
 def test_fedtad_pulls_the_average_towards_the_reliable_site():
@@ -74,12 +74,12 @@ def test_fedtad_pulls_the_average_towards_the_reliable_site():
     start = server.state.weights
     reliable = start | {"encoder.head.weight": start["encoder.head.weight"].flip(0)}
     Distilling({"a": torch.ones(3), "b": torch.zeros(3)}, []).write(server.state)
-    stacked = {name: torch.stack([reliable[name], own]) for name, own in start.items()}
+    stacked = {name: torch.stack([reliable[name], weight]) for name, weight in start.items()}
     uploads = Uploads(["a", "b"], torch.ones(2), stacked)
     Distillation(lr=1e-3).aggregate(server, uploads)
     goal, before, after = (
-        server.model(own).encoder.logits(graph)
-        for own in (reliable, uploads.mean(uploads.nodes), server.state.weights)
+        server.model(weights).encoder.logits(graph)
+        for weights in (reliable, uploads.mean(uploads.nodes), server.state.weights)
     )
     assert (after - goal).norm() < 0.5 * (before - goal).norm()
 
@@ -108,8 +108,8 @@ def test_a_run_with_late_sites_resumes_exactly_and_assigns_a_new_site(config):
     whole, part = (command("fit", *flags, rounds) / "checkpoints/last.ckpt" for rounds in (6, 3))
     resumed = command("fit", "--ckpt_path", part, "--trainer.max_epochs", 6)
     weights = (
-        read_checkpoint(own)["final"]["weights"]
-        for own in (whole, resumed / "checkpoints/last.ckpt")
+        read_checkpoint(path)["final"]["weights"]
+        for path in (whole, resumed / "checkpoints/last.ckpt")
     )
     assert_close(*weights, rtol=0, atol=0)
     run = command("predict", "--ckpt_path", whole, "--data.source", write_sites(Path("new"), [new]))

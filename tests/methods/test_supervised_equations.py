@@ -52,16 +52,16 @@ def test_fgssls_contrast():
 
 def test_fgssls_divergence_over_neighbours():
     h, g = randn(12, 3), randn(12, 3, seed=1)
-    terms = [kl(*((own[A[i] > 0] @ own[i] / 5).softmax(0) for own in (g, h))) for i in NODES]
-    shares = (fgssl.neighbour_log_shares(GRAPH, own, 5) for own in (h, g))
+    terms = [kl(*((rows[A[i] > 0] @ rows[i] / 5).softmax(0) for rows in (g, h))) for i in NODES]
+    shares = (fgssl.neighbour_log_shares(GRAPH, rows, 5) for rows in (h, g))
     assert_close(fgssl.structure_divergence(*shares, 12), sum(terms) / 12)
 
 
 def test_fggps_prototypes_weigh_predictions_by_confidence():
     hidden, logits = randn(12, 4), randn(12, 4, seed=1) - torch.tensor([0, 0, 0, 50])
     sums, weights = torch.zeros(4, 4), torch.zeros(4, 1)
-    for row, own, target in zip(hidden, logits.softmax(1), TARGETS, strict=True):
-        weight, place = own.max(0) if target < 0 else (1, target)
+    for row, chances, target in zip(hidden, logits.softmax(1), TARGETS, strict=True):
+        weight, place = chances.max(0) if target < 0 else (1, target)
         sums[place] += weight * row
         weights[place] += weight
     assert_close(fggp.class_prototypes(hidden, logits, TARGETS), (sums / weights).nan_to_num())
@@ -105,7 +105,7 @@ def test_fggp_predicts_the_class_of_the_nearest_stored_prototype():
     model.build_for_count(4)
     model.prototypes[1:, :2] = stored = randn(3, 2, 64)
     closest = [cosine_shares(row, stored.flatten(0, 1)).argmax() for row in model.hidden(GRAPH)]
-    assert model(GRAPH).argmax(1).tolist() == [1 + int(own) // 2 for own in closest]
+    assert model(GRAPH).argmax(1).tolist() == [1 + int(place) // 2 for place in closest]
 
 
 def test_fedtads_reliability_and_return_probabilities(monkeypatch):
@@ -124,9 +124,9 @@ def test_fedtads_three_losses():
     phi, classes = randn(2, 3).abs(), torch.tensor([0, 1, 2, 0, 1, 0])
     local, shared, semantic, gap = randn(2, 6, 3, seed=1), randn(6, 3, seed=2), 0, 0
     for k, c in np.ndindex(2, 3):
-        share, own = phi[k, c] / phi[:, c].sum(), classes == c
-        semantic += share * cross_entropy(local[k, own], classes[own])
-        gap += share * (shared[own] - local[k, own]).abs().mean()
+        share, members = phi[k, c] / phi[:, c].sum(), classes == c
+        semantic += share * cross_entropy(local[k, members], classes[members])
+        gap += share * (shared[members] - local[k, members]).abs().mean()
     shares = fedtad.node_shares(phi, classes)
     assert_close(fedtad.semantic_loss(local, classes, shares), semantic)
     assert_close(fedtad.gap_loss(shared, local, shares), gap)
@@ -145,20 +145,20 @@ def dense_channels(layer):
 
 def mixed(channels, scores, mixing):
     shares = (torch.stack(scores).sigmoid() @ mixing / len(scores)).softmax(0)
-    return len(scores) * sum(s * own for s, own in zip(shares, channels, strict=True))
+    return len(scores) * sum(s * channel for s, channel in zip(shares, channels, strict=True))
 
 
 def test_a_layer_of_adaptive_channel_mixing():
     layer = ACMLayer(5, 4)
     for i, row in enumerate(layer(GRAPH, GRAPH.x)):
-        channels = [own[i] for own in dense_channels(layer)]
-        scores = [own @ vector for own, vector in zip(channels, layer.vectors, strict=True)]
+        channels = [channel[i] for channel in dense_channels(layer)]
+        scores = [channel @ vector for channel, vector in zip(channels, layer.vectors, strict=True)]
         assert_close(row, mixed(channels, scores, layer.mixing))
 
 
 def test_fedspas_layer():
     layer = fedspa.EdgeKindLayer(5, 4)
-    *passes, own = dense_channels(layer)
+    *passes, unfiltered = dense_channels(layer)
     for i, row in enumerate(layer(GRAPH, GRAPH.x)):
         channels, scores = [], []
         for band, values in enumerate(passes):
@@ -175,7 +175,9 @@ def test_fedspas_layer():
             blend = gate * layer.different[band] + (1 - gate) * layer.same[band]
             channels += [same, different, unknown]
             scores += [same @ layer.same[band], different @ layer.different[band], unknown @ blend]
-        expected = mixed([*channels, own[i]], [*scores, own[i] @ layer.own_vector], layer.mixing)
+        expected = mixed(
+            [*channels, unfiltered[i]], [*scores, unfiltered[i] @ layer.own_vector], layer.mixing
+        )
         assert_close(row, expected)
 
 

@@ -23,7 +23,9 @@ def private(epsilon=4, **model):
 def word_sites(num_sites=2, size=150):
     """Sites with 3 communities, whose features are a sparse matrix."""
     sites = planted_sites(num_sites, size, 3, features=12)
-    return [replace(own, matrix=sp.csr_array(own.matrix > 0.5, dtype="float32")) for own in sites]
+    return [
+        replace(site, matrix=sp.csr_array(site.matrix > 0.5, dtype="float32")) for site in sites
+    ]
 
 
 def hub_graph(size, rng):
@@ -34,11 +36,11 @@ def hub_graph(size, rng):
 
 def table_site(columns, adjacency):
     """From each column's declared kind and cells."""
-    own = {
+    built = {
         name: replace(Column.of(name, cells, "nodes.csv"), declared=kind)
         for name, (kind, cells) in columns.items()
     }
-    return SiteData("site", np.arange(adjacency.shape[0]), adjacency, columns=own)
+    return SiteData("site", np.arange(adjacency.shape[0]), adjacency, columns=built)
 
 
 def asking(site, name, **request):

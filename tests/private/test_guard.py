@@ -115,7 +115,7 @@ def test_a_changed_request_is_charged_until_the_jobs_budget_is_gone():
         for step in range(21):
             changed = request | {"cells": request["cells"] + step * 1e-12}
             replies.append(site.answer(asking(site, CELL_SUMS.name, **changed)).values)
-    assert len({float(own[CELL_SUMS.name]["sums"].sum()) for own in replies}) == 20
+    assert len({float(reply[CELL_SUMS.name]["sums"].sum()) for reply in replies}) == 20
     assert sum(charges()) == pytest.approx(Budget(4).rho)
 
 
@@ -169,9 +169,9 @@ def test_a_broadcast_that_could_get_an_answer_without_noise_is_refused_at_no_cos
         {"cells": request["cells"] * 1e300},
         {"sigma": torch.tensor(0.0)},
     ]
-    broadcasts = [asking(site, CELL_SUMS.name, **request | own) for own in changes]
+    broadcasts = [asking(site, CELL_SUMS.name, **request | change) for change in changes]
     broadcasts += [
-        replace(sound, **own) for own in ({"train": True}, {"schema": other}, {"schema": ""})
+        replace(sound, **change) for change in ({"train": True}, {"schema": other}, {"schema": ""})
     ]
     for broadcast in broadcasts:
         with pytest.raises(Refusal):

@@ -47,7 +47,7 @@ def test_fit_states_the_guarantee_and_its_checkpoint_holds_nothing_exact(words, 
     sent = [yaml.safe_load(line)["name"] for line in (run / "uploads/site0.jsonl").open()]
     assert sent[0] == "Columns.schema" and all(name.startswith("Noisy") for name in sent[1:])
     saved = read_checkpoint(path)
-    assert [own["fingerprint"] for own in saved["sites"].values()] == ["", ""]
+    assert [site["fingerprint"] for site in saved["sites"].values()] == ["", ""]
     assert saved["final"]["memory"].keys() == {"levels", "summary"}
     assert all(row["novelty"] and row["name"] for row in rows_of(run / "details.csv"))
 
@@ -62,16 +62,16 @@ def test_fit_states_the_guarantee_and_its_checkpoint_holds_nothing_exact(words, 
 
 def test_a_coordinator_and_a_site_each_get_their_own_results():
     federation, (data, other) = private(500, num_clusters=3, secure_aggregation=True), word_sites()
-    sites = [federation.method.make_site(own) for own in (data, other)]
+    sites = [federation.method.make_site(graph) for graph in (data, other)]
     federation.remote = Simulation(sites, [data.name, other.name], torch.device("cpu"))
     make_trainer(0, output=".", verbose=True).fit(federation, datamodule=FederatedGraphs())
     summary = summary_of(Path("lightning_logs/version_0"))
     assert "covered too" in summary["privacy"]["these_results"] and not summary["site_sizes"]
     assert summary["cluster_sizes"] == pytest.approx([100] * 3, abs=25)
     write_site_results(Path("own"), sites[0], data)
-    own = summary_of(Path("own"))
-    assert "keep them here" in own["privacy"]["these_results"]
-    assert all(cluster["words"] and cluster["members"] for cluster in own["clusters"])
+    at_site = summary_of(Path("own"))
+    assert "keep them here" in at_site["privacy"]["these_results"]
+    assert all(cluster["words"] and cluster["members"] for cluster in at_site["clusters"])
 
 
 def test_too_little_data_is_told_before_anything_is_spent(monkeypatch, caplog):
@@ -139,16 +139,16 @@ def test_a_missing_declaration_is_a_clear_error(kind, cells, bounds, problem):
 
 def test_check_drafts_declarations_that_it_then_accepts(capsys):
     cells = {"age": ["23", "67"], "pay": ["0,25", "1,5"], "seen": ["13/01/2020", "01/02/2021"]}
-    site = table_site({name: ("", own) for name, own in cells.items()}, EDGE)
+    site = table_site({name: ("", values) for name, values in cells.items()}, EDGE)
     write_site(Path("sites/a"), site)
     check = ("check", "--config", "private", "--data.source", "sites")
     assert "Declare that of age, pay, seen" in refusal(*check)
     command(*check, "--write_config", "own.yaml", "--model.column_bounds", "{Pay: [0, 9]}")
     assert "a private run makes them public" in capsys.readouterr().out
-    own = yaml.safe_load(Path("own.yaml").read_text())
+    drafted = yaml.safe_load(Path("own.yaml").read_text())
     kinds = {"age": "numeric", "pay": "numeric-comma", "seen": "time-dmy"}
     bounds = {"age": [20, 70], "pay": [0, 9], "seen": ["2020-01-01", "2021-12-31"]}
-    assert own == {"data": {"column_kinds": kinds}, "model": {"column_bounds": bounds}}
+    assert drafted == {"data": {"column_kinds": kinds}, "model": {"column_bounds": bounds}}
     command(*check, "--config", "own.yaml")
 
 

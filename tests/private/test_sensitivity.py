@@ -39,7 +39,7 @@ def without_each_node(kind, rng):
     for nodes in [everyone, *(np.delete(everyone, node) for node in everyone)]:
         edges, rows = adjacency[nodes][:, nodes], x[nodes]
         if kind == "table":
-            cells = {name: (k, [own[i] for i in nodes]) for name, (k, own) in AWKWARD.items()}
+            cells = {name: (k, [values[i] for i in nodes]) for name, (k, values) in AWKWARD.items()}
             yield table_site(cells, edges), AWKWARD_BOUNDS
         elif kind == "dense":
             yield SiteData("site", nodes, edges, rows), BOUNDS
@@ -54,13 +54,13 @@ def test_no_node_moves_a_statistic_by_more_than_its_sensitivity(kind):
         given = list(without_each_node(kind, rng))
         sites = [read_alone(site) for site, _ in given]
         schema, *others = (declared_schema(site, given[0][1], 8) for site in sites)
-        assert all(own == schema for own in others)
+        assert all(other == schema for other in others)
         for statistic in PrivateClustering.on_demand:
             request = random_request(statistic, schema.width, rng, size)
             arrays = {key: value.double().numpy() for key, value in request.items()}
             whole, *parts = (
                 np.concatenate(
-                    [own.ravel() for own in statistic.exact(site, schema, arrays).values()]
+                    [value.ravel() for value in statistic.exact(site, schema, arrays).values()]
                 )
                 for site in sites
             )
@@ -101,8 +101,8 @@ def test_a_node_moves_only_its_own_cells_matchings_and_a_hub_moves_them_all():
         for node in range(size):
             rest = np.delete(np.arange(size), node)
             change = whole - matching_table(adjacency[rest][:, rest], cells[rest], 3)
-            own = np.arange(3) == cells[node]
-            assert ((change >= 0) & (change <= np.triu(own | own[:, None]))).all()
+            home = np.arange(3) == cells[node]
+            assert ((change >= 0) & (change <= np.triu(home | home[:, None]))).all()
     star = sp.csr_array(nx.to_scipy_sparse_array(nx.star_graph(1000)))
     assert np.linalg.norm(matching_table(star, np.arange(1001) % 16, 16)) == 4
 
@@ -111,7 +111,7 @@ def test_the_power_step_is_its_equation_as_a_loop():
     rng = np.random.default_rng(3)
     site, bounds = next(without_each_node("dense", rng))
     schema, step = declared_schema(site, bounds, 8), NoisyPowerStep(0.1)
-    request = {key: own.numpy() for key, own in random_request(step, 5, rng, 0.3).items()}
+    request = {key: value.numpy() for key, value in random_request(step, 5, rng, 0.3).items()}
     expected = 0
     for row in scaled_rows(site.matrix, **{key: request[key] for key in SCALING}).toarray():
         u = (row - request["mean"]) / np.linalg.norm(row - request["mean"])

@@ -29,7 +29,7 @@ def take_apart(message: Message) -> tuple[Message, ObjectTree, dict[str, bytes]]
     """The message without its content, the tree of its objects, and each object by its id."""
     with no_object_id_recompute():
         message.metadata.__dict__["_message_id"] = message.object_id  # As Flower's own grids do.
-        objects = {key: own.deflate() for key, own in get_all_nested_objects(message).items()}
+        objects = {key: part.deflate() for key, part in get_all_nested_objects(message).items()}
         return remove_content_from_message(message), get_object_tree(message), objects
 
 

@@ -141,7 +141,7 @@ class Hub:
             tree = store.get_object_tree(self.state.message_ins_id_to_message_res_id[message_id])
         except (KeyError, NoObjectInStoreError):
             return None
-        objects = {own.object_id: store.get(own.object_id) for own in iterate_object_tree(tree)}
+        objects = {part.object_id: store.get(part.object_id) for part in iterate_object_tree(tree)}
         return payload_of(tree, objects) if all(objects.values()) else None  # type: ignore[arg-type]
 
     def _app(self) -> FastAPI:

@@ -78,16 +78,18 @@ class Line:
 
     def _greet(self) -> Node | str:
         """This site's node in the running job, or why it has none yet."""
-        own = self.invitation
-        check_certificate(own.certificate)
-        hello = Hello(own.name, own.token, public_text(self.key), VERSION, time.time())
+        invitation = self.invitation
+        check_certificate(invitation.certificate)
+        hello = Hello(
+            invitation.name, invitation.token, public_text(self.key), VERSION, time.time()
+        )
         try:
             response = httpx.post(self.url + HELLO, json=vars(hello), verify=self.trust)
         except httpx.HTTPError as error:
             require(
                 "CERTIFICATE_VERIFY_FAILED" not in str(error),
-                f"The server at {own.address} does not have the invitation's certificate. If the "
-                "coordinator has made a new one, ask for a new invitation.",
+                f"The server at {invitation.address} does not have the invitation's certificate. "
+                "If the coordinator has made a new one, ask for a new invitation.",
             )
             refused = "refused" in str(error)
             return "none is running" if refused else f"it cannot be reached ({printable(error)})"
@@ -95,7 +97,7 @@ class Line:
             raise FedGraphError(printable(response.json()["detail"]))
         require(
             response.status_code != HTTPStatus.NOT_FOUND,
-            f"{own.address} is not a `fedgraph coordinator`.",
+            f"{invitation.address} is not a `fedgraph coordinator`.",
         )
         node = response.json()["node"] if response.is_success else None
         return Node(node_id=node) if node else "this site is not in the one that is running"
@@ -126,7 +128,7 @@ class Line:
         about = {"node": node, "run_id": asked.metadata.run_id}
         objects = {
             key: self.fleet.PullObject(PullObjectRequest(object_id=key, **about)).object_content  # type: ignore[arg-type]
-            for key in (own.object_id for own in iterate_object_tree(tree))
+            for key in (part.object_id for part in iterate_object_tree(tree))
         }
         if not all(objects.values()):  # The coordinator has stopped waiting for it.
             return True

@@ -99,8 +99,8 @@ def _predictions(
 ) -> Iterator[tuple[Any, ...]]:
     for site, predicted, parts in zip(sites, scored.predicted, scored.answers.parts, strict=True):
         part_of = {node: part for part, nodes in parts.items() for node in nodes.tolist()}
-        for node, (own_id, own) in enumerate(zip(site.ids, predicted.tolist(), strict=True)):
-            yield site.name, own_id, names[own], part_of.get(node, "")
+        for node, (node_id, position) in enumerate(zip(site.ids, predicted.tolist(), strict=True)):
+            yield site.name, node_id, names[position], part_of.get(node, "")
 
 
 def _write_rows(path: Path, rows: Iterable[Iterable[Any]], encoding: str) -> None:

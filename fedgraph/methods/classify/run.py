@@ -50,13 +50,13 @@ def carry_out(config: Config, protocol: Protocol, folder: Path | None = None) ->
 
     model = build(merge(config, {"model": {"num_clusters": count}}), Classification)[0]
     model.targets, parts = {}, []
-    for site, true, own in zip(sites, truth, labels, strict=True):
+    for site, true, given in zip(sites, truth, labels, strict=True):
         generator = make_generator(seed, site.name, "labels")
         parts.append(protocol.parts(true, generator))
         train = parts[-1]["train"]
-        noisy = add_noise(own[train], count, protocol.noise, protocol.noise_rate, generator)
-        model.targets[site.name] = torch.full_like(own, UNKNOWN).index_put((train,), noisy)
-    sizes = {part: sum(len(own[part]) for own in parts) for part in parts[0]}
+        noisy = add_noise(given[train], count, protocol.noise, protocol.noise_rate, generator)
+        model.targets[site.name] = torch.full_like(given, UNKNOWN).index_put((train,), noisy)
+    sizes = {part: sum(len(masks[part]) for masks in parts) for part in parts[0]}
     require(
         sizes["train"] and sizes["test"],
         "The sites have too few labels for these shares: no node would train, or none would test.",

@@ -24,11 +24,11 @@ CHOOSES = "validation/per_client_accuracy"
 
 def scores(found: list[Tensor], truth: list[Tensor]) -> dict[str, float]:
     """The plain mean of the sites' accuracies, and accuracy and macro-F1 over all their nodes."""
-    right = [(own == true).numpy() for own, true in zip(found, truth, strict=True) if len(true)]
+    right = [(guess == true).numpy() for guess, true in zip(found, truth, strict=True) if len(true)]
     f1 = f1_score(
         torch.cat(truth), torch.cat(found), labels=torch.cat(truth).unique(), average="macro"
     )
-    values = np.mean([own.mean() for own in right]), np.concatenate(right).mean(), f1
+    values = np.mean([hits.mean() for hits in right]), np.concatenate(right).mean(), f1
     return dict(zip(TITLES.values(), map(float, values), strict=True))
 
 
@@ -38,7 +38,7 @@ def as_classes(found: list[Tensor], truth: list[Tensor]) -> list[Tensor]:
     table = contingency_table(clusters, classes, int(classes.max()) + 1, int(clusters.max()) + 1)
     matched_classes, matched_clusters = best_matching(table)
     names = torch.full(table.shape[1:], UNKNOWN).index_put((matched_clusters,), matched_classes)
-    return [names[own] for own in found]
+    return [names[position] for position in found]
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Answers:
     def score(self, predicted: list[Tensor], part: str) -> dict[str, float]:
         """The scores on one part of the nodes, as `PART/NAME`. An empty part has none."""
         found, truth = (
-            [own[parts[part]] for own, parts in zip(classes, self.parts, strict=True)]
+            [of_site[parts[part]] for of_site, parts in zip(classes, self.parts, strict=True)]
             for classes in (predicted, self.truth)
         )
         if not any(map(len, truth)):

@@ -34,4 +34,4 @@ def seed_agreements(paths: Sequence[Path]) -> list[float | None]:
             value = agreement(first, second)
             found[one].append(value)
             found[other].append(value)
-    return [float(np.mean(own)) if own else None for own in found]
+    return [float(np.mean(agreements)) if agreements else None for agreements in found]

@@ -78,9 +78,9 @@ def plan(
 ) -> Iterator[Run]:
     """Every run. `common` lies over each method."""
     for data, method in product(datasets, methods):
-        own = _method_config(method, data["source"])
+        base = _method_config(method, data["source"])
         for change, seed in product(changes, range(seeds)):
-            yield Run(method, (own, common, {"data": data, "seed_everything": seed}), change)
+            yield Run(method, (base, common, {"data": data, "seed_everything": seed}), change)
 
 
 def check_settings(runs: list[Run]) -> None:

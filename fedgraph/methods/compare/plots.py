@@ -22,10 +22,10 @@ def write_plots(folder: Path, rows: Sequence[Row]) -> None:
         shape = (len(sources), len(keys)) if len(keys) > 1 else (1, len(sources))
         figure = Figure(figsize=(1 + 3.2 * shape[1], 3.2 * shape[0]), layout="constrained")
         panels = figure.subplots(*shape, squeeze=False, sharey="row").flat
-        for axes, ((source, key), own) in zip(
+        for axes, ((source, key), shown) in zip(
             panels, grouped(done, "source", "key").items(), strict=False
         ):
-            (_lines if key else _bars)(axes, own, score)
+            (_lines if key else _bars)(axes, shown, score)
             axes.set_title(source, parse_math=False)
             axes.set_xlabel(key, parse_math=False)
             axes.spines[["top", "right"]].set_visible(False)
@@ -44,7 +44,7 @@ def _parts(setting: str) -> tuple[str, str]:
 def _bars(axes: Axes, rows: list[Row], score: str) -> None:
     methods = grouped(rows, "method")
     means, deviations = np.array(
-        [mean_and_deviation(own, score, 100) for own in methods.values()]
+        [mean_and_deviation(runs, score, 100) for runs in methods.values()]
     ).T
     axes.bar(range(len(methods)), means, yerr=deviations)
     names = [name for (name,) in methods]
@@ -52,8 +52,8 @@ def _bars(axes: Axes, rows: list[Row], score: str) -> None:
 
 
 def _lines(axes: Axes, rows: list[Row], score: str) -> None:
-    for (method,), own in grouped(rows, "method").items():
-        settings = grouped(own, "setting")
+    for (method,), of_method in grouped(rows, "method").items():
+        settings = grouped(of_method, "setting")
         values = [_parts(setting)[1] for (setting,) in settings]
         points = [mean_and_deviation(runs, score, 100) for runs in settings.values()]
         axes.errorbar(values, *np.array(points).T, marker=".", capsize=2, label=method)

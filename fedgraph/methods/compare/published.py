@@ -44,14 +44,16 @@ class Published:
                 f"{method} {setting}".strip(),
                 " / ".join(dict.fromkeys(map(count_cell, by_source))),
             ]
-            for source, own in zip(sources, by_source, strict=True):
-                measured = (mean_cell(own, f"per_client_{name}", "{:.1f}") for name in LABEL_SCORES)
-                cells += [mean_cell(own, "pooled_nmi"), " / ".join(filter(None, measured))]
+            for source, found in zip(sources, by_source, strict=True):
+                measured = (
+                    mean_cell(found, f"per_client_{name}", "{:.1f}") for name in LABEL_SCORES
+                )
+                cells += [mean_cell(found, "pooled_nmi"), " / ".join(filter(None, measured))]
                 cells.append(" / ".join(f"{value:.1f}" for value in self._of(source, method)))
             table.append(cells)
         return f"## Beside published scores\n\n{markdown_table(header, *table)}\n{self.credit}\n\n"
 
     def _of(self, source: str, method: str) -> list[float]:
         """`Photo` by name and `photo.npz` are one source."""
-        by_source = {name.casefold(): own for name, own in self.scores.items()}
+        by_source = {name.casefold(): scores for name, scores in self.scores.items()}
         return by_source.get(source.casefold(), {}).get(method, [])

@@ -85,7 +85,7 @@ def _federated(config: Config, sites: list[SiteData]) -> Result:
     trainer.fit(federation, datamodule=FederatedGraphs.from_sites(sites, data.hash_width))
     raise_if_signalled(trainer)
     found = collect(federation)
-    clusters, summary = {own.site: own.clusters for own in found.assignments}, found.summary
+    clusters, summary = {part.site: part.clusters for part in found.assignments}, found.summary
     return Result(
         [clusters[site.name] for site in sites],
         summary.count_source or "",
@@ -100,13 +100,13 @@ def _each_alone(config: Config, sites: list[SiteData]) -> Result:
     result, offset = Result([]), 0
     for site in sites:
         try:
-            own = _federated(config, [site])
-            result.count_source, result.parameters = own.count_source, own.parameters
+            alone = _federated(config, [site])
+            result.count_source, result.parameters = alone.count_source, alone.parameters
         except Signalled:
             raise
         except FedGraphError:  # Too small, or without edges: alone, it has nothing to go on.
-            own = Result([torch.zeros(site.num_nodes, dtype=torch.long)])
-        result.clusters.append(own.clusters[0] + offset)
+            alone = Result([torch.zeros(site.num_nodes, dtype=torch.long)])
+        result.clusters.append(alone.clusters[0] + offset)
         offset = int(result.clusters[-1].max()) + 1
     return result
 
@@ -130,4 +130,4 @@ def _centralized(config: Config, data: FederatedGraphs, schema: Schema) -> Resul
         position = {node: row for row, node in enumerate(whole.ids.tolist())}
         rows = [np.array([position[node] for node in site.ids.tolist()]) for site in sites]
     result = _federated(config, [whole])
-    return replace(result, clusters=[result.clusters[0][own] for own in rows], bytes_sent=0)
+    return replace(result, clusters=[result.clusters[0][of_site] for of_site in rows], bytes_sent=0)

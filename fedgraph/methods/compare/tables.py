@@ -50,15 +50,15 @@ def mean_and_deviation(rows: Sequence[Row], column: str, scale: float = 1) -> tu
 def markdown(rows: Sequence[Row]) -> str:
     """One table for each source. Scores are in percent, as mean ± deviation over seeds."""
     parts = []
-    for (source,), own in grouped(rows, "source").items():
-        scores = (LABELLED if any("pooled_nmi" in row for row in own) else {}) | LABEL_FREE
-        if any(row.get("seed_agreement") is not None for row in own):
+    for (source,), of_source in grouped(rows, "source").items():
+        scores = (LABELLED if any("pooled_nmi" in row for row in of_source) else {}) | LABEL_FREE
+        if any(row.get("seed_agreement") is not None for row in of_source):
             scores = scores | ACROSS_SEEDS
         costs = ["clusters", "count", "seconds", "s a round", "parameters", "MB sent", "runs"]
         table = [["method", "setting", *scores.values(), *costs]]
-        for names, runs in grouped(own, "method", "setting").items():
+        for names, runs in grouped(of_source, "method", "setting").items():
             table.append([*names, *_cells(runs, scores)])
-        if not any(row["setting"] for row in own):
+        if not any(row["setting"] for row in of_source):
             table = [[cells[0], *cells[2:]] for cells in table]
         parts.append(f"## {_escaped(source)}\n\n{markdown_table(*table)}")
     return "\n".join(parts)

@@ -17,9 +17,9 @@ def route(graph: Graph, x: Tensor, iterations: int) -> Tensor:
     """One routing layer. It has no parameters, and `x` has shape (factors, n, d)."""
     u = x = normalize(x.float(), dim=2).contiguous()
     for _ in range(iterations):
-        agreement = [_EdgeProducts.apply(graph.adjacency, *own) for own in zip(u, x, strict=True)]
+        agreement = [_EdgeProducts.apply(graph.adjacency, *pair) for pair in zip(u, x, strict=True)]
         shares = torch.stack(agreement).softmax(0) * graph.edge_weight
-        sums = [_EdgeSums.apply(graph.adjacency, *own) for own in zip(shares, x, strict=True)]
+        sums = [_EdgeSums.apply(graph.adjacency, *pair) for pair in zip(shares, x, strict=True)]
         u = normalize(x + torch.stack(sums), dim=2)
     return u
 
@@ -82,7 +82,7 @@ class _EdgeProducts(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor]:
-        a, b = (own.detach() for own in ctx.saved_tensors)
+        a, b = (saved.detach() for saved in ctx.saved_tensors)
         edges = with_values(ctx.adjacency, gradient.contiguous())
         return None, matmul(edges, b), transposed_matmul(edges, a)
 

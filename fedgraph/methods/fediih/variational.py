@@ -34,11 +34,11 @@ def posterior(model: FactorClassifier, graph: Graph, hidden: Tensor) -> tuple[Te
     return routed, routed
 
 
-def prior_terms(mean: Tensor, log_variance: Tensor, own: Tensor, centre: Tensor) -> Tensor:
+def prior_terms(mean: Tensor, log_variance: Tensor, site_mean: Tensor, centre: Tensor) -> Tensor:
     """The mean KL of nodes from their site's prior, its KL from the federation's, and its size."""
-    site, federation = (_normal(middle, PRIOR_VARIANCE**0.5) for middle in (own, centre))
+    site, federation = (_normal(middle, PRIOR_VARIANCE**0.5) for middle in (site_mean, centre))
     of_nodes = kl_divergence(_normal(mean, (log_variance / 2).exp()), site).sum(1).mean()
-    return of_nodes + kl_divergence(site, federation).sum() + own.square().sum() / 2
+    return of_nodes + kl_divergence(site, federation).sum() + site_mean.square().sum() / 2
 
 
 def adjacency_loss(graph: Graph, z: Tensor, generator: torch.Generator) -> Tensor:
@@ -104,7 +104,7 @@ class FactorGaussians(SingleUpload):
     def compute(self, site: Site, request: Tensors) -> Tensors:
         model = _as_factored(site.encoder)
         nodes = posterior(model, site.graph, model.hidden(site.graph))
-        mean, log_variance = (own.mean(0).view(model.factors, -1) for own in nodes)
+        mean, log_variance = (values.mean(0).view(model.factors, -1) for values in nodes)
         return {"mean": mean, "log_variance": log_variance}
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
@@ -129,7 +129,10 @@ class FactorAveraging(SingleUploadAggregation):
         super().on_setup(server)
         model = _as_factored(server.model().encoder)
         require(
-            all(own.shape[-1:] == (model.hidden_width,) for own in server.state.weights.values()),
+            all(
+                weight.shape[-1:] == (model.hidden_width,)
+                for weight in server.state.weights.values()
+            ),
             "FactorAveraging mixes slices of the encoder. List other parameters in its `private`.",
         )
         centre = torch.zeros(model.factors, model.factor_width)
@@ -141,8 +144,12 @@ class FactorAveraging(SingleUploadAggregation):
         server.state.shared = server.state.shared | {CENTRE: centre}
         similarities = factor_similarities(means, uploads.extras["log_variance"])
         shares = (self.sharpness * similarities).softmax(2)
-        mixed = {name: mixed_by_factor(own, shares) for name, own in uploads.weights.items()}
-        mixes = ({name: own[site].clone() for name, own in mixed.items()} for site in senders)
+        mixed = {
+            name: mixed_by_factor(uploaded, shares) for name, uploaded in uploads.weights.items()
+        }
+        mixes = (
+            {name: by_site[site].clone() for name, by_site in mixed.items()} for site in senders
+        )
         self.personalise(server, uploads, mixes)
 
 

@@ -88,5 +88,5 @@ class AnchorAlignmentLoss(SelfSupervisedLoss):
         return (
             self.agreement(views[:, nodes], targets[:, nodes])
             + self.anchor_agreement(scores[:, nodes], targets[:, nodes] @ self.anchors.T)
-            + self.alignment * sum(alignment_loss(own, batch.graph.adjacency) for own in scores)
+            + self.alignment * sum(alignment_loss(score, batch.graph.adjacency) for score in scores)
         )

@@ -20,8 +20,8 @@ TARGET_MOMENTUM = 0.99
 def info_nce(views: Tensor, temperature: float) -> Tensor:
     """Pick out each node's other view among all nodes', both ways. `views` has shape (2, b, d)."""
     first, second = normalize(views, dim=2)
-    logits, own = first @ second.T / temperature, torch.arange(len(first), device=first.device)
-    return (cross_entropy(logits, own) + cross_entropy(logits.T, own)) / 2
+    logits, partners = first @ second.T / temperature, torch.arange(len(first), device=first.device)
+    return (cross_entropy(logits, partners) + cross_entropy(logits.T, partners)) / 2
 
 
 def prediction_loss(predictions: Tensor, targets: Tensor) -> Tensor:

@@ -99,19 +99,23 @@ class MendingLoss(Loss):
 
     def forward(self, batch: Batch) -> Tensor:
         model, x = _as_mending(batch.encoder), batch.graph.x.to_dense()
-        own = impair(batch.graph, model.hidden_share, model.seed)
-        counts, features = model.generate(own.graph, batch.generator)
-        total = smooth_l1_loss(counts[own.remains], own.lost_counts[own.remains].float())
-        if (bereft := own.lost_counts > 0).any():
+        impaired = impair(batch.graph, model.hidden_share, model.seed)
+        counts, features = model.generate(impaired.graph, batch.generator)
+        total = smooth_l1_loss(
+            counts[impaired.remains], impaired.lost_counts[impaired.remains].float()
+        )
+        if (bereft := impaired.lost_counts > 0).any():
             generated = features[bereft]
-            total = total + (generated - closest(generated, x, own.lost[bereft])).square().mean()
+            total = (
+                total + (generated - closest(generated, x, impaired.lost[bereft])).square().mean()
+            )
         if MATCHES in batch.shared:
             # The errors to each site's matches have the gradient of this error to their mean.
-            error = model.generate(own.graph)[1][own.sent] - batch.shared[MATCHES]
+            error = model.generate(impaired.graph)[1][impaired.sent] - batch.shared[MATCHES]
             total = total + batch.shared[MATCHING_SITES] * error.square().mean()
-        targets = training_targets(batch.graph).masked_fill(~own.remains, UNKNOWN)[batch.nodes]
+        targets = training_targets(batch.graph).masked_fill(~impaired.remains, UNKNOWN)[batch.nodes]
         if (targets != UNKNOWN).any():  # Or weight decay alone would shrink the classifier.
-            hidden = model.hidden_when_mended(own.graph, counts, features)[batch.nodes]
+            hidden = model.hidden_when_mended(impaired.graph, counts, features)[batch.nodes]
             total = total + known_cross_entropy(model.head(hidden).float(), targets)
         return total
 
@@ -131,8 +135,8 @@ class GeneratedNeighbours(SingleUpload):
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
         model = _as_mending(site.encoder)
-        own = impair(site.graph, model.hidden_share, model.seed)
-        return {"generated": model.generate(own.graph)[1][own.sent]}
+        impaired = impair(site.graph, model.hidden_share, model.seed)
+        return {"generated": model.generate(impaired.graph)[1][impaired.sent]}
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
         return {"generated": (SENT_NODES, MAX_NEIGHBOURS, int(request["width"]))}

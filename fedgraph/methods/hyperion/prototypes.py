@@ -28,16 +28,16 @@ def structure_loss(prototypes: Tensor, temperature: float) -> Tensor:
         return prototypes.new_zeros(())
     flat, places = prototypes.flatten(0, 1), torch.arange(classes * per_class).to(prototypes.device)
     logits = (flat @ flat.T / temperature).masked_fill(places[:, None] == places, -torch.inf)
-    own = logits.masked_fill(places[:, None] // per_class != places // per_class, -torch.inf)
-    return (logits.logsumexp(1) - own.logsumexp(1)).mean()
+    same_class = logits.masked_fill(places[:, None] // per_class != places // per_class, -torch.inf)
+    return (logits.logsumexp(1) - same_class.logsumexp(1)).mean()
 
 
 def mahalanobis(z: Tensor, classes: Tensor, means: Tensor, precisions: Tensor) -> Tensor:
     """Each node's squared Mahalanobis distance from its class's prototypes."""
     distances = z.new_zeros(len(z))
-    for own in classes.unique():
-        offsets = z[classes == own] - means[own]
-        distances[classes == own] = (offsets @ precisions[own] * offsets).sum(1)
+    for label in classes.unique():
+        offsets = z[classes == label] - means[label]
+        distances[classes == label] = (offsets @ precisions[label] * offsets).sum(1)
     return distances
 
 

@@ -22,8 +22,8 @@ def reliable_sites(prototypes: Tensor) -> Tensor:
     They are the lower part of a two-part Gaussian mixture. They are all sites if that is a
     minority, or if one Gaussian fits as well: two parts can be found in any numbers.
     """
-    own = prototypes.mean(2).double()
-    scores = (1 - cosine_similarity(own, own.mean(0), dim=2)).mean(1, keepdim=True)
+    means = prototypes.mean(2).double()
+    scores = (1 - cosine_similarity(means, means.mean(0), dim=2)).mean(1, keepdim=True)
     everyone = torch.ones(len(scores), dtype=torch.bool)
     if len(scores) < 3 or scores.std() < 1e-12:
         return everyone

@@ -35,8 +35,8 @@ def hyperspherical_loss(z: Tensor, clusters: Tensor, temperature: float, weight:
     count = int(clusters.max()) + 1
     sums = group_sums(z, clusters, count)
     prototypes = normalize(sums)
-    own = (z * normalize(sums[clusters] - z)).sum(1, keepdim=True)
-    cosines = (z @ prototypes.T).scatter(1, clusters.unsqueeze(1), own)
+    to_others = (z * normalize(sums[clusters] - z)).sum(1, keepdim=True)
+    cosines = (z @ prototypes.T).scatter(1, clusters.unsqueeze(1), to_others)
     compactness = cross_entropy(cosines / temperature, clusters)
     others = (prototypes @ prototypes.T / temperature).masked_fill(torch.eye(count) > 0, -math.inf)
     return compactness + weight * (others.logsumexp(1).mean() - math.log(count - 1))
@@ -55,7 +55,10 @@ def sample_task(rng: np.random.Generator, order: int, homophily: tuple[float, fl
     sizes = np.bincount(clusters)
     chosen = rng.choice(len(sizes), min(len(sizes), CLUSTERS_PER_TASK), False, sizes / len(x))
     nodes = np.concatenate(
-        [rng.permutation(np.flatnonzero(clusters == own))[:NODES_PER_CLUSTER] for own in chosen]
+        [
+            rng.permutation(np.flatnonzero(clusters == cluster))[:NODES_PER_CLUSTER]
+            for cluster in chosen
+        ]
     )
     return responses[nodes], torch.from_numpy(np.unique(clusters[nodes], return_inverse=True)[1])
 

@@ -121,12 +121,12 @@ def _scores(
 
     A score is the log-likelihood ratio that would be exact for independent Gaussian noise.
     """
-    audit, known = target.audit, [target.known(own) for own in range(target.audit.canaries)]
+    audit, known = target.audit, [target.known(canary) for canary in range(target.audit.canaries)]
     layout = {key: len(value) for key, value in known[0].items()}
     names = list(dict.fromkeys(name for _, name, _ in layout))
     statistics = np.repeat([names.index(name) for _, name, _ in layout], list(layout.values()))
     base = _vector(target.known(None), layout)
-    shifts = np.stack([_vector(own, layout) - base for own in known])
+    shifts = np.stack([_vector(uploads, layout) - base for uploads in known])
 
     def draw(canary: int | None) -> np.ndarray:
         return _vector(target.draw(canary, rng), layout) - base
@@ -157,4 +157,4 @@ def _scores(
 def _vector(transcript: Transcript, layout: Mapping[tuple[int, str, str], int]) -> np.ndarray:
     """All values in a row. An upload of another length is cut or padded with zeros."""
     parts = ((transcript.get(key, np.zeros(0))[:size], size) for key, size in layout.items())
-    return np.concatenate([np.pad(own, (0, size - len(own))) for own, size in parts])
+    return np.concatenate([np.pad(part, (0, size - len(part))) for part, size in parts])

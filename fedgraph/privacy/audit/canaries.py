@@ -25,7 +25,9 @@ def with_canaries(site: SiteData, count: int, rng: np.random.Generator) -> SiteD
         adjacency=sp.block_array([[site.adjacency, spokes.T], [spokes, None]], format="csr"),
         matrix=None if copied.matrix is None else _marked(copied.matrix, size, rng),
         entries=None if copied.entries is None else _marked(copied.entries, size, rng),
-        columns={name: _with_rare_cells(own, size, rng) for name, own in copied.columns.items()},
+        columns={
+            name: _with_rare_cells(column, size, rng) for name, column in copied.columns.items()
+        },
     )
 
 

@@ -74,7 +74,7 @@ def _bounds(
 ) -> np.ndarray:
     """For each threshold, the bound from Clopper and Pearson's limits of both rates."""
     hits, alarms = (
-        len(own) - np.searchsorted(np.sort(own), thresholds) for own in (present, absent)
+        len(scores) - np.searchsorted(np.sort(scores), thresholds) for scores in (present, absent)
     )
     tail = (1 - CONFIDENCE) / 2
     least_hits = np.nan_to_num(beta.ppf(tail, hits, len(present) - hits + 1), nan=0)

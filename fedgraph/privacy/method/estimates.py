@@ -53,7 +53,7 @@ def denoised(table: Tensor, cells: Tensor, sizes: Tensor, noise: float) -> Tenso
 def group_cells(links: Tensor, fewest: int, most: int) -> Groups:
     """Join the two groups with the highest link ratio, as long as that raises the modularity."""
     groups = Groups.apart(links)
-    for highest, merged in merges(groups, lambda own: own.link_ratios() * (own.lifts() > 1)):
+    for highest, merged in merges(groups, lambda found: found.link_ratios() * (found.lifts() > 1)):
         if len(merged) < fewest or highest < MIN_LINK_RATIO:
             break
         groups = merged

@@ -20,7 +20,7 @@ def raw_features(site: SiteData, schema: Schema) -> Matrix:
     blocks: list[Matrix] = [] if site.matrix is None else [site.matrix]
     if schema.measured_width:
         blocks.append(measures(site, schema))
-    if parts := [own.hashed(schema.hash_width) for own in site_tokens(site, schema)]:
+    if parts := [tokens.hashed(schema.hash_width) for tokens in site_tokens(site, schema)]:
         blocks.append(sp.csr_array(sum(parts[1:], parts[0])))
     if len(blocks) == 1:
         return blocks[0]

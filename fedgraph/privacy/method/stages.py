@@ -47,7 +47,7 @@ class BoundedScaling(Scaling):
     def apply(self, graph: Graph) -> Graph:
         first, rest = slice(self.standardised), slice(self.standardised, None)
         numbers = (self.columns[first], self.low, self.high, self.shift[first], self.scale[first])
-        arguments = (own.numpy() for own in (*numbers, self.columns[rest], self.scale[rest]))
+        arguments = (part.numpy() for part in (*numbers, self.columns[rest], self.scale[rest]))
         scaled = scaled_rows(to_matrix(graph.x), *arguments)
         return replace(graph, x=to_tensor(scaled).to(graph.device))
 
@@ -72,7 +72,7 @@ class Memberships(Stage):
 
     def apply(self, graph: Graph) -> Graph:
         parts = (self.basis, self.centre, self.cells, one_hot(self.groups), self.shares)
-        basis, centre, cells, members, shares = (own.float().to(graph.device) for own in parts)
+        basis, centre, cells, members, shares = (part.float().to(graph.device) for part in parts)
         cosines = normalize(matmul(graph.x, basis) - centre) @ cells.T
         return replace(graph, x=(SHARPNESS * cosines).softmax(1) @ members - shares)
 

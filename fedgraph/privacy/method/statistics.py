@@ -59,7 +59,7 @@ class NoisyColumns(BoundedStatistic):
         values[gaps] = 0
         terms = {"sums": values, "squares": values**2, "gaps": gaps}
         length = longest_term(values.shape[1])
-        return {"words": words} | {key: own.sum(0) / length for key, own in terms.items()}
+        return {"words": words} | {key: term.sum(0) / length for key, term in terms.items()}
 
     def sensitivity(self, request: Tensors) -> float:
         return math.sqrt(2 if len(request["words"]) and len(request["numbers"]) else 1)
