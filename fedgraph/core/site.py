@@ -114,7 +114,7 @@ class Site:
 
     @staticmethod
     def answer_together(asked: Mapping["Site", Broadcast]) -> list[Update]:
-        """Each site's `answer`, which does not depend on the others. Together they train faster."""
+        """Each site's `answer`, up to rounding. Together they train faster."""
         uploading = [site for site, broadcast in asked.items() if site._begin(broadcast)]
         training = [site for site in uploading if site.broadcast.train]
         losses: Sequence[Tensors | None] = [None] * len(training)

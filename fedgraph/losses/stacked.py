@@ -1,8 +1,9 @@
 """The local steps of many sites as one computation, for the default's encoders and losses.
 
 `Client.fit_round` is the reference: this makes the same draws, and takes the same steps. A site is
-padded to a shape that depends on it alone, and is stacked only with sites of that shape. So its
-result does not depend on which other sites share its process.
+padded to a shape that depends on it alone, and is stacked only with sites of that shape. The other
+sites of its process change its result only by rounding, since a library may multiply a stack of
+matrices in another order than one matrix.
 """
 
 from collections import defaultdict
@@ -25,8 +26,7 @@ from fedgraph.losses.topology import TopologyLoss, topology_terms
 from fedgraph.nn.encoders import MixingEncoder, SpectralEncoder
 from fedgraph.nn.walks import draw_walks, follow
 
-# Batches are padded to a multiple of this, so that no node falls into the scalar tail of a
-# vectorised loop, which rounds differently.
+# Batches and tables are padded to multiples of these, so that sites of like size share a stack.
 BATCH_MULTIPLE, TABLE_MULTIPLE = 32, 64
 # The rows that a stack reads in one step, which bounds its memory.
 STACK_ROWS = {"cpu": 2**15, "cuda": 2**19}
