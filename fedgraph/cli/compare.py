@@ -64,7 +64,7 @@ def compare(call: Call) -> None:
     (output / "runs").mkdir(parents=True, exist_ok=True)
     for run in (progress := tqdm(runs, desc="Runs", unit="run")):
         progress.set_postfix_str(" ".join(str(name) for name in run.names.values()))
-        rows.append(run.names | _result(run, output / "runs"))
+        rows.append(run.names | _result(run, output))
         write_csv(output / "results.csv", rows)
     _add_agreement(rows)
     write_csv(output / "results.csv", rows)
@@ -77,14 +77,16 @@ def compare(call: Call) -> None:
     print(f"{len(rows) - len(failed)} of {len(rows)} runs finished. Results are in {output}")
 
 
-def _result(run: Run, store: Path) -> Row:
+def _result(run: Run, output: Path) -> Row:
     """The stored result of a finished run, or else a new one. A failure is reported, not stored."""
     try:
         config = run.config()
-        path = store / f"{run.key(config)}.json"
+        path = output / "runs" / f"{run.key(config)}.json"
         if not path.exists():
             partial = path.with_suffix(".partial")
-            partial.write_text(json.dumps(carry_out(run.method, config, path.with_suffix(".npz"))))
+            logs = output / "tensorboard" / f"{run.title}-{path.stem[:6]}"
+            row = carry_out(run.method, config, path.with_suffix(".npz"), logs)
+            partial.write_text(json.dumps(row))
             partial.replace(path)
         return json.loads(path.read_text()) | {CLUSTERS_FILE: path.with_suffix(".npz")}
     except Signalled as error:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from lightning import Trainer
 from sklearn.metrics import adjusted_rand_score
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from fedgraph.cli import compare as compare_command
 from fedgraph.data import FederatedGraphs
@@ -37,6 +38,14 @@ def test_the_default_methods_and_their_known_scores(toy_folder):
     assert [int(row["num_clusters"]) for row in rows.values()] == [3, 3, 9, 3, 1, 3]
     assert "| default | 100.0 ± 0.0 |" in Path("out/results.md").read_text()
     assert Path("out/pooled_nmi.png").read_bytes().startswith(b"\x89PNG")
+
+    for method, row in rows.items():
+        (folder,) = Path("out/tensorboard").glob(f"sites-{method}-seed_0-*")
+        events = EventAccumulator(str(folder)).Reload()
+        (final,) = events.Scalars("final/pooled/acc")
+        assert final.value == pytest.approx(float(row["pooled_acc"]))
+        if method == "default":
+            assert [point.step for point in events.Scalars("pooled/nmi")] == [0, 1]
 
 
 def test_a_row_is_what_fit_gives_and_centralized_is_scored_on_the_same_split():

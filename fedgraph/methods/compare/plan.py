@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
@@ -42,6 +43,13 @@ class Run:
             "setting": self.setting,
             "seed": seed,
         }
+
+    @property
+    def title(self) -> str:
+        """Its names as one folder's, which TensorBoard shows and filters by."""
+        source, method, setting, seed = self.names.values()
+        words = "-".join(filter(None, [source, method, setting]))
+        return re.sub(r"[^\w.=-]+", "_", words)[:100] + f"-seed_{seed}"
 
     def config(self) -> Config:
         """The resolved config. It fails if the method's own config is at fault."""

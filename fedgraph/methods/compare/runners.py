@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 from lightning import Callback
+from lightning.pytorch.loggers import Logger, TensorBoardLogger
 from torch import Tensor
 
 from fedgraph.data.features import build_features, build_graph, pooled_schema
@@ -18,6 +19,7 @@ from fedgraph.data.site_data import SiteData
 from fedgraph.errors import FedGraphError, Signalled
 from fedgraph.methods.compare.agreement import save_clusters
 from fedgraph.run.build import build, trainer_flags
+from fedgraph.run.callbacks.tensorboard import log_settings
 from fedgraph.run.collect import collect
 from fedgraph.run.config import Config, merge
 from fedgraph.run.scores import score_sites
@@ -36,12 +38,21 @@ class Result:
     seconds_per_round: float | None = None
 
 
-def carry_out(method: str, config: Config, clusters_file: Path | None = None) -> dict[str, Any]:
-    """The measured columns of a row of `results.csv`. The nodes' clusters go to the given file."""
+def carry_out(method: str, config: Config, clusters_file: Path, logs: Path) -> dict[str, Any]:
+    """The measured columns of a row of `results.csv`.
+
+    Args:
+        method: The method's name.
+        config: Its resolved config.
+        clusters_file: Where to save the nodes' clusters.
+        logs: The folder of its TensorBoard run.
+    """
+    logger = TensorBoardLogger(logs, name="", version="", default_hp_metric=False)
     data = build(config)[1]
     sites = data.load()
     schema = pooled_schema(sites, data.hash_width)
-    make_trainer(**trainer_flags(config))  # A bad flag must not pass for a site's own failure.
+    # Here, a bad flag cannot pass for a site's own failure.
+    trainer = make_trainer(**trainer_flags(config) | {"logger": logger})
     started = time.perf_counter()
     if method in ("one-cluster", "client-id"):
         step = method == "client-id"
@@ -49,20 +60,21 @@ def carry_out(method: str, config: Config, clusters_file: Path | None = None) ->
     elif method == "local":
         result = _each_alone(config, sites)
     elif method == "centralized":
-        result = _centralized(config, data, schema)
+        result = _centralized(config, data, schema, logger)
     else:
         rounds = {"trainer": {"max_epochs": 0}} if method == "untrained" else {}
-        result = _federated(merge(config, rounds), sites)
+        result = _federated(merge(config, rounds), sites, logger)
     seconds = time.perf_counter() - started
 
     everyone, costs = torch.cat(result.clusters), vars(result).copy()
-    if clusters_file:
-        save_clusters(clusters_file, sites, everyone, split=data.cut_share is not None)
+    save_clusters(clusters_file, sites, everyone, split=data.cut_share is not None)
     classes = sorted({name for site in sites for name in site.classes})
     adjacencies = [build_graph(site, schema).adjacency for site in sites]
     scores = score_sites(
         sites, costs.pop("clusters"), adjacencies, int(everyone.max()) + 1, classes
     )
+    log_settings(trainer, config, {f"final/{name}": value for name, value in scores.items()}, 0)
+    logger.finalize("success")
     row = {name.replace("/", "_"): value for name, value in scores.items()}
     return row | {"num_clusters": len(everyone.unique()), "seconds": seconds} | costs
 
@@ -78,9 +90,9 @@ class _RoundTimer(Callback):
         self.seconds.append(time.perf_counter() - self.started)
 
 
-def _federated(config: Config, sites: list[SiteData]) -> Result:
+def _federated(config: Config, sites: list[SiteData], logger: Logger | None = None) -> Result:
     (federation, data), timer = build(config), _RoundTimer()
-    trainer = make_trainer(**trainer_flags(config))
+    trainer = make_trainer(**trainer_flags(config) | {"logger": logger or False})
     trainer.callbacks.append(timer)  # type: ignore[attr-defined]
     trainer.fit(federation, datamodule=FederatedGraphs.from_sites(sites, data.hash_width))
     raise_if_signalled(trainer)
@@ -111,7 +123,7 @@ def _each_alone(config: Config, sites: list[SiteData]) -> Result:
     return result
 
 
-def _centralized(config: Config, data: FederatedGraphs, schema: Schema) -> Result:
+def _centralized(config: Config, data: FederatedGraphs, schema: Schema, logger: Logger) -> Result:
     """One client with every node and, if the sites were split from one graph, every edge."""
     sites = data.sites
     if data.cut_share is None:
@@ -129,5 +141,5 @@ def _centralized(config: Config, data: FederatedGraphs, schema: Schema) -> Resul
         )[1].load()
         position = {node: row for row, node in enumerate(whole.ids.tolist())}
         rows = [np.array([position[node] for node in site.ids.tolist()]) for site in sites]
-    result = _federated(config, [whole])
+    result = _federated(config, [whole], logger)
     return replace(result, clusters=[result.clusters[0][of_site] for of_site in rows], bytes_sent=0)
