@@ -19,6 +19,7 @@ TEXT_SUFFIXES = _or_gzipped(".csv", ".tsv", ".txt", ".edgelist")
 TABLE_SUFFIXES = (*TEXT_SUFFIXES, ".parquet", *WORKBOOK_SUFFIXES)
 MATRIX_SUFFIXES = (".npy", ".npz")
 JSON_SUFFIXES = _or_gzipped(".json")
+JSON_LINES_SUFFIXES = _or_gzipped(".jsonl", ".ndjson")
 GRAPH_SUFFIXES = (
     ".npz",
     *_or_gzipped(".graphml", ".gexf", ".gml"),
@@ -34,6 +35,7 @@ SOURCE_NAMES = (
     "source",
     "from",
     "src",
+    "srcid",
     "sourceid",
     "fromid",
     "fromnodeid",
@@ -47,6 +49,7 @@ TARGET_NAMES = (
     "target",
     "to",
     "dst",
+    "dstid",
     "targetid",
     "toid",
     "tonodeid",
@@ -169,12 +172,15 @@ class Layout:
     def file(self, folder: Path, role: str) -> Path | None:
         """The folder's `nodes`, `edges` or `features` file, if it has one."""
         if given := getattr(self, f"{role}_file"):
-            return next((path for path in (folder / given, Path(given)) if path.is_file()), None)
+            return next((path for path in (folder / given, Path(given)) if path.exists()), None)
         suffixes = TABLE_SUFFIXES + (MATRIX_SUFFIXES + JSON_SUFFIXES if role == "features" else ())
         if self.legacy_reading:
             suffixes = tuple(set(suffixes) - {*JSON_SUFFIXES, *WORKBOOK_SUFFIXES})
-        names = {role + suffix for suffix in suffixes}
-        found = sorted(path for path in folder.iterdir() if path.name.lower() in names)
+        # A node or edge table with no suffix is a folder of parts.
+        rarer = JSON_LINES_SUFFIXES + (() if role == "features" else (*JSON_SUFFIXES, ""))
+        paths = sorted(path for path in folder.iterdir() if path.name.lower().startswith(role))
+        found = [path for path in paths if path.name.lower()[len(role) :] in suffixes]
+        found = found or [path for path in paths if path.name.lower()[len(role) :] in rarer]
         require(
             len(found) < 2,
             f"{folder} has {' and '.join(path.name for path in found)}; choose one, as in "

@@ -48,9 +48,7 @@ def test_rows_and_their_numbers_do_not_depend_on_blocks(odd, position, monkeypat
     lines = [f"u{row},v{row % 3}" for row in range(40)]
     text = "\n".join(["source,target", *lines[:position], odd, *lines[position:]])
     Path("edges.csv").write_text(text)
-    table = read_delimited(
-        Path("edges.csv"), Wanted("", ["source"], True, lambda _: False), Layout()
-    )
+    table = read_delimited(Path("edges.csv"), Wanted("", ["source"], edges=True), Layout())
 
     reader = csv.reader(io.StringIO(text))
     expected = [

@@ -20,6 +20,12 @@ PLACEHOLDERS = frozenset({"-", "--", "\u2013", "\u2014", "?", ".", "none"})
 LONGEST_MARK = max(map(len, EMPTY_CELLS | PLACEHOLDERS))
 
 
+class TypedNumber(str):
+    """A cell that its file holds as a number. Its point is always a decimal point."""
+
+    __slots__ = ()
+
+
 class Coder:
     """Numbers distinct texts in the order in which they first come, with no loop in Python."""
 

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
 import regex
 
-from fedgraph.data.columns.column import Column, kind_flag
+from fedgraph.data.columns.column import Column, TypedNumber, kind_flag
 from fedgraph.data.columns.kind import Measured
 from fedgraph.errors import require
 
@@ -113,7 +114,19 @@ def read_numbers(column: Column, otherwise: str = "categorical") -> Reading:
 
 
 def _read(column: Column, otherwise: str) -> Reading:
-    texts = column.measures
+    # A number that the file holds as such has no spelling to tell, or to be misread by.
+    typed = [isinstance(value, TypedNumber) for value in column.values]
+    if not any(typed):
+        return _read_spelled(column, column.measures, otherwise)
+    texts = [
+        "" if is_typed else text for text, is_typed in zip(column.measures, typed, strict=True)
+    ]
+    reading = _read_spelled(column, texts, otherwise)
+    reading.numbers[typed] = [float(text or "nan") for text in compress(column.measures, typed)]
+    return replace(reading, numbers=_finite(column, reading.numbers))
+
+
+def _read_spelled(column: Column, texts: list[str], otherwise: str) -> Reading:
     try:  # Most columns are plain, and this is many times faster.
         plain = np.array([float(text) if text else np.nan for text in texts])
         marked = [text for text in texts if "." in text]
@@ -136,7 +149,8 @@ def _read(column: Column, otherwise: str) -> Reading:
     for index, match in matches.items():
         whole, _, fraction = digits[index].partition(mark)
         groups = regex.split(r"\D", whole)
-        if not (fraction or "0").isdecimal() or (len(groups) > 1 and len(groups[-1]) != 3):
+        grouped_well = len(groups) == 1 or (len(groups[-1]) == 3 and groups[0].strip("0"))
+        if not ((fraction or "0").isdecimal() and grouped_well):
             raise column.refuse(index, f"is not a number whose decimal mark is '{mark}'.")
         negative = match["open"] or (match["sign"] or "+") != "+"
         numbers[index] = float(

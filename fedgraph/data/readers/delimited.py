@@ -1,4 +1,4 @@
-"""CSV, TSV and edge lists, through Python's `csv`."""
+"""CSV, TSV and edge lists. DuckDB finds a file's dialect, and Python's `csv` reads its rows."""
 
 import csv
 import gzip
@@ -6,8 +6,10 @@ import io
 import re
 import zlib
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from dataclasses import dataclass, replace
+from itertools import chain, compress, islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -16,22 +18,68 @@ from fedgraph.data.layout import Layout
 from fedgraph.data.readers.tables import (
     HEADER_SEARCH_ROWS,
     Block,
-    Row,
     Table,
     Wanted,
+    counted,
     find_header,
-    in_blocks,
     make_table,
     rows_at_once,
 )
 from fedgraph.errors import FedGraphError, require
 
-MAX_TEXT_BYTES = 2**30
-# In order of preference. A comma is often punctuation, and a space nearly always.
-SEPARATORS = "\t;|, "
-COMMENT = re.compile(r"[#%]+(\s+|$)")
+MAX_TEXT_BYTES, MAX_CELL_LENGTH = 2**30, 2**24
+SAMPLE_LINES, SAMPLE_LENGTH = 100, 2**18
+SNIFF = """
+    select Delimiter, Escape from sniff_csv(
+        $path, all_varchar = true, header = false, comment = '', ignore_errors = true {}
+    )
+"""
+ANY_SEPARATOR = re.compile(r"[\t;|,]")
+COMMENT_MARKS = ("#", "%")
+LINE_BREAK = re.compile(r"\r\n?|\n")
+# How Spark writes a quote within a cell.
+ESCAPED_QUOTE = '\\"'
+LONE_BACKSLASH = re.compile(r'(\\["\\])|\\')
+PLAIN_QUOTES = "If quotes are plain text in these files, pass --data.quotes false"
 
-csv.field_size_limit(2**24)
+csv.field_size_limit(MAX_CELL_LENGTH)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a file is written.
+
+    Attributes:
+        separator: The character between cells.
+        quotes: Whether double quotes enclose cells.
+        backslash: Whether a quote within a cell has a backslash before it, and is not doubled.
+        names: The columns' names, if the file gives them.
+        lines_above: The number of lines above the first row of data.
+    """
+
+    separator: str
+    quotes: bool
+    backslash: bool
+    names: list[str] | None = None
+    lines_above: int = 0
+
+    def reader(self, lines: Iterable[str], strict: bool = True) -> Any:
+        if self.separator == " ":
+            lines = (line.rstrip() + "\n" for line in lines)
+        if self.backslash:  # `csv` would drop the one in C:\dir.
+            lines = (LONE_BACKSLASH.sub(lambda m: m[1] or r"\\", line) for line in lines)
+        return csv.reader(
+            lines,
+            delimiter=self.separator,
+            quoting=csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE,
+            escapechar="\\" if self.backslash else None,
+            strict=strict,
+            skipinitialspace=True,
+        )
+
+    def cells(self, line: str) -> list[str]:
+        """The cells of a line that may be prose."""
+        return next(self.reader([line[:MAX_CELL_LENGTH].strip("\r\n ")], strict=False), [])
 
 
 def read_text(path: Path, where: str, encoding: str | None, limit: int = MAX_TEXT_BYTES) -> str:
@@ -69,133 +117,137 @@ def read_bytes(path: Path, where: str, limit: int) -> bytes:
 
 
 def read_delimited(path: Path, wanted: Wanted, layout: Layout) -> Table:
-    """Read a table. A title above its header is skipped and, in an edge list, so are comments."""
-    file = io.StringIO(read_text(path, wanted.where, layout.encoding, MAX_TEXT_BYTES), newline="")
+    text = read_text(path, wanted.where, layout.encoding, MAX_TEXT_BYTES)
+    return parse_delimited(text, path, wanted, layout)[0]
+
+
+def parse_delimited(
+    text: str, path: Path, wanted: Wanted, layout: Layout, most_rows: int | None = None
+) -> tuple[Table, Dialect]:
+    """The table in a file's text, below any title or comments, and how it is written."""
+    dialect = _sniff(text, path, wanted, layout)
+    file, comments = io.StringIO(text, newline=""), []
     head: list[tuple[int, str]] = []
-    comments = []
     for number, line in enumerate(file, 1):
-        if wanted.is_data and not head and COMMENT.match(line):
-            comments.append((number, line))
+        if not head and line.startswith(COMMENT_MARKS) and _is_comment(dialect.cells(line), wanted):
+            comments.append(line)
         elif head or line.strip():
             head.append((number, line))
         if len(head) == HEADER_SEARCH_ROWS:
             break
     require(head, f"{wanted.where} is empty.")
 
-    spaces = not {".csv", ".tsv"} & {suffix.lower() for suffix in path.suffixes}
-    separators = [_separator(line, layout.separator, spaces) for _, line in head]
-    rows = [_cells(line, own) for (_, line), own in zip(head, separators, strict=True)]
+    rows = [dialect.cells(line) for _, line in head]
     header = find_header(rows, wanted)
-    start = header or 0
-    separator = separators[start] or ("\t" if ".tsv" in path.name.lower() else ",")
-    skipped = [f"{len(comments)} comment lines"] * bool(comments)
-    skipped += [f"a title, down to row {head[start][0] - 1}"] * bool(start)
-    lines = chain((line for _, line in head[start:]), file)
-    blocks = _blocks(lines, head[start][0], separator, wanted, layout.quotes, skipped)
-    names = None
+    names, start = None, header or 0
+    if comments and wanted.header and (header is None or not wanted.is_header(rows[header])):
+        last = dialect.cells(comments[-1].lstrip("#% \t"))  # SNAP and NumPy put the header there.
+        if len(last) == len(rows[0]) and wanted.is_header(last):
+            names, header, start = last, None, 0
+    lines_above = head[start][0] - 1
+    reader = dialect.reader(chain((line for _, line in head[start:]), file))
     if header is not None:
-        numbers, cells = next(blocks, (np.zeros(1, int), [rows[header]]))
-        names, blocks = cells[0], chain([(numbers[1:], cells[1:])], blocks)
-    if header is None and comments and wanted.header:  # SNAP's last comment names the columns.
-        last = _cells(COMMENT.sub("", comments[-1][1], count=1), separator)
-        names = last if len(last) == len(rows[0]) and wanted.is_header(last) else None
-    return make_table(wanted, names, blocks, skipped)
+        names = _next_rows(reader, 1, lines_above, dialect, wanted.where)[1][0]
+        if _has_row_names(names, head[start + 1 :], dialect):
+            names = ["", *names]
+    dialect = replace(dialect, names=names, lines_above=lines_above + reader.line_num)
+
+    skipped = counted(start, "title row")
+    may_have_comments = wanted.edges and any(mark in text for mark in COMMENT_MARKS)
+
+    def blocks() -> Iterator[Block]:
+        width, num_comments = len(names or rows[0]), len(comments)
+        size = most_rows or rows_at_once(width)
+        while (block := _next_rows(reader, size, lines_above, dialect, wanted.where))[1]:
+            numbers, cells = block
+            if may_have_comments and any(map(_is_marked, cells)):
+                kept = [not (_is_marked(row) and _is_comment(row, wanted, width)) for row in cells]
+                numbers, cells = numbers[kept], list(compress(cells, kept))
+                num_comments += kept.count(False)
+            yield numbers, cells
+            if most_rows:
+                break
+        skipped.extend(counted(num_comments, "comment line"))
+
+    return make_table(wanted, names, blocks(), skipped), dialect
 
 
-def _separator(line: str, given: str | None, spaces: bool) -> str:
-    """The given separator if the line has it, and otherwise the one that `csv` finds, or ""."""
-    if given and given in line:
-        return given
-    sniffer = csv.Sniffer()
-    sniffer.preferred = list(SEPARATORS)
-    try:
-        return sniffer.sniff(
-            line[:2000].strip("\r\n "), SEPARATORS[: None if spaces else -1]
-        ).delimiter
-    except csv.Error:
-        return ""
+def _sniff(text: str, path: Path, wanted: Wanted, layout: Layout) -> Dialect:
+    """The dialect that DuckDB finds from the header on. A title or comments would mislead it."""
+    import duckdb
 
-
-def _cells(line: str, separator: str) -> list[str]:
-    line = line.strip("\r\n ")
-    return next(csv.reader([line], delimiter=separator or ",", skipinitialspace=True), [])
-
-
-def _reader(lines: Iterable[str], separator: str, quotes: bool) -> Iterator[list[str]]:
-    quoting: Any = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
-    if separator == " ":
-        lines = (line.rstrip() + "\n" for line in lines)
-    return csv.reader(
-        lines, delimiter=separator, quoting=quoting, strict=True, skipinitialspace=True
-    )
-
-
-def _blocks(
-    lines: Iterator[str],
-    number: int,
-    separator: str,
-    wanted: Wanted,
-    quotes: bool,
-    skipped: list[str],
-) -> Iterator[Block]:
-    """The rows from line `number` on. While each line is a row, `csv` reads many in one call."""
-    size = HEADER_SEARCH_ROWS
-    while block := list(islice(lines, size)):
+    lines = [line for line in LINE_BREAK.split(text[:SAMPLE_LENGTH]) if line.strip()]
+    lines = [line for line in lines if not line.startswith(COMMENT_MARKS)] or lines or [""]
+    rows = list(map(ANY_SEPARATOR.split, lines[:HEADER_SEARCH_ROWS]))
+    spaced = wanted.is_header(lines[0].split()) and not any(map(wanted.is_header, rows))
+    lines = lines[0 if spaced else find_header(rows, wanted) :][:SAMPLE_LINES]
+    if (found := text.find(ESCAPED_QUOTE)) > 0:  # The first may be far down.
+        start = text.rfind("\n", 0, found) + 1
+        lines.append(LINE_BREAK.split(text[start : start + SAMPLE_LENGTH], maxsplit=1)[0])
+    suffixes = {suffix.lower() for suffix in path.suffixes}
+    known = [layout.separator, "\t" if ".tsv" in suffixes else None]
+    given = next((separator for separator in known if separator and separator in lines[0]), None)
+    with TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as database:
+        sample = Path(folder, "sample.csv")
+        sample.write_bytes("\n".join(lines).encode())
+        values = {"path": str(sample)} | ({"given": given} if given else {})
         try:
-            rows = list(_reader(block, separator, quotes))
-        except csv.Error:
-            rows = []
-        if len(rows) != len(block) or (wanted.is_data and _has_comments(block)):
-            rest = enumerate(chain(block, lines), number)
-            yield from in_blocks(_records(rest, separator, wanted, quotes, skipped))
-            return
-        yield np.arange(number, number + len(rows)), rows
-        number, size = number + len(rows), rows_at_once(len(rows[0]))
+            query = SNIFF.format(", delim = $given" if given else "")
+            ((separator, escape),) = database.execute(query, values).fetchall()
+        except duckdb.Error:  # Reading the rows will name the line that is at fault.
+            separator, escape = ",", ""
+    if separator not in lines[0]:  # There is one column, or spaces, which DuckDB never tries.
+        separator = "\t" if ".tsv" in suffixes else "," if ".csv" in suffixes else " "
+    return Dialect(given or separator, layout.quotes, layout.quotes and escape == "\\")
 
 
-def _has_comments(lines: list[str]) -> bool:
-    text = "".join(lines)
-    return ("#" in text or "%" in text) and any(map(COMMENT.match, lines))
+def _is_marked(cells: list[str]) -> bool:
+    return bool(cells) and cells[0].startswith(COMMENT_MARKS)
 
 
-def _records(
-    lines: Iterator[tuple[int, str]],
-    separator: str,
-    wanted: Wanted,
-    quotes: bool,
-    skipped: list[str],
-) -> Iterator[Row]:
-    """Each row with its number. A quote that is out of place is refused, never repaired."""
-    record: list[tuple[int, str]] = []
+def _is_comment(cells: list[str], wanted: Wanted, width: int = 0) -> bool:
+    """Whether a line that starts like a comment is one. An id may start so too, as `#12` does."""
+    if not cells[0].strip("#% ") or not wanted.edges:
+        return wanted.edges
+    fits = len(cells) == width and (width > 2 or not wanted.ids)
+    return not (fits or (bool(wanted.ids) and wanted.is_edge(cells)))
 
-    def source() -> Iterator[str]:
-        for numbered in lines:
-            line = numbered[1]
-            if line[0] in "#%" and wanted.is_data and not record and COMMENT.match(line):
-                skipped.extend({"comments among the rows"} - set(skipped))
-            else:
-                record.append(numbered)
-                yield line
 
-    advice = "If quotes are plain text in these files, pass --data.quotes false"
+def _has_row_names(names: list[str], below: list[tuple[int, str]], dialect: Dialect) -> bool:
+    """Whether each row starts with a cell that has no header, as R's `write.table` has it."""
+    rows = [cells for _, line in below if (cells := dialect.cells(line))]
+    one_more = all(len(cells) == len(names) + 1 and cells[-1] for cells in rows)
+    # Without R's quotes, one more comma in each row is more likely a decimal comma.
+    return bool(rows) and one_more and (dialect.separator != "," or below[0][1].startswith('"'))
+
+
+def _next_rows(reader: Any, size: int, lines_above: int, dialect: Dialect, where: str) -> Block:
+    """Up to `size` rows. A quote that is out of place is refused, and never repaired."""
+    before, problem = reader.line_num, ""
+    rows: list[list[str]] = []
     try:
-        for cells in _reader(source(), separator, quotes):
-            if len(record) > 1 and _swallows_rows([line for _, line in record], cells, separator):
-                raise FedGraphError(
-                    f"{wanted.where}, row {record[0][0]}: a quote joins it to the next. {advice}"
-                )
-            yield record[0][0], cells
-            record.clear()
+        rows.extend(islice(reader, size))
     except csv.Error as error:
-        raise FedGraphError(
-            f"{wanted.where}, row {record[0][0]}: a quote is out of place or never closed "
-            f"({error}). {advice}"
-        ) from error
+        problem = f"a quote is out of place or never closed ({error}). {PLAIN_QUOTES}"
+        if "limit" in str(error):
+            problem = f"a cell is over the limit of {MAX_CELL_LENGTH:,} characters."
+    heights = np.ones(len(rows), int)
+    if reader.line_num - before != len(rows):
+        heights[:] = [1 + len(LINE_BREAK.findall(" ".join(cells))) for cells in rows]
+    numbers = np.cumsum([lines_above + before + 1, *heights.tolist()])
+    for index in np.flatnonzero(heights > 1):
+        require(
+            not _swallows_rows(rows[index], dialect.separator),
+            f"{where}, row {numbers[index]}: a quote joins it to the next. {PLAIN_QUOTES}",
+        )
+    require(not problem, f"{where}, row {numbers[-1]}: {problem}")
+    return numbers[:-1], rows
 
 
-def _swallows_rows(lines: list[str], cells: list[str], separator: str) -> bool:
+def _swallows_rows(cells: list[str], separator: str) -> bool:
     """Whether a cell of several lines is more likely whole rows between two stray quotes."""
+    lines = LINE_BREAK.split(separator.join(cells))
     whole = all(line.count(separator) == len(cells) - 1 for line in lines)
-    cell = next(cell for cell in cells if "\n" in cell or "\r" in cell)
+    cell = next(filter(LINE_BREAK.search, cells))
     bare = cell[0] in f"\r\n{separator}" or cell[-1] == separator
     return whole and len(cells) > 1 and (bare or len(cells) > 2 or len(lines) > 2)

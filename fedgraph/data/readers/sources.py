@@ -9,18 +9,18 @@ import numpy as np
 from fedgraph.data import layout as usual
 from fedgraph.data.account import NOT_USED, Account
 from fedgraph.data.layout import ROLES, Layout, suffix_of
-from fedgraph.data.names import nearest, role_key
+from fedgraph.data.names import nearest
 from fedgraph.data.planted import planted_graph
 from fedgraph.data.readers.arrays import checked_matrix
-from fedgraph.data.readers.delimited import read_delimited
 from fedgraph.data.readers.discovery import SKIP_IT, site_name
 from fedgraph.data.readers.feature_files import with_feature_map, with_long_form
+from fedgraph.data.readers.files import read_table
 from fedgraph.data.readers.from_tables import from_tables
 from fedgraph.data.readers.graph_files import read_graph_file, read_json
 from fedgraph.data.readers.npz import read_matrix, read_npz
 from fedgraph.data.readers.public import LOADERS, load_public, public_name
 from fedgraph.data.readers.tables import Table, Wanted
-from fedgraph.data.readers.typed_tables import Workbook, read_parquet
+from fedgraph.data.readers.typed_tables import Workbook
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import FedGraphError, require
 
@@ -91,7 +91,7 @@ def _read_folder(folder: Path, name: str, layout: Layout, account: Account) -> S
     def read(role: str, wanted: Wanted) -> Table:
         path = files[role]
         wanted = replace(wanted, where=f"Site '{name}', {path.name}")
-        return _noted(_read_table(path, role, wanted, layout), path.name, role, account)
+        return _noted(read_table(path, role, wanted, layout), path.name, role, account)
 
     graph, kept = _assemble(name, read, layout, account)
     if "features" not in files:
@@ -158,35 +158,12 @@ def _assemble(
     id_column = nodes.find(layout.id_column, names, "id_column")
     ids = set(nodes.columns[id_column].keys) if id_column else set()
     wanted = _wanted(layout, usual.SOURCE_NAMES, layout.source_column)
-
-    def is_edge(cells: list[str]) -> bool:
-        """A first row that links a known node, and names no column, is no header."""
-        known = sum(cell.strip() in ids for cell in cells[:2])
-        if wanted.is_header(cells):  # A node may happen to be named "u" or "from".
-            return known == 2 and not any(role_key(cell) in usual.TARGET_NAMES for cell in cells)
-        return len(cells) > 1 and known > 0
-
-    return from_tables(
-        name, nodes, read("edges", replace(wanted, is_data=is_edge)), layout, account
-    )
+    edges = read("edges", replace(wanted, edges=True, ids=ids))
+    return from_tables(name, nodes, edges, layout, account)
 
 
 def _wanted(layout: Layout, names: tuple[str, ...], given: str | None = None) -> Wanted:
-    return Wanted(
-        "", (given, *names) if given else names, layout.header, None, layout.legacy_reading
-    )
-
-
-def _read_table(path: Path, role: str, wanted: Wanted, layout: Layout) -> Table:
-    if suffix_of(path) == ".parquet":
-        return read_parquet(path, wanted)
-    if suffix_of(path) not in usual.WORKBOOK_SUFFIXES:
-        return read_delimited(path, wanted, layout)
-    book = Workbook(path, wanted.where)
-    sheet = book.sheet_for(role) or next(iter(book.sheets))
-    table = book.table(sheet, wanted)
-    table.skipped.extend(f"the sheet {other}" for other in book.sheets if other != sheet)
-    return table
+    return Wanted("", (given, *names) if given else names, layout.header, layout.legacy_reading)
 
 
 def _noted(table: Table, name: str, role: str, account: Account) -> Table:

@@ -1,12 +1,13 @@
 """Tables of text cells, from any format, with errors that say where a bad cell is."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice, repeat, zip_longest
 
 import numpy as np
 
 from fedgraph.data.columns.column import Coder, Column, not_empty
+from fedgraph.data.layout import TARGET_NAMES
 from fedgraph.data.names import column_key, nearest, role_key, untyped
 from fedgraph.errors import FedGraphError, require
 
@@ -31,20 +32,31 @@ class Wanted:
         where: The site and file, for messages.
         names: Column names of which a header holds at least one.
         header: Whether a row names the columns. If not, they are `column1`, `column2`, ...
-        is_data: Tells a first row that is no header after all.
         typed_names: Whether a type after a name, as in `age:int`, stays part of it.
+        edges: Whether it is an edge table, which may have comments and needs no header.
+        ids: The ids in the node table, if there is one.
     """
 
     where: str
     names: Sequence[str] = ()
     header: bool = True
-    is_data: Callable[[list[str]], bool] | None = None
     typed_names: bool = False
+    edges: bool = False
+    ids: Collection[str] = ()
 
     def is_header(self, cells: list[str]) -> bool:
         keys = {role_key(name) for name in self.names}
         unnamed_first = len(cells) > 1 and not cells[0] and all(cells[1:])
         return unnamed_first or any(role_key(cell) in keys for cell in cells)
+
+    def is_edge(self, cells: list[str], below: Sequence[list[str]] = ()) -> bool:
+        """Whether a row links a node. With no node table, that is a number or an id from below."""
+        ends = [cell.strip() for cell in cells[:2]]
+        ids = self.ids or {cell.strip() for row in below if row != cells for cell in row[:2]}
+        known = sum(end in ids or (end.isdecimal() and not self.ids) for end in ends)
+        if self.is_header(cells):  # A node may happen to be named "u" or "from".
+            return known == 2 and not any(role_key(cell) in TARGET_NAMES for cell in cells)
+        return len(cells) > 1 and known > 0
 
 
 @dataclass(frozen=True)
@@ -73,10 +85,10 @@ class Table:
         rows = self.rows[~unwanted]
         columns = {
             name: replace(
-                Column.coded(name, own.values, own.codes[~unwanted], self.where, rows),
-                aside=own.aside,
+                Column.coded(name, column.values, column.codes[~unwanted], self.where, rows),
+                aside=column.aside,
             )
-            for name, own in self.columns.items()
+            for name, column in self.columns.items()
         }
         return replace(self, columns=columns, rows=rows)
 
@@ -112,7 +124,7 @@ class Table:
 
 def find_header(rows: list[list[str]], wanted: Wanted) -> int | None:
     """Which of a file's first rows is its header, or None if it has none. Any above are a title."""
-    if not wanted.header or (wanted.is_data and wanted.is_data(rows[0])):
+    if not wanted.header or (wanted.edges and wanted.is_edge(rows[0], rows[1:])):
         return None
     named = [index for index, cells in enumerate(rows) if wanted.is_header(cells)]
     widths = [
@@ -123,6 +135,11 @@ def find_header(rows: list[list[str]], wanted: Wanted) -> int | None:
     return next(
         (k for k in range(widest) if 2 < widths[widest] == widths[k] and all(rows[k])), widest
     )
+
+
+def counted(count: int, thing: str) -> list[str]:
+    """The phrase for `Table.skipped`, if there was anything to skip."""
+    return [f"{count:,} {thing}{'s' * (count > 1)}"] if count else []
 
 
 def in_blocks(rows: Iterable[Row]) -> Iterator[Block]:
@@ -148,10 +165,10 @@ def make_table(
         blank &= ~not_empty(list(map(str.strip, values)))[codes]
     kept = ~(repeats | blank)
 
-    repeated = ["a repeated header"] * bool((repeats & ~blank).any())
-    table = Table(where, {}, numbers[kept], skipped + repeated)
+    skipped = skipped + counted(int((repeats & ~blank).sum()), "repeated header")
+    table = Table(where, {}, numbers[kept], skipped + counted(int(blank.sum()), "blank row"))
     for position, (values, codes) in enumerate(columns):
-        key = _name(names, position, wanted.typed_names)
+        key = name_at(names, position, wanted.typed_names)
         column = Column.coded(key or f"{position + 1}", values, codes[kept], where, table.rows)
         filled = next((index for index, value in enumerate(column.keys) if value), None)
         if not key and filled is not None:
@@ -171,7 +188,7 @@ def _coded_columns(
     numbers, length = [np.zeros(0, int)], 0
     coders: list[Coder] = []
     codes: list[list[np.ndarray]] = []
-    for own, rows in chain([(numbers[0], ())], blocks):
+    for row_numbers, rows in chain([(numbers[0], ())], blocks):
         cells = list(zip_longest(*rows, fillvalue=""))
         width = max(width, len(cells))
         require(
@@ -183,13 +200,14 @@ def _coded_columns(
             codes.append([coders[-1]([""]).repeat(length)])
         for coder, parts, column in zip_longest(coders, codes, cells):
             parts.append(coder(column or [""] * len(rows)))
-        numbers.append(own)
+        numbers.append(row_numbers)
         length += len(rows)
     columns = [(coder.values, np.hstack(parts)) for coder, parts in zip(coders, codes, strict=True)]
     return np.hstack(numbers), columns
 
 
-def _name(names: list[str] | None, position: int, typed: bool) -> str:
+def name_at(names: list[str] | None, position: int, typed: bool) -> str:
+    """The name of a column in `Table.columns`, or "" if the header gives it none."""
     if names is None:
         return f"column{position + 1}"
     key = column_key(names[position]) if position < len(names) else ""

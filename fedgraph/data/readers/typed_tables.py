@@ -1,5 +1,6 @@
-"""Formats whose cells have types: Parquet and Excel. Their cells become text like any other."""
+"""Parquet, JSON lines and workbooks. Their cells have types, and become text like any other."""
 
+import json
 import re
 import zipfile
 from collections.abc import Iterator
@@ -9,12 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from fedgraph.data.columns.column import TypedNumber
 from fedgraph.data.names import role_key
 from fedgraph.data.readers.tables import (
     HEADER_SEARCH_ROWS,
+    MAX_COLUMNS,
     Row,
     Table,
     Wanted,
+    counted,
     find_header,
     in_blocks,
     make_table,
@@ -23,7 +27,8 @@ from fedgraph.errors import FedGraphError, require
 
 MAX_PARQUET_BYTES = 2**28
 MAX_WORKBOOK_BYTES, MAX_UNPACKED_WORKBOOK_BYTES = 2**26, 2**29
-READ_PARQUET = "select columns(*)::varchar from read_parquet($path, hive_partitioning = false)"
+PARQUET = "from read_parquet($path, hive_partitioning = false)"
+FRACTION = re.compile(r"FLOAT|DOUBLE|DECIMAL\(.*\)")
 SHEET_NAMES = {
     "nodes": ("nodes", "node", "vertices", "nodelist"),
     "edges": ("edges", "edge", "links", "edgelist"),
@@ -40,25 +45,67 @@ def as_cell(value: Any) -> str:
     if isinstance(value, list | tuple | set | frozenset):
         items = sorted(value, key=str) if isinstance(value, set | frozenset) else value
         return f"[{', '.join(map(as_cell, items))}]"
-    return "" if value is None else str(np.asarray(value) if hasattr(value, "ndim") else value)
+    if hasattr(value, "ndim"):
+        value = np.asarray(value)[()]
+    if isinstance(value, float | np.floating):
+        return TypedNumber(value)
+    return "" if value is None else str(value)
 
 
-def read_parquet(path: Path, wanted: Wanted) -> Table:
+def as_pattern(path: Path) -> str:
+    """A path as DuckDB takes it, with its wildcards escaped."""
+    return re.sub(r"[*?\[]", r"[\g<0>]", str(path.absolute()))
+
+
+def read_parquet(path: Path, wanted: Wanted, most_rows: int | None = None) -> Table:
     import duckdb
 
-    _check_size(path.stat().st_size, MAX_PARQUET_BYTES, wanted.where)
-    # DuckDB reads a path as a pattern, so its wildcards need escaping.
-    literal = re.sub(r"[*?\[]", r"[\g<0>]", str(path.absolute()))
+    if most_rows is None:
+        _check_size(path.stat().st_size, MAX_PARQUET_BYTES, wanted.where)
     try:
         with duckdb.connect() as database:
-            result = database.execute(READ_PARQUET, {"path": literal})
-            names = [column[0] for column in result.description]
+            file = {"path": as_pattern(path)}
+            types = database.execute(f"describe {PARQUET}", file).fetchall()
+            makers = [TypedNumber if FRACTION.fullmatch(kind) else str for _, kind, *_ in types]
+            result = database.execute(f"select columns(*)::varchar {PARQUET}", file)
             rows = chain.from_iterable(iter(lambda: result.fetchmany(4096), []))
-            numbered = ((k, [cell or "" for cell in row]) for k, row in enumerate(rows, 1))
-            return make_table(wanted, names, in_blocks(numbered), [])
+            numbered = (
+                (number, [make(cell or "") for make, cell in zip(makers, row, strict=True)])
+                for number, row in enumerate(islice(rows, most_rows), 1)
+            )
+            return make_table(wanted, [name for name, *_ in types], in_blocks(numbered), [])
     except duckdb.Error as error:
         cause = " ".join(str(error).splitlines()[:3])
         raise FedGraphError(f"{wanted.where} cannot be read as Parquet: {cause}") from error
+
+
+def parse_json_records(text: str, wanted: Wanted) -> Table:
+    """The table of an object on each line, or of one list of objects. Each key is a column."""
+    decode, number = json.JSONDecoder(parse_float=TypedNumber).decode, 0
+    records: dict[int, dict[str, Any]] = {}
+    try:
+        is_list = text.lstrip().startswith("[")
+        for number, item in enumerate(decode(text) if is_list else text.split("\n"), 1):
+            if is_list or item.strip():
+                records[number] = dict(_flattened(item if is_list else decode(item)))
+    except (ValueError, AttributeError, RecursionError) as error:
+        cause = error if isinstance(error, ValueError) else "it is no object"
+        raise FedGraphError(
+            f"{wanted.where}, row {number or 1} cannot be read as JSON: {cause}. A table needs an "
+            "object on each line, or one list of objects."
+        ) from error
+    require(records, f"{wanted.where} is empty.")
+    names = list(dict.fromkeys(chain.from_iterable(records.values())))[: MAX_COLUMNS + 1]
+    rows = ((k, [as_cell(record.get(name)) for name in names]) for k, record in records.items())
+    return make_table(wanted, names, in_blocks(rows), [])
+
+
+def _flattened(record: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in record.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
 
 
 class Workbook:
@@ -90,17 +137,21 @@ class Workbook:
         header = find_header([cells for _, cells in head], wanted)
         if header is None:
             return make_table(wanted, None, in_blocks(chain(head, rows)), [])
-        title = [f"a title, down to row {head[header][0] - 1}"] * bool(header)
         below = in_blocks(chain(head[header + 1 :], rows))
-        return make_table(wanted, head[header][1], below, title)
+        return make_table(wanted, head[header][1], below, counted(header, "title row"))
 
     def _rows(self, name: str) -> Iterator[Row]:
         sheet = self.sheets[name]
-        for number, values in enumerate(sheet.to_python(), sheet.start[0] + 1):  # type: ignore[index]
+        rows, (top, left) = sheet.to_python(), sheet.start or (0, 0)
+        # Only the first of the cells that are merged holds their value.
+        for (first, column), (last, _) in sheet.merged_cell_ranges or ():
+            if first >= top and 0 <= column - left < sheet.width:
+                for row in rows[first - top + 1 : last - top + 1]:
+                    row[column - left] = rows[first - top][column - left]
+        for number, values in enumerate(rows, top + 1):
             # Excel holds every number as a float, and shows a whole one without its ".0".
             whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in values)
-            if any(cells := [as_cell(value) for value in whole]):
-                yield number, cells
+            yield number, [as_cell(value) for value in whole]
 
 
 def _check_size(size: int, limit: int, where: str) -> None:
