@@ -32,12 +32,14 @@ class Account:
         notes: What is routine, such as empty cells.
         warnings: What a user must look at.
         column_names: All names that a flag could have meant.
+        simulated: Whether the sites are parts of one graph that nothing in the data tells apart.
     """
 
     entries: list[Entry] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     column_names: set[str] = field(default_factory=set)
+    simulated: bool = False
 
     def file(self, name: str, use: str, why: str = "") -> None:
         self.entries.append(Entry("file", name, use, why))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from fedgraph.data.account import NOT_USED, Account, Entry, listed, tabulate
+from fedgraph.data.codes import compare_sites, profile
 from fedgraph.data.columns import DECLARABLE
 from fedgraph.data.columns.kind import Hashed, Measured
 from fedgraph.data.schema import Schema
@@ -38,6 +39,9 @@ def inventory(
     entries += [(site["name"], Entry(**entry)) for site in own for entry in site["entries"]]
     notes = _once([*source.notes, *(note for site in own for note in site["notes"])])
     warnings = _once([*source.warnings, *(w for site in own for w in site["warnings"])])
+    if len(own) > 1 and not source.simulated:
+        codes = compare_sites(gather(lambda: [profile(site, schema) for site in sites]))
+        notes, warnings = notes + codes.notes, warnings + codes.warnings
     gaps: Counter[str] = Counter()
     for site in own:
         gaps.update(site["gaps"])

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from fedgraph.data.columns import DECLARABLE
 from fedgraph.data.names import column_key, nearest, untyped
@@ -96,6 +97,8 @@ class Layout:
         quotes: Whether double quotes enclose cells. If not, they are plain text.
         drop_unknown_nodes: Drop and count the edges, and the features, of nodes that the node
             table lacks.
+        recode: Values that a site spells in its own way, and what to read instead, as
+            {north: {sex: {1: male, 2: female, 9: null}}}. null is an empty cell.
         text_model: A sentence-transformers model, by name or folder, that embeds text columns.
         legacy_reading: Find files and name columns as release 0.1 did. Its checkpoints set this.
     """
@@ -117,6 +120,7 @@ class Layout:
     encoding: str | None = None
     quotes: bool = True
     drop_unknown_nodes: bool = False
+    recode: dict[str, dict[str, dict[Any, Any]]] | None = None
     text_model: str | None = None
     legacy_reading: bool = False
 

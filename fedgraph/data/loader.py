@@ -15,6 +15,7 @@ from fedgraph.data.matrices import share_unit_weights
 from fedgraph.data.perturb import Perturbation, perturb
 from fedgraph.data.readers.discovery import find_sites
 from fedgraph.data.readers.sources import read_graph, read_source, stored_bytes
+from fedgraph.data.recode import absent_sites, recoded
 from fedgraph.data.site_data import SiteData
 from fedgraph.data.splits import (
     NO_SITE,
@@ -144,7 +145,11 @@ class SiteLoader:
         }
         for flag in filter(idle.get, idle):
             self.account.warnings.append(f"--data.{flag} is not used: the sites are given.")
-        self.sites, self.names = [self._damaged(site) for site in sites], sorted(names)
+        recode = self.layout.recode or {}
+        self.account.simulated = not real
+        self.account.notes += absent_sites(recode, names)
+        self.sites = [self._damaged(recoded(site, recode)) for site in sites]
+        self.names = sorted(names)
 
     def _whole(self, site: SiteData) -> SiteData:
         """A graph as it was given, or its largest component."""

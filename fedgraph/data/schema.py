@@ -32,6 +32,7 @@ class Schema:
         hash_width: The number of columns that categories, words and long-form features share.
         details: The fields of each column's kind. Release 0.1 had none, and read text otherwise.
         means: The federation's mean of each measured feature, for a site that has no value of it.
+        holders: For each categorical column, its values' hashes, each with its number of sites.
     """
 
     matrix_width: int = 0
@@ -40,6 +41,7 @@ class Schema:
     hash_width: int = 0
     details: dict[str, dict[str, Any]] | None = None
     means: list[float] | None = None
+    holders: dict[str, list[list[int]]] | None = None
 
     @classmethod
     def of(

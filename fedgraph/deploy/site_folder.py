@@ -11,12 +11,12 @@ from fedgraph.data.account import Account, input_lines
 from fedgraph.data.features import pooled_schema
 from fedgraph.data.inventory import inventory
 from fedgraph.data.readers.discovery import find_sites
-from fedgraph.data.readers.sources import read_graph
 from fedgraph.deploy import credentials
 from fedgraph.deploy.credentials import Invitation, write_new
 from fedgraph.deploy.greeting import check_version
 from fedgraph.deploy.job import NAME, VERSION, Job, code_of, installed_code
 from fedgraph.deploy.policy import Policy, resolve_job, template
+from fedgraph.deploy.site_input import read_site
 from fedgraph.deploy.work import Work
 from fedgraph.errors import refuse_unless, require
 from fedgraph.privacy.ledger import Ledger
@@ -146,7 +146,7 @@ def check_data(policy: Policy, name: str, folder: Path) -> str:
     require(
         not find_sites(str(source), layout), f"{source} holds several graphs. Give this site's."
     )
-    data = read_graph(source, layout, name)
+    data = read_site(source, layout, name)
     problems = layout.unknown_names(data.account.column_names)
     require(not problems, " ".join(problems))
     found = inventory([data], pooled_schema([data], 2**14), Account())

@@ -5,10 +5,9 @@ from pathlib import Path
 
 from fedgraph.core.messages import tensor_to_json
 from fedgraph.core.site import Site
-from fedgraph.data.account import Account
-from fedgraph.data.inventory import inventory
 from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
+from fedgraph.deploy.site_input import site_inventory
 from fedgraph.privacy.guard import NoiseGuard
 from fedgraph.privacy.statement import privacy_notes, privacy_summary
 from fedgraph.results.answer import add_input, answer, missing_measures, withheld_notes
@@ -26,7 +25,7 @@ def write_site_results(folder: Path, site: Site, data: SiteData) -> list[str]:
     summary, schema = result.summary, Schema.from_json(model.schema)
     about = tensor_to_json(model.shared["about"])
     summary.view, summary.site, summary.rounds = "site", site.name, model.round
-    add_input(summary, inventory([data], schema, Account()))
+    add_input(summary, site_inventory(data, schema, site.min_group_size))
     summary.warnings += about["warnings"]
     if isinstance(site.guard, NoiseGuard):
         summary.privacy = privacy_summary(site.guard.budget, "site")

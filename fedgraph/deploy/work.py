@@ -10,14 +10,14 @@ from fedgraph.core.messages import Broadcast, Totals
 from fedgraph.core.prepared import PreparedGraph
 from fedgraph.core.site import Site
 from fedgraph.core.space import FeatureSpace
-from fedgraph.data.account import Account, input_lines
-from fedgraph.data.inventory import inventory
+from fedgraph.data.account import input_lines
 from fedgraph.data.layout import Layout
-from fedgraph.data.readers.sources import file_stamps, read_graph
+from fedgraph.data.readers.sources import file_stamps
 from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
 from fedgraph.deploy.digits import any_scale_names
 from fedgraph.deploy.policy import Policy
+from fedgraph.deploy.site_input import read_site, site_inventory
 from fedgraph.deploy.site_results import write_site_results
 from fedgraph.deploy.store import Store
 from fedgraph.errors import refuse_unless, require
@@ -68,14 +68,16 @@ class Work:
             self.store.clear()
             self._prepared = None
         data = self._read()
+        site = self._site(data)
         if broadcast.schema and not (self._prepared and self._prepared.schema):
-            _log_reading(data, broadcast.schema)
+            _log_reading(
+                site_inventory(data, Schema.from_json(broadcast.schema), site.min_group_size)
+            )
 
         # A coordinator that restarts repeats a round, so the state before the last one is kept too.
         states = self.store.get("client", self._key) or {}
         done = [round for round in states if round <= broadcast.round - broadcast.train]
         states = {max(done): states[max(done)]} if done else {}
-        site = self._site(data)
         site.restore(next(iter(states.values()), None), self._prepare(site, broadcast))
         update = site.answer(broadcast)
         if broadcast.train:
@@ -104,7 +106,7 @@ class Work:
         """The site's data. It is read again only if its files have changed."""
         stamps = file_stamps(self.policy.source)
         if not self._data or self._data[0] != stamps:
-            data = read_graph(self.policy.source, self.layout, self.name)
+            data = read_site(self.policy.source, self.layout, self.name)
             names = data.account.column_names
             # A misspelt exclusion of the site's would let the column be uploaded.
             missing = Layout(exclude_columns=self.policy.excluded).unknown_names(names)
@@ -159,8 +161,7 @@ def state_key(config: Config) -> str:
     return repr((config["seed_everything"], config["model"]["encoder"]))
 
 
-def _log_reading(data: SiteData, schema: str) -> None:
-    found = inventory([data], Schema.from_json(schema), Account())
+def _log_reading(found: dict[str, Any]) -> None:
     log.info("\n".join(["How this site's files were read:", *input_lines(found)]))
     for warning in found["warnings"]:
         log.warning(warning)

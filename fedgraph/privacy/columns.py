@@ -41,5 +41,5 @@ class DeclaredAgreement(ColumnAgreement):
             require(not problem, f"{problem} Nothing was spent.")
         super().on_prepare(server)
 
-    def with_means(self, server: Server, schema: Schema) -> Schema:
+    def with_totals(self, server: Server, schema: Schema) -> Schema:
         return with_middles(schema, self.bounds)

@@ -36,8 +36,8 @@ def at_sites(file, job="job"):
 
 
 def test_sites_keep_the_simulations_assignments_and_read_their_files_once(toy_folder, monkeypatch):
-    reads, read_graph = [], work.read_graph
-    monkeypatch.setattr(work, "read_graph", lambda *args: reads.append(1) or read_graph(*args))
+    reads, read_site = [], work.read_site
+    monkeypatch.setattr(work, "read_site", lambda *args: reads.append(1) or read_site(*args))
     run(toy_folder, {"max_clusters": 6})
     simulated = simulate(toy_folder, {"max_clusters": 6})
     assert at_sites("assignments.csv") == rows_of(simulated / "assignments.csv")

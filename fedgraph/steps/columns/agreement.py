@@ -11,6 +11,8 @@ from fedgraph.core.messages import Broadcast, Tensors, json_to_tensor, tensor_to
 from fedgraph.core.server import Server
 from fedgraph.core.site import Site
 from fedgraph.core.statistic import Shapes, Statistic
+from fedgraph.data.codes import SLOTS, common_slots, value_counts
+from fedgraph.data.columns.category import Category
 from fedgraph.data.features import measures
 from fedgraph.data.schema import Schema, agree, describe
 from fedgraph.errors import FedGraphError
@@ -57,6 +59,21 @@ class MeasureSums(Statistic):
         return {"sums": (width,), "counts": (width,)}
 
 
+class ValueHolders(Statistic):
+    """Which hashed categories the site's nodes commonly have, to notice other codes."""
+
+    def compute(self, site: Site, request: Tensors) -> Tensors:
+        counts = value_counts(site.data, Schema.from_json(tensor_to_json(request["schema"])))
+        held = torch.zeros(len(counts), SLOTS, dtype=torch.int16)
+        for row, values in zip(held, counts.values(), strict=True):
+            row[list(common_slots(values, site.min_group_size))] = 1
+        return {"sites": held}
+
+    def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
+        schema = Schema.from_json(tensor_to_json(request["schema"]))
+        return {"sites": (len(schema.of_kind(Category)), SLOTS)}
+
+
 def is_open(names: Iterable[str]) -> bool:
     """Whether these statistics go unmasked under secure aggregation. Only column names do."""
     return set(names) <= {Columns().name}
@@ -69,16 +86,25 @@ class ColumnAgreement(ServerCallback):
         hash_width: The number of features that words and categories are hashed into.
     """
 
-    on_demand: tuple[Statistic, ...] = (Columns(), MeasureSums())
+    on_demand: tuple[Statistic, ...] = (Columns(), MeasureSums(), ValueHolders())
     hash_width = 2**14
 
     def on_prepare(self, server: Server) -> None:
         columns = server.exchange(Columns(), hash_width=torch.tensor(self.hash_width))
         schema = Schema.from_json(tensor_to_json(columns["schema"]))
-        server.state.schema = self.with_means(server, schema).to_json()
+        server.state.schema = self.with_totals(server, schema).to_json()
 
-    def with_means(self, server: Server, schema: Schema) -> Schema:
-        if not schema.measured_width:
-            return schema
-        totals = server.exchange(MeasureSums(), schema=json_to_tensor(schema.to_json()))
-        return replace(schema, means=(totals["sums"] / totals["counts"].clamp(min=1)).tolist())
+    def with_totals(self, server: Server, schema: Schema) -> Schema:
+        """The schema with the numeric columns' means, and the holders of each category."""
+        categorical = schema.of_kind(Category)
+        needed = {MeasureSums(): schema.measured_width, ValueHolders(): len(categorical)}
+        request = {"schema": json_to_tensor(schema.to_json())}
+        requests = {statistic: request for statistic, columns in needed.items() if columns}
+        totals = server.exchange_all(requests) if requests else {}
+        if sums := totals.get(MeasureSums().name):
+            schema = replace(schema, means=(sums["sums"] / sums["counts"].clamp(min=1)).tolist())
+        if held := totals.get(ValueHolders().name):
+            rows = zip(categorical, held["sites"].tolist(), strict=True)
+            holders = {name: [[k, int(n)] for k, n in enumerate(row) if n] for name, row in rows}
+            schema = replace(schema, holders=holders)
+        return schema
