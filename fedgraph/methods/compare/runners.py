@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 import torch
-from lightning import Callback
+from lightning import Callback, Trainer
 from lightning.pytorch.loggers import Logger, TensorBoardLogger
 from torch import Tensor
 
@@ -52,7 +52,7 @@ def carry_out(method: str, config: Config, clusters_file: Path, logs: Path) -> d
     sites = data.load()
     schema = pooled_schema(sites, data.hash_width)
     # Here, a bad flag cannot pass for a site's own failure.
-    trainer = make_trainer(**trainer_flags(config) | {"logger": logger})
+    trainer = _trainer(config, logger)
     started = time.perf_counter()
     if method in ("one-cluster", "client-id"):
         step = method == "client-id"
@@ -90,9 +90,14 @@ class _RoundTimer(Callback):
         self.seconds.append(time.perf_counter() - self.started)
 
 
+def _trainer(config: Config, logger: Logger | None) -> Trainer:
+    flags: Config = trainer_flags(config) | {"logger": logger or False}
+    return make_trainer(**flags)
+
+
 def _federated(config: Config, sites: list[SiteData], logger: Logger | None = None) -> Result:
     (federation, data), timer = build(config), _RoundTimer()
-    trainer = make_trainer(**trainer_flags(config) | {"logger": logger or False})
+    trainer = _trainer(config, logger)
     trainer.callbacks.append(timer)  # type: ignore[attr-defined]
     trainer.fit(federation, datamodule=FederatedGraphs.from_sites(sites, data.hash_width))
     raise_if_signalled(trainer)
