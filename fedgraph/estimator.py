@@ -121,11 +121,13 @@ class FederatedClustering(BaseEstimator):
 
         result = collect(federation)
         self._keep(config, federation.checkpoint().to_plain())
-        found = {own.site: own for own in result.assignments}
+        found = {nodes.site: nodes for nodes in result.assignments}
         ordered = [found[site.name] for site in data.sites]
-        self.labels_ = _by_site(graphs, {own.site: own.clusters.numpy() for own in ordered})
-        self.confidence_ = _by_site(graphs, {own.site: own.confidence.numpy() for own in ordered})
-        self.levels_ = _by_site(graphs, {own.site: np.asarray(own.levels) for own in ordered})
+        self.labels_ = _by_site(graphs, {nodes.site: nodes.clusters.numpy() for nodes in ordered})
+        self.confidence_ = _by_site(
+            graphs, {nodes.site: nodes.confidence.numpy() for nodes in ordered}
+        )
+        self.levels_ = _by_site(graphs, {nodes.site: np.asarray(nodes.levels) for nodes in ordered})
         self.ids_ = _by_site(graphs, {site.name: site.ids for site in data.sites})
         self.summary_ = result.summary.to_plain()
         self.clusters_ = clusters_frame(result.summary.clusters)
@@ -140,11 +142,13 @@ class FederatedClustering(BaseEstimator):
     def predict(self, graphs: Any, level: int | None = None) -> BySite:
         """The clusters of the nodes of new graphs, at the main level or at another, from 1."""
         found = self._assign(graphs, level)
-        return _by_site(graphs, {own.site: own.clusters.numpy() for own in found})
+        return _by_site(graphs, {nodes.site: nodes.clusters.numpy() for nodes in found})
 
     def predict_levels(self, graphs: Any) -> BySite:
         """The clusters of the nodes of new graphs at every level, each of shape (n, levels)."""
-        return _by_site(graphs, {own.site: np.asarray(own.levels) for own in self._assign(graphs)})
+        return _by_site(
+            graphs, {nodes.site: np.asarray(nodes.levels) for nodes in self._assign(graphs)}
+        )
 
     def predict_details(self, graphs: Any) -> pd.DataFrame:
         """The rows of `details.csv` for the nodes of any graphs."""
@@ -164,17 +168,17 @@ class FederatedClustering(BaseEstimator):
         return to_networkx(*self._details(graphs)[1:])
 
     def _resolved(self) -> Config:
-        own: Config = {"model": {}}
+        settings: Config = {"model": {}}
         if self.random_state is not None:
-            own["seed_everything"] = int(self.random_state)
+            settings["seed_everything"] = int(self.random_state)
         if self.n_clusters is not None:
-            own["model"]["num_clusters"] = int(self.n_clusters)
+            settings["model"]["num_clusters"] = int(self.n_clusters)
         if self.losses is not None:
-            own["model"]["losses"] = list(self.losses)
+            settings["model"]["losses"] = list(self.losses)
         if self.rounds is not None:
-            own["trainer"] = {"max_epochs": int(self.rounds)}
+            settings["trainer"] = {"max_epochs": int(self.rounds)}
         given = self.config if isinstance(self.config, Mapping) else read_config(self.config)
-        return resolve(stack(given), own)
+        return resolve(stack(given), settings)
 
     def _keep(self, config: Config, saved: dict[str, Any]) -> None:
         self._saved = saved | {"config": config}
@@ -186,20 +190,20 @@ class FederatedClustering(BaseEstimator):
         _load(data, graphs)
         # The graphs of a list have no names, so none of them is a site that has trained.
         prefix = "new " * isinstance(graphs, list | tuple)
-        sites = {prefix + own.name: method.make_site(own) for own in data.sites}
+        sites = {prefix + graph.name: method.make_site(graph) for graph in data.sites}
         saved, server = Checkpoint.from_plain(self._saved), method.make_server()
         for warning in saved.restore(method, sites):
             warnings.warn(warning, stacklevel=4)
         state = saved.final or saved.server
         return [
-            SiteView(own, server.broadcast(key, state)) for key, own in sites.items()
+            SiteView(site, server.broadcast(key, state)) for key, site in sites.items()
         ], data.sites
 
     def _assign(self, graphs: Any, level: int | None = None) -> list[Assignment]:
         views = self._views(graphs)[0]
         for warning in misfit_warnings([(r.site.name, r.site.num_nodes, r.novel()) for r in views]):
             warnings.warn(warning, stacklevel=3)
-        return [own.assignment(level) for own in views]
+        return [view.assignment(level) for view in views]
 
     def _details(self, graphs: Any) -> tuple[pd.DataFrame, list[SiteData], dict[str, Any]]:
         """The table of details, the sites' data, and each site's results with its levels."""
@@ -208,8 +212,11 @@ class FederatedClustering(BaseEstimator):
         found = answer(views, sites, views[0].model, names=Names.read(saved.final or saved.server))
         for warning in found.misfit:
             warnings.warn(warning, stacklevel=3)
-        by_name, clusters = {own.site: own for own in found.assignments}, found.summary.clusters
-        results = {name: result_columns(own, clusters) for name, own in by_name.items()}
+        by_name, clusters = (
+            {nodes.site: nodes for nodes in found.assignments},
+            found.summary.clusters,
+        )
+        results = {name: result_columns(nodes, clusters) for name, nodes in by_name.items()}
         return details_frame([by_name[site.name] for site in sites], clusters), sites, results
 
 

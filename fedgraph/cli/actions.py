@@ -33,12 +33,12 @@ class Actions:
     def add(self, action: Callable[..., None], more: str = "") -> argparse.ArgumentParser:
         """`more` describes the configs and flags that the action takes besides its own."""
         about = action.__doc__
-        own = self.actions.add_parser(
+        parser = self.actions.add_parser(
             action.__name__, help=about, description=about, epilog=more, allow_abbrev=False
         )
-        own.add_argument("folder", type=Path, help=f"The {self.call.command}'s own folder.")
-        own.set_defaults(action=action, more=bool(more))
-        return own
+        parser.add_argument("folder", type=Path, help=f"The {self.call.command}'s own folder.")
+        parser.set_defaults(action=action, more=bool(more))
+        return parser
 
     def run(self) -> None:
         found, flags = self.parser.parse_known_args(self.call.flags)

@@ -93,9 +93,15 @@ def _methods(call: Call) -> dict[str, Config]:
         for name, config in call.configs.items()
     }
     if not (listed := _listed_methods(call)):
-        own = [name for name, config in given.items() if "encoder" in config.get("model", {})]
-        below = [] if own else [read_config("classification/fedavg")]
-        return {method_name(own[-1]) if own else "fedavg": stack(*below, *given.values())}
+        with_encoder = [
+            name for name, config in given.items() if "encoder" in config.get("model", {})
+        ]
+        below = [] if with_encoder else [read_config("classification/fedavg")]
+        return {
+            method_name(with_encoder[-1]) if with_encoder else "fedavg": stack(
+                *below, *given.values()
+            )
+        }
     for name, config in given.items():
         require(
             not config.get("model", {}).keys() & {"encoder", "losses", "server"},

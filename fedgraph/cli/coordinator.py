@@ -33,12 +33,14 @@ def main(call: Call) -> None:
     running.add_argument("--name", help="The job's name; by default the date and time.")
     resuming = actions.add(resume, "It takes the flags that a resumed fit takes as well.")
     resuming.add_argument("--name", help="The job's name; by default the last.")
-    for own in (running, resuming):
-        own.add_argument("--sites", help="The sites, separated by commas; by default all.")
-        own.add_argument("--timeout", type=float, default=300, help="Seconds to wait for a site.")
-        own.add_argument("--listen", help="The HOST:PORT to listen on, if not the address.")
-    for own in (first, actions.add(renew)):
-        own.add_argument("--days", type=int, default=DAYS, help="The certificate's life.")
+    for action in (running, resuming):
+        action.add_argument("--sites", help="The sites, separated by commas; by default all.")
+        action.add_argument(
+            "--timeout", type=float, default=300, help="Seconds to wait for a site."
+        )
+        action.add_argument("--listen", help="The HOST:PORT to listen on, if not the address.")
+    for action in (first, actions.add(renew)):
+        action.add_argument("--days", type=int, default=DAYS, help="The certificate's life.")
     actions.run()
 
 
@@ -65,9 +67,9 @@ def sites(folder: Path) -> None:
     entries = roster.sites()
     width = max(map(len, ["site", *entries]))
     print(f"\n{'site':{width}}  {'invited':10}  {'joined':10}  key")
-    for name, own in entries.items():
-        key = credentials.fingerprint(own["key"]) if "key" in own else "it has not called yet"
-        print(f"{name:{width}}  {own['invited']}  {own.get('joined', ''):10}  {key}")
+    for name, entry in entries.items():
+        key = credentials.fingerprint(entry["key"]) if "key" in entry else "it has not called yet"
+        print(f"{name:{width}}  {entry['invited']}  {entry.get('joined', ''):10}  {key}")
 
 
 def remove(folder: Path, name: str) -> None:
@@ -110,13 +112,13 @@ def resume(folder: Path, call: Call, name: str | None, sites: str | None, **opti
     require(not (call.ckpt_path or call.warm_start), "resume takes a job's --name, no checkpoint.")
     jobs = {path.parent.name: path for path in folder.glob(f"results/*/{SAVED}")}
     require(jobs, f"No job has been run in {folder}.")
-    name = name or max(jobs, key=lambda own: jobs[own].stat().st_mtime)
+    name = name or max(jobs, key=lambda job: jobs[job].stat().st_mtime)
     require(name in jobs, f"There is no job '{name}'. The jobs are: {', '.join(sorted(jobs))}.")
     saved = read_config(jobs[name])
     warm_start, before = saved.pop("warm_start"), saved.pop("sites")
     sites = sites or ",".join(site for site in before if site in roster.sites())
     config = resolve_flags(stack(saved, *call.configs.values()), call.flags)
-    checkpoints = sorted(jobs[name].parent.glob(CHECKPOINTS), key=lambda own: own.stat().st_mtime)
+    checkpoints = sorted(jobs[name].parent.glob(CHECKPOINTS), key=lambda path: path.stat().st_mtime)
     latest = str(checkpoints[-1]) if checkpoints else None
     _coordinate(roster, name, config, latest, warm_start, sites, **options)
 
@@ -135,7 +137,7 @@ def _coordinate(
     from fedgraph.deploy.transport.hub import Hub
 
     known = list(roster.sites())
-    names = known if sites is None else sorted({own.strip() for own in sites.split(",")})
+    names = known if sites is None else sorted({site.strip() for site in sites.split(",")})
     require(names, f"There are no sites. Run: fedgraph coordinator invite {roster.folder} NAME")
     for site in names:
         require(site in known, f"There is no site '{site}'. The sites are: {', '.join(known)}.")

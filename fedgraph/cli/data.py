@@ -96,21 +96,21 @@ def write_config(
     """
     require(not path.exists(), f"{path} exists. Choose a new file, so that nothing is overwritten.")
     defaults = parser.plain(parser.parse_args([]))["data"]
-    own = {
+    settings = {
         key: value for key, value in parser.plain(options)["data"].items() if value != defaults[key]
     }
     everywhere = [name for name in schema.columns if all(name in s.columns for s in data.sites)]
     kinds = {name: schema.columns[name] for name in everywhere if schema.columns[name] != EMPTY}
-    own["column_kinds"] = kinds | data.layout.kinds
+    settings["column_kinds"] = kinds | data.layout.kinds
     if bounds is not None:
-        own["column_kinds"] = data.layout.kinds | draft_kinds(data.sites, schema)
-        own.pop("text_model", None)
+        settings["column_kinds"] = data.layout.kinds | draft_kinds(data.sites, schema)
+        settings.pop("text_model", None)
     for key in ("source", "categorical_columns"):
-        own.pop(key, None)
+        settings.pop(key, None)
     heading = (
         f"# How to read every site's files. The kinds of column are:\n# {', '.join(DECLARABLE)}.\n"
     )
-    text = yaml.safe_dump({"data": own}, sort_keys=False, allow_unicode=True)
+    text = yaml.safe_dump({"data": settings}, sort_keys=False, allow_unicode=True)
     if bounds is not None:
         model = {"column_bounds": draft_bounds(data.sites, schema) | by_key(bounds)}
         text += "".join(f"# {line}\n" for line in textwrap.wrap(DRAFTED, 98))
@@ -122,8 +122,10 @@ def write_config(
 
 def cell_bytes(sites: list[SiteData]) -> int:
     """The memory of the tables' cells. Sites that were split from one table share its values."""
-    values = {id(own.values): own.values for site in sites for own in site.columns.values()}
-    return sum(BYTES_PER_CELL * len(own) + sum(map(len, own)) for own in values.values())
+    values = {
+        id(column.values): column.values for site in sites for column in site.columns.values()
+    }
+    return sum(BYTES_PER_CELL * len(cells) + sum(map(len, cells)) for cells in values.values())
 
 
 def expected_bytes(x: Matrix, num_edges: int) -> int:

@@ -77,7 +77,7 @@ def export(call: Call) -> None:
 
     output = Path(options.output or folder / "export")
     _write(output, files)
-    for line in [*(f"Note: {own}" for own in notes), *(f"Warning: {own}" for own in warnings)]:
+    for line in [*(f"Note: {text}" for text in notes), *(f"Warning: {text}" for text in warnings)]:
         print(line)
     print(f"Wrote {listed(list(files))} to {output}")
 
@@ -132,7 +132,7 @@ def _not_exported(graphs: list[SiteData]) -> list[str]:
 def _tables(parts: list[Joined], with_site: bool, notes: list[str]) -> Files:
     tables = [node_table(part.graph) for part in parts]
     added = ["site"] * with_site + [name for name in parts[0].results if name not in KEYS]
-    names = free_names(added, (name for own in tables for name in own.headers.values()))
+    names = free_names(added, (name for table in tables for name in table.headers.values()))
     if renamed := [f"{old} is {new}" for old, new in names.items() if old != new]:
         notes.append(f"Your columns keep their names, so in the tables {', '.join(renamed)}.")
     stems = [part.graph.name for part in parts]

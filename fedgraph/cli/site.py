@@ -38,11 +38,11 @@ def join(folder: Path, invitation: Path, call: Call) -> None:
     given = {"data": config.pop("data", {})}
     if config:
         print(f"Not used, since the coordinator's job sets it: {', '.join(config)}.")
-    usual, own = (
+    usual, parsed = (
         parser.plain(parser.parse_over(*arguments))["data"]
         for arguments in (({}, []), (given, call.flags))
     )
-    data = {key: value for key, value in own.items() if value != usual[key]}
+    data = {key: value for key, value in parsed.items() if value != usual[key]}
     site = SiteFolder.join(folder, Invitation.read(invitation), data)
     print(
         f"\nThis is site '{site.name}', of the coordinator at {site.invitation.address}.",
@@ -62,8 +62,8 @@ def preview(folder: Path, call: Call) -> None:
     shipped = [read_config(path) for path in (SHIPPED / "methods").glob("*.yaml")]
     allowed = site.policy.known_names()
     for config in call.configs.values():
-        own = {key: value for key, value in config.items() if key != "import_from"}
-        policy.check_names(own, allowed | set(policy.strings(shipped)))
+        settings = {key: value for key, value in config.items() if key != "import_from"}
+        policy.check_names(settings, allowed | set(policy.strings(shipped)))
     preview.preview(site, job_config(call), allowed)
 
 

@@ -24,10 +24,10 @@ def score_rows(summary: Summary) -> list[tuple[str, list[float]]]:
 def cluster_lines(clusters: list[Cluster]) -> list[str]:
     """The largest clusters, each with its id, size, stability and name."""
     lines = [f"  {'id':>4} {'nodes':>10} {'stability':>10}  name"]
-    for own in sorted(clusters, key=lambda own: -own["size"])[:CLUSTERS_LISTED]:
-        stability = "" if own["stability"] is None else f"{own['stability']:.2f}"
-        name = "".join(filter(str.isprintable, own["name"]))
-        lines.append(f"  {own['id']:4} {own['size']:10,} {stability:>10}  {name}")
+    for cluster in sorted(clusters, key=lambda cluster: -cluster["size"])[:CLUSTERS_LISTED]:
+        stability = "" if cluster["stability"] is None else f"{cluster['stability']:.2f}"
+        name = "".join(filter(str.isprintable, cluster["name"]))
+        lines.append(f"  {cluster['id']:4} {cluster['size']:10,} {stability:>10}  {name}")
     rest = len(clusters) - CLUSTERS_LISTED
     return lines + [f"  The report has the other {rest}."] * (rest > 0)
 
@@ -37,7 +37,9 @@ def closing_table(summary: Summary) -> str:
     lines = [*input_lines(vars(summary)), ""]
     lines.append(f"{summary.num_clusters} clusters over {nodes:,} nodes")
     lines += cluster_lines(summary.clusters)
-    lines += [f"  {own['sentence']}" for own in summary.changes or () if own["change"] in NEWS]
+    lines += [
+        f"  {change['sentence']}" for change in summary.changes or () if change["change"] in NEWS
+    ]
     if summary.filter:
         lines.append(f"  {summary.filter['description']}")
     if summary.settled and summary.rounds and summary.view in ("fit", "coordinator"):

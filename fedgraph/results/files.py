@@ -72,18 +72,20 @@ def _decimals(values: Tensor | None) -> Iterable[str]:
     return np.array([f"{value:.4f}" for value in distinct.tolist()], object)[places].tolist()
 
 
-def _clusters(own: Assignment) -> Columns:
-    return {"cluster": own.clusters.tolist(), "confidence": _decimals(own.confidence)}
+def _clusters(nodes: Assignment) -> Columns:
+    return {"cluster": nodes.clusters.tolist(), "confidence": _decimals(nodes.confidence)}
 
 
-def _details(names: Mapping[int, object], own: Assignment) -> Columns:
-    clusters = own.clusters.tolist()
-    measures = {key: _decimals(getattr(own, key)) for key in ("confidence", "stability", "novelty")}
+def _details(names: Mapping[int, object], nodes: Assignment) -> Columns:
+    clusters = nodes.clusters.tolist()
+    measures = {
+        key: _decimals(getattr(nodes, key)) for key in ("confidence", "stability", "novelty")
+    }
     return {"cluster": clusters, "name": map(names.__getitem__, clusters)} | measures
 
 
-def _levels(own: Assignment) -> Columns:
-    levels = own.clusters.unsqueeze(1) if own.levels is None else own.levels
+def _levels(nodes: Assignment) -> Columns:
+    levels = nodes.clusters.unsqueeze(1) if nodes.levels is None else nodes.levels
     return {f"level_{number}": level for number, level in enumerate(levels.T.tolist(), 1)}
 
 
@@ -96,11 +98,11 @@ def _write_rows(
 ) -> None:
     with path.open("w", newline="", encoding=encoding) as file:
         writer = csv.writer(file, lineterminator="\n")
-        for index, own in enumerate(assignments):
+        for index, nodes in enumerate(assignments):
             columns = {
-                "site": repeat(cell(own.site) if cell else own.site),
-                "node": map(cell, own.ids) if cell else own.ids,
-                **columns_of(own),
+                "site": repeat(cell(nodes.site) if cell else nodes.site),
+                "node": map(cell, nodes.ids) if cell else nodes.ids,
+                **columns_of(nodes),
             }
             if not index:
                 writer.writerow(columns)

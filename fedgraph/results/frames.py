@@ -15,7 +15,7 @@ DETAILS = ["site", "node", "cluster", "name", "confidence", "stability", "novelt
 
 def result_columns(nodes: Assignment, clusters: Clusters) -> dict[str, Any]:
     """One site's columns of `details.csv` and `hierarchy.csv`. NaN stands for a blank."""
-    names = {own["id"]: own["name"] for own in clusters}
+    names = {cluster["id"]: cluster["name"] for cluster in clusters}
     columns = {
         "cluster": nodes.clusters.numpy(),
         "name": [names[k] for k in nodes.clusters.tolist()],
@@ -27,22 +27,24 @@ def result_columns(nodes: Assignment, clusters: Clusters) -> dict[str, Any]:
 
 
 def details_frame(sites: Sequence[Assignment], clusters: Clusters) -> pd.DataFrame:
-    parts = ({"site": own.site, "node": own.ids} | result_columns(own, clusters) for own in sites)
+    parts = (
+        {"site": nodes.site, "node": nodes.ids} | result_columns(nodes, clusters) for nodes in sites
+    )
     return pd.concat([pd.DataFrame(part)[DETAILS] for part in parts], ignore_index=True)
 
 
 def clusters_frame(clusters: Clusters) -> pd.DataFrame:
     """A row for each cluster, by id. Words, numbers and members are lists of what to show."""
     rows = [
-        {key: own[key] for key in ("id", "name", "size", "kind", "stability")}
+        {key: cluster[key] for key in ("id", "name", "size", "kind", "stability")}
         | {
-            "words": [word["value"] for word in own["words"]],
+            "words": [word["value"] for word in cluster["words"]],
             "numbers": [
                 f"{n['column']}: {n['shown']} (overall {n['shown_overall']})"
-                for n in own["numbers"]
+                for n in cluster["numbers"]
             ],
-            "members": [member["caption"] or member["node"] for member in own["members"]],
+            "members": [member["caption"] or member["node"] for member in cluster["members"]],
         }
-        for own in clusters
+        for cluster in clusters
     ]
     return pd.DataFrame(rows).set_index("id")

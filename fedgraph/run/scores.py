@@ -15,7 +15,7 @@ def score_federation(
     """The scores of the model in `federation.state`, or of other clusters of the same sites."""
     if clusters is None:
         clusters = [federation.embed(site).clusters for site in federation.sites]
-    clusters = [own.to(federation.trainer.strategy.root_device) for own in clusters]
+    clusters = [found.to(federation.trainer.strategy.root_device) for found in clusters]
     adjacencies = [
         site.prepare(federation.model_for(site)).raw.adjacency for site in federation.sites
     ]
@@ -51,11 +51,11 @@ def score_sites(
     nobody = torch.zeros(0, dtype=torch.long, device=device)
     by_label.update(nobody, nobody)
     by_edges.update(nobody, torch.zeros(0, 0, device=device).to_sparse_csr())
-    for site, own in zip(data, clusters, strict=True):
+    for site, found in zip(data, clusters, strict=True):
         if site.labels is not None:
-            by_label.update(own, class_numbers(site, classes).to(device))
-    for own, adjacency in zip(clusters, adjacencies, strict=False):
-        by_edges.update(own, adjacency)
+            by_label.update(found, class_numbers(site, classes).to(device))
+    for found, adjacency in zip(clusters, adjacencies, strict=False):
+        by_edges.update(found, adjacency)
     scores = (by_label.compute() if classes else {}) | by_edges.compute()
     return {name: float(value) for name, value in scores.items()}
 

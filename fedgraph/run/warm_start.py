@@ -42,7 +42,7 @@ def warm_start(federation: Federation, checkpoint: Mapping[str, Any]) -> None:
     ]
     if names := Names.read(saved.final):
         clusters = names.levels[Outline.of(model).main - 1]
-    shown = [{key: own[key] for key in ("name", "size")} for own in clusters]
+    shown = [{key: cluster[key] for key in ("name", "size")} for cluster in clusters]
 
     # Sites need only what assigns nodes, and the new method may have other losses.
     plain = model.to_plain()
@@ -59,7 +59,9 @@ def _check_encoder(federation: Federation, saved: Checkpoint, final: ServerState
     if saved.config and federation.config:
         # An encoder that was given as an object is compared as a run folder describes it.
         given = resolve({"model": {"encoder": saved.config["model"]["encoder"]}})
-        old, new = (own["model"]["encoder"] for own in (record(given, method), federation.config))
+        old, new = (
+            config["model"]["encoder"] for config in (record(given, method), federation.config)
+        )
         same_class = old["class_path"] == new["class_path"]
         require(
             (same_class or isinstance(method.encoder, resolve_name(old["class_path"])))
@@ -68,8 +70,10 @@ def _check_encoder(federation: Federation, saved: Checkpoint, final: ServerState
             f"{old.get('init_args')}.",
         )
     width = final.space.width(Schema.from_json(final.schema).width)
-    own = method.make_client(width, final.space.count).weights()
-    private = [name for name in own if name.startswith("encoder.") and name not in final.weights]
+    weights = method.make_client(width, final.space.count).weights()
+    private = [
+        name for name in weights if name.startswith("encoder.") and name not in final.weights
+    ]
     require(
         not (final.site_weights or (private and same_class)),
         "The earlier run's method keeps a model for each site, so its clusters cannot be applied "

@@ -126,7 +126,7 @@ class SharedWords(Statistic):
 def _marked(tally: Tally, least: int) -> dict[str, Any]:
     """As `count_cells`, for the words that mark a cluster and the counts that may be uploaded."""
     described = describe_words([tally], tally.filled, max(least, MIN_NODES))
-    ranked = sorted((rank, word["value"]) for own in described for rank, word in enumerate(own))
+    ranked = sorted((rank, word["value"]) for words in described for rank, word in enumerate(words))
     values = list(dict.fromkeys(value for _, value in ranked))[:MAX_SHARED_WORDS]
     counts = tally.counts[:, [tally.values.index(value) for value in values]]
     groups, places = np.nonzero(counts >= least)
@@ -146,11 +146,11 @@ def shared_cells(replies: Tensors, count: int) -> dict[str, list[dict[str, Any]]
     for site, reply in replies.items():
         try:
             found[site] = [
-                {key: str(own[key]) for key in ("column", "kind")}
-                | {"values": [str(value) for value in own["values"]]}
-                | {"counts": torch.tensor(own["counts"]).long().view(3, -1)}
-                | {key: torch.tensor(own[key]).long().view(count) for key in ("filled", "lengths")}
-                for own in tensor_to_json(reply)
+                {key: str(sent[key]) for key in ("column", "kind")}
+                | {"values": [str(value) for value in sent["values"]]}
+                | {"counts": torch.tensor(sent["counts"]).long().view(3, -1)}
+                | {key: torch.tensor(sent[key]).long().view(count) for key in ("filled", "lengths")}
+                for sent in tensor_to_json(reply)
             ]
             tallies(found[site])
         except (ValueError, TypeError, KeyError, IndexError, RuntimeError) as error:

@@ -64,8 +64,8 @@ def numbers_of(site: PreparedGraph) -> np.ndarray:
     if repair:
         for column, sentinels in zip(repair.repaired.tolist(), repair.sentinels, strict=True):
             for position in np.flatnonzero(columns == column):
-                own = values[:, position]
-                own[np.isin(own, repair.codes[sentinels].numpy())] = np.nan
+                cells = values[:, position]
+                cells[np.isin(cells, repair.codes[sentinels].numpy())] = np.nan
     return values
 
 
@@ -121,9 +121,9 @@ def readable_cells(site: PreparedGraph) -> list[Cells]:
 
 def _cells(site: PreparedGraph, schema: Schema) -> Iterator[Cells]:
     columns, tokens = word_columns(schema, site.space), site_tokens(site.data, schema)
-    for (name, kind), own in zip(columns, tokens, strict=False):
-        rows = own.rows if name else _ones(own.rows)
-        yield Cells(name, kind, rows, own.vocabulary, own.columns(schema))
+    for (name, kind), counted in zip(columns, tokens, strict=False):
+        rows = counted.rows if name else _ones(counted.rows)
+        yield Cells(name, kind, rows, counted.vocabulary, counted.columns(schema))
     if len(columns) > len(tokens):
         x, numbers = sp.csr_array(to_matrix(site.raw.x)), number_columns(schema, site.space)
         is_word = np.arange(x.shape[1]) < schema.matrix_width

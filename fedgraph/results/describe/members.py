@@ -46,7 +46,9 @@ def captions(site: PreparedGraph, nodes: Sequence[int]) -> list[str] | None:
 
 def _caption_column(site: PreparedGraph) -> Column | None:
     # A column that the user excluded is not among these, and one to ignore stays out too.
-    columns = {name: own for name, own in site.data.columns.items() if own.declared != "ignore"}
+    columns = {
+        name: column for name, column in site.data.columns.items() if column.declared != "ignore"
+    }
     named = {role_key(name): column for name, column in columns.items()}
     for key in CAPTION_NAMES:
         if key in named and 2 * len(named[key].values) > named[key].counts.sum():
@@ -54,4 +56,6 @@ def _caption_column(site: PreparedGraph) -> Column | None:
     texts = [
         columns[name] for name in Schema.from_json(site.schema).named(Text.name, Embedded.name)
     ]
-    return min(texts, key=lambda own: np.mean([len(text) for text in own.values]), default=None)
+    return min(
+        texts, key=lambda column: np.mean([len(text) for text in column.values]), default=None
+    )

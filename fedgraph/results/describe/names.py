@@ -25,21 +25,23 @@ Findings = Sequence[dict[str, Any]]
 def name_parts(found: Findings, numbers: Findings) -> list[str]:
     """What a name can be made of, best first, with no word twice."""
     # A tag such as "volume rendering" reads better than its words alone.
-    phrases = [own["value"] for own in found if own["kind"] == Tags.name and " " in own["value"]]
+    phrases = [
+        word["value"] for word in found if word["kind"] == Tags.name and " " in word["value"]
+    ]
     ranked = [
-        (NUMBER_WEIGHT * own["effect"] ** 2, f"{own['direction']} {own['column']}")
-        for own in numbers
-        if abs(own["effect"]) >= MIN_NUMBER_EFFECT
+        (NUMBER_WEIGHT * number["effect"] ** 2, f"{number['direction']} {number['column']}")
+        for number in numbers
+        if abs(number["effect"]) >= MIN_NUMBER_EFFECT
     ]
     said: set[str] = set()
-    for own in found:
-        part = own["value"]
-        if own["kind"] == Category.name:
-            ranked.append((CATEGORY_WEIGHT * own["effect"], f"{own['column']} {part}"))
-        elif not (_stems(part) <= said or (own["kind"] == Text.name and _is_filler(part))):
-            if own["kind"] == Text.name:
+    for word in found:
+        part = word["value"]
+        if word["kind"] == Category.name:
+            ranked.append((CATEGORY_WEIGHT * word["effect"], f"{word['column']} {part}"))
+        elif not (_stems(part) <= said or (word["kind"] == Text.name and _is_filler(part))):
+            if word["kind"] == Text.name:
                 part = next((tag for tag in phrases if part in words(tag)), part)
-            ranked.append((own["effect"], part))
+            ranked.append((word["effect"], part))
             said |= _stems(part)
     ranked.sort(key=lambda pair: -pair[0])
     return [
@@ -54,8 +56,8 @@ def cluster_names(
 ) -> list[str]:
     """A different name for each cluster."""
     names = [
-        LEFT_OVER.get(kind) or ", ".join(own[:PARTS]) or f"cluster {number}"
-        for own, kind, number in zip(parts, kinds, ids, strict=True)
+        LEFT_OVER.get(kind) or ", ".join(ranked[:PARTS]) or f"cluster {number}"
+        for ranked, kind, number in zip(parts, kinds, ids, strict=True)
     ]
     uses = Counter(names)
     return [

@@ -46,7 +46,7 @@ def describe_numbers(
     kinds = [*[Number()] * len(in_matrix), *kinds]
     overall, deviations = means_and_deviations(sums)
     # The columns of a language model mean nothing to a reader, who gets its text's words instead.
-    readable = (deviations > 0) & np.array([not isinstance(own, Embedded) for own in kinds], bool)
+    readable = (deviations > 0) & np.array([not isinstance(kind, Embedded) for kind in kinds], bool)
     described = []
     for counts, totals in zip(sums[0], sums[1], strict=True):
         known = np.flatnonzero(readable & (counts > 0))

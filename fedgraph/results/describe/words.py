@@ -56,9 +56,9 @@ class Tally:
         position = {value: index for index, value in enumerate(values)}
         entries = []
         for part in parts:
-            groups, own, counts = part["counts"].numpy()
+            groups, listed, counts = part["counts"].numpy()
             places = np.array([position[value] for value in part["values"]], np.int64)
-            entries.append([groups, places[own], counts])
+            entries.append([groups, places[listed], counts])
         groups, places, counts = np.hstack(entries)
         filled, lengths = (
             np.sum([p[key].numpy() for p in parts], 0) for key in ("filled", "lengths")

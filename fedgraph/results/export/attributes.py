@@ -24,14 +24,16 @@ class Attribute:
 
 def node_columns(graph: SiteData, table: NodeTable) -> dict[str, Column]:
     """The table's columns at the graph's nodes, with any kind that the user declared."""
-    declared = {key: own.declared for key, own in graph.columns.items() if own.declared != "ignore"}
+    declared = {
+        key: column.declared for key, column in graph.columns.items() if column.declared != "ignore"
+    }
     declared[table.id_column] = Category.name
     return {
         key: replace(
-            Column.coded(key, own.values, own.codes[table.rows], own.where, table.rows),
+            Column.coded(key, column.values, column.codes[table.rows], column.where, table.rows),
             declared=declared.get(key, ""),
         )
-        for key, own in table.columns.items()
+        for key, column in table.columns.items()
     }
 
 
@@ -42,12 +44,14 @@ def typed(parts: list[Column]) -> Attribute:
     if len(forms) != 1 or not all(forms):
         return Attribute(str, [cell or None for part in parts for cell in part.cells().tolist()])
     numbers = np.concatenate(
-        [own[part.codes] for part, (_, own) in zip(parts, readings, strict=True)]
+        [read[part.codes] for part, (_, read) in zip(parts, readings, strict=True)]
     )
     known = numbers[~np.isnan(numbers)]
     whole = (known == known.round()).all() and np.abs(known).max() < EXACT_BELOW
     kind = bool if forms == {Boolean.name} else int if whole else float
-    return Attribute(kind, [None if own != own else kind(own) for own in numbers.tolist()])
+    return Attribute(
+        kind, [None if number != number else kind(number) for number in numbers.tolist()]
+    )
 
 
 def _reading(column: Column) -> tuple[str, np.ndarray]:

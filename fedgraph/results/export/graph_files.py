@@ -69,7 +69,10 @@ def _nodes(network: Network) -> Iterator[tuple[str, list[tuple[int, str]]]]:
     """Each node's caption, and the position and text of each attribute that it has."""
     columns = (attribute.values for attribute in network.attributes.values())
     for label, *values in zip(network.labels, *columns, strict=True):
-        yield _text(label), [(key, _text(own)) for key, own in enumerate(values) if own is not None]
+        yield (
+            _text(label),
+            [(key, _text(value)) for key, value in enumerate(values) if value is not None],
+        )
 
 
 def _text(value: object) -> str:

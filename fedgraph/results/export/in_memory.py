@@ -32,12 +32,12 @@ def to_tables(sites: Sequence[SiteData], results: Results) -> dict[str, "pd.Data
     frames = {}
     for site in sites:
         table, added = node_table(site), _columns(site, results)
-        own: dict[str, Any] = {
+        cells: dict[str, Any] = {
             table.headers[key]: site.ids if key == table.id_column else typed([column]).values
             for key, column in node_columns(site, table).items()
         }
-        own |= {spelling: added[name] for name, spelling in free_names(added, own).items()}
-        frames[site.name] = pd.DataFrame(own)
+        cells |= {spelling: added[name] for name, spelling in free_names(added, cells).items()}
+        frames[site.name] = pd.DataFrame(cells)
     return frames
 
 
@@ -54,7 +54,7 @@ def to_networkx(sites: Sequence[SiteData], results: Results) -> "nx.Graph":
     network = build_network([_joined(site, results) for site in sites])
     graph = nx.Graph()
     for index, (node, label) in enumerate(zip(network.ids, network.labels, strict=True)):
-        values = ((name, own.values[index]) for name, own in network.attributes.items())
+        values = ((name, attribute.values[index]) for name, attribute in network.attributes.items())
         known = {name: value for name, value in values if value is not None}
         graph.add_nodes_from([(node, {"label": label} | known)])
     graph.add_weighted_edges_from(
@@ -78,6 +78,6 @@ def _columns(site: SiteData, results: Results) -> dict[str, np.ndarray]:
 def _joined(site: SiteData, results: Results) -> Joined:
     cells = {"site": np.full(site.num_nodes, site.name, object)}
     for name, values in _columns(site, results).items():
-        texts = ["" if own is None or own != own else str(own) for own in values]
+        texts = ["" if value is None or value != value else str(value) for value in values]
         cells[name] = np.array(texts, object)
     return Joined(site, np.arange(site.num_nodes), cells)

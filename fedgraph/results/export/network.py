@@ -63,8 +63,8 @@ def build_network(parts: list[Joined]) -> Network:
     ids = _ids(parts)
     labels = [
         _legal(label)
-        for part, own in zip(parts, columns, strict=True)
-        for label in _captions(part.graph, own)
+        for part, held in zip(parts, columns, strict=True)
+        for label in _captions(part.graph, held)
     ]
 
     attributes: dict[str, Attribute] = {}
@@ -87,8 +87,8 @@ def build_network(parts: list[Joined]) -> Network:
 def _parts_of(key: str, parts: list[Joined], columns: list[dict[str, Column]]) -> list[Column]:
     """A column at each site. Where a site lacks it, it is empty."""
     return [
-        own.get(key) or Column.of(key, [""] * part.graph.num_nodes, part.graph.name)
-        for part, own in zip(parts, columns, strict=True)
+        held.get(key) or Column.of(key, [""] * part.graph.num_nodes, part.graph.name)
+        for part, held in zip(parts, columns, strict=True)
     ]
 
 
@@ -105,7 +105,7 @@ def _captions(graph: SiteData, columns: dict[str, Column]) -> list[str]:
     for name in CAPTION_NAMES:
         for key, column in columns.items():
             if role_key(key) == name and 2 * column.variety()[0] > len(ids):
-                return [column.texts[k] or own for k, own in zip(column.codes, ids, strict=True)]
+                return [column.texts[k] or node for k, node in zip(column.codes, ids, strict=True)]
     return ids
 
 

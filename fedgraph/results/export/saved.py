@@ -85,8 +85,8 @@ def join(
     sites = dict.fromkeys(results["site"].tolist())
     for graph in graphs:
         rows = results if whole else rows_of(results, results["site"] == graph.name)
-        own, unknown = Joined.by_id(graph, rows)
-        counts = np.bincount(own.nodes, minlength=graph.num_nodes)
+        matched, unknown = Joined.by_id(graph, rows)
+        counts = np.bincount(matched.nodes, minlength=graph.num_nodes)
         require(
             overlap or counts.max() < 2,
             f"Node '{graph.ids[counts.argmax()]}' of '{graph.name}' has {counts.max()} results. "
@@ -101,10 +101,10 @@ def join(
                 "The sites overlap. The table repeats a row for each site that holds it, and the "
                 "graph has the first site's results."
             )
-        joined.append(own)
+        joined.append(matched)
     names = [graph.name for graph in graphs]
     require(
-        any(len(own.nodes) for own in joined),
+        any(len(part.nodes) for part in joined),
         f"No node of {listed(names)} is among the results, which are those of "
         f"{listed(list(sites))} and have ids such as '{results['node'][0]}'. "
         "Check --data.source and --data.id_column.",

@@ -36,7 +36,9 @@ def joined_table(joined: Joined, table: NodeTable, names: Mapping[str, str]) -> 
     others = np.setdiff1d(np.arange(len(table.columns[table.id_column].codes)), matched)
     rows = np.concatenate([matched, others])
     order = np.argsort(rows, kind="stable")
-    cells = {table.headers[key]: own.cells()[rows[order]] for key, own in table.columns.items()}
+    cells = {
+        table.headers[key]: column.cells()[rows[order]] for key, column in table.columns.items()
+    }
     empty = np.full(len(others), "", object)
     for name, spelling in names.items():
         cells[spelling] = np.concatenate([joined.results[name], empty])[order]

@@ -100,8 +100,8 @@ class CarryOver(ServerCallback):
         split = added & (succession.parents >= 0)
         Lineage(
             [
-                own | {"id": int(number)}
-                for own, number in zip(earlier.clusters, old.ids, strict=True)
+                cluster | {"id": int(number)}
+                for cluster, number in zip(earlier.clusters, old.ids, strict=True)
             ],
             torch.stack([old.ids, ids[succession.merged]], 1)[merged].tolist(),
             torch.stack([ids[len(anchors) :], ids[succession.parents]], 1)[split].tolist(),

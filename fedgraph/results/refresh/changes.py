@@ -15,10 +15,12 @@ def change_rows(
     """A row for each earlier and each new id, from the `id`, `name` and `size` of today's."""
     if lineage is None:
         return None
-    old, new = ({own["id"]: own for own in group} for group in (lineage.earlier, clusters))
+    old, new = (
+        {cluster["id"]: cluster for cluster in group} for group in (lineage.earlier, clusters)
+    )
     rows = []
     for number in sorted(old | new):
-        before, after = (own[number]["size"] if number in own else 0 for own in (old, new))
+        before, after = (by_id[number]["size"] if number in by_id else 0 for by_id in (old, new))
         change, told = _change(lineage, number, number in old, number in new, before, after)
         name = (new.get(number) or old[number])["name"] or f"cluster {number}"
         sizes = {"before": before, "after": after, "sentence": f"Cluster {number} {told}."}

@@ -108,11 +108,11 @@ def border_pulls(
     """
     pulls, masses = torch.zeros_like(leaves), leaves.new_zeros(len(leaves))
     known = torch.isin(clusters, parents)
-    for rows, own in zip(
+    for rows, wanted_parents in zip(
         h[known].split(CHUNK_ROWS), clusters[known].split(CHUNK_ROWS), strict=True
     ):
         nearness = -squared_distances(rows, leaves) / softness
-        wanted = nearness.masked_fill(own.unsqueeze(1) != parents, -torch.inf).softmax(1)
+        wanted = nearness.masked_fill(wanted_parents.unsqueeze(1) != parents, -torch.inf).softmax(1)
         error = wanted - nearness.softmax(1)
         pulls += error.T @ rows - error.sum(0).unsqueeze(1) * leaves
         masses += wanted.sum(0)

@@ -19,20 +19,20 @@ MEASURES = ("confidence", "stability", "novelty")
 
 def map_nodes(sample: Sequence[Assignment]) -> dict[str, list[Any]]:
     """Columns with a row for each node, shuffled so that the first rows are a random sample."""
-    embeddings = [own.embeddings for own in sample if own.embeddings is not None]
+    embeddings = [part.embeddings for part in sample if part.embeddings is not None]
     if sum(map(len, embeddings)) < 4:
         return {}
     columns: dict[str, list[Any]] = {
-        "id": [clip(node, 120) for own in sample for node in own.ids],
-        "site": [site for site, own in enumerate(sample) for _ in own.ids],
-        "cluster": torch.cat([own.clusters for own in sample]).tolist(),
+        "id": [clip(node, 120) for part in sample for node in part.ids],
+        "site": [site for site, part in enumerate(sample) for _ in part.ids],
+        "cluster": torch.cat([part.clusters for part in sample]).tolist(),
     }
-    if any(own.captions for own in sample):
-        captions = (text for own in sample for text in own.captions or [""] * len(own.ids))
+    if any(part.captions for part in sample):
+        captions = (text for part in sample for text in part.captions or [""] * len(part.ids))
         columns["caption"] = [clip(text, 120) for text in captions]
     for name in MEASURES:
-        values = [getattr(own, name) for own in sample]
-        if all(own is not None for own in values):
+        values = [getattr(part, name) for part in sample]
+        if all(measure is not None for measure in values):
             columns[name] = _rounded(torch.cat(values).numpy(), 2)
     order = np.random.default_rng(0).permutation(len(columns["id"])).tolist()
     columns = {name: [values[row] for row in order] for name, values in columns.items()}
@@ -54,23 +54,24 @@ def map_figure(
 
 def hierarchy_figure(summary: Summary) -> dict[str, Any] | None:
     """As many whole levels as fit. A branch has the colour of the cluster that it is part of."""
-    branches = sorted(summary.hierarchy, key=lambda own: own["level"])
+    branches = sorted(summary.hierarchy, key=lambda branch: branch["level"])
     left_out = branches[MOST_BRANCHES:]
     if left_out:
-        branches = [own for own in branches if own["level"] < left_out[0]["level"]]
+        branches = [branch for branch in branches if branch["level"] < left_out[0]["level"]]
     if not branches or branches[-1]["level"] < 2:
         return None
     colours: dict[tuple[int, int | None], str | None] = {}
-    for own in branches:
-        inherited = colours.get((own["level"] - 1, own["parent"]))
-        main = own["level"] == summary.level
-        colours[own["level"], own["id"]] = colour(own["id"]) if main else inherited
+    for branch in branches:
+        inherited = colours.get((branch["level"] - 1, branch["parent"]))
+        main = branch["level"] == summary.level
+        colours[branch["level"], branch["id"]] = colour(branch["id"]) if main else inherited
     return {
         "level": summary.level,
         "cut": bool(left_out),
         "branches": [
-            own | {"name": clip(own["name"], 60), "colour": colours[own["level"], own["id"]]}
-            for own in branches
+            branch
+            | {"name": clip(branch["name"], 60), "colour": colours[branch["level"], branch["id"]]}
+            for branch in branches
         ],
     }
 
@@ -81,12 +82,12 @@ def links_figure(summary: Summary, clusters: Sequence[Mapping[str, Any]]) -> dic
     A link's strength is its weight over the geometric mean of the two clusters' total weights,
     so that large clusters do not win by size alone.
     """
-    shown = [own for own in clusters[:MOST_LINKED] if own["size"]]
+    shown = [row for row in clusters[:MOST_LINKED] if row["size"]]
     if not summary.links or len(shown) < 2:
         return None
-    parents = {(own["level"], own["id"]): own["parent"] for own in summary.hierarchy}
-    shown.sort(key=lambda own: _ancestry(parents, summary.level, own["id"]))
-    positions = [own["position"] for own in shown]
+    parents = {(branch["level"], branch["id"]): branch["parent"] for branch in summary.hierarchy}
+    shown.sort(key=lambda row: _ancestry(parents, summary.level, row["id"]))
+    positions = [row["position"] for row in shown]
     weights = np.array(summary.links, float)[positions]
     totals, weights = weights.sum(1), weights[:, positions]
     strength = weights / np.sqrt(np.outer(totals, totals)).clip(1e-12)
@@ -98,7 +99,7 @@ def links_figure(summary: Summary, clusters: Sequence[Mapping[str, Any]]) -> dic
         if strength[a, b] > 0
     }
     return {
-        "clusters": [own["id"] for own in shown],
+        "clusters": [row["id"] for row in shown],
         "cut": len(summary.clusters) > MOST_LINKED,
         "edges": [
             {

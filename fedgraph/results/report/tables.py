@@ -47,10 +47,10 @@ def cluster_rows(summary: Summary) -> list[dict[str, Any]]:
 def _add_links(rows: list[dict[str, Any]], links: np.ndarray) -> None:
     """Give each row the share of its edge weight that stays inside, and its main partners."""
     positions = [row["position"] for row in rows]
-    for row, own in zip(rows, links[positions], strict=True):
-        if own.sum() > 0:
-            shares = own[positions] / own.sum()
-            row["inside"] = own[row["position"]] / own.sum()
+    for row, weights in zip(rows, links[positions], strict=True):
+        if weights.sum() > 0:
+            shares = weights[positions] / weights.sum()
+            row["inside"] = weights[row["position"]] / weights.sum()
             partners = [k for k in np.argsort(-shares)[:3] if shares[k] and rows[k] is not row]
             row["partners"] = [(rows[k], shares[k]) for k in partners[:2]]
 

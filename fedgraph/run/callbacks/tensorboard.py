@@ -59,17 +59,19 @@ def log_projector(
     ids: list[int] | None = None,
 ) -> None:
     """Add a few sampled nodes, and the anchors marked as such, to TensorBoard's projector."""
-    share = min(1, PROJECTOR_NODES / max(sum(len(own.ids) for own in sample), 1))
-    sample = [own.rows(torch.arange(max(1, round(share * len(own.ids))))) for own in sample]
+    share = min(1, PROJECTOR_NODES / max(sum(len(part.ids) for part in sample), 1))
+    sample = [part.rows(torch.arange(max(1, round(share * len(part.ids))))) for part in sample]
     rows = [
-        ["node", str(cluster), " ".join(own.site.split()), " ".join(str(node).split())]
-        for own in sample
-        for node, cluster in zip(own.ids, own.clusters.tolist(), strict=True)
+        ["node", str(cluster), " ".join(part.site.split()), " ".join(str(node).split())]
+        for part in sample
+        for node, cluster in zip(part.ids, part.clusters.tolist(), strict=True)
     ]
     rows += [
         ["anchor", str(cluster), "-", f"anchor {cluster}"] for cluster in ids or range(len(anchors))
     ]
-    points = torch.cat([*(own.embeddings for own in sample if own.embeddings is not None), anchors])
+    points = torch.cat(
+        [*(part.embeddings for part in sample if part.embeddings is not None), anchors]
+    )
     for logger in trainer.loggers:
         if isinstance(logger, TensorBoardLogger):
             header = ["kind", "cluster", "site", "node"]
