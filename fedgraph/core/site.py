@@ -16,6 +16,7 @@ from fedgraph.core.messages import Broadcast, Tensors, Totals, Update
 from fedgraph.core.prepared import PreparedGraph
 from fedgraph.core.space import FeatureSpace
 from fedgraph.core.statistic import Statistic
+from fedgraph.data.columns.text import Embedded
 from fedgraph.data.graph import Graph
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import require
@@ -91,6 +92,7 @@ class Site:
         self.name, self.num_nodes, self.data = data.name, data.num_nodes, data.without_labels()
         self.min_group_size, self.upload_log = min_group_size, upload_log
         self.device = torch.device(device)
+        Embedded.device = str(self.device)
         self.losses: Tensors = {}
         self.generator = torch.Generator()
         self._make_client = make_client

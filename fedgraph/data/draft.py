@@ -32,7 +32,7 @@ def draft_kinds(sites: list[SiteData], schema: Schema) -> dict[str, str]:
             kinds[name] = Text.name
         elif isinstance(kind, Number | Time):
             spellings = (kind.name, *SPELLINGS[kind.name])
-            fitting = (own for own in spellings if _reads_alike(sites, name, kind, own))
+            fitting = (way for way in spellings if _reads_alike(sites, name, kind, way))
             kinds[name] = next(fitting, kind.name)
     return kinds
 
@@ -47,7 +47,7 @@ def draft_bounds(sites: list[SiteData], schema: Schema) -> dict[str, list[float]
     for name, kind in schema.of_kind(Measured).items():
         if not isinstance(kind, Boolean | Embedded):
             columns = [site.columns[name] for site in sites]
-            values = np.concatenate([kind.numbers(own)[own.codes] for own in columns])
+            values = np.concatenate([kind.numbers(column)[column.codes] for column in columns])
             bounds[name] = _years(values) if isinstance(kind, Time) else _round_range(values)
     return bounds
 
@@ -76,5 +76,5 @@ def _round_range(values: np.ndarray) -> list[float]:
 
 
 def _years(days: np.ndarray) -> list[str]:
-    low, high = (ORIGIN + timedelta(own) for own in np.nanquantile(days, [TAIL, 1 - TAIL]).tolist())
+    low, high = (ORIGIN + timedelta(day) for day in np.nanquantile(days, [TAIL, 1 - TAIL]).tolist())
     return [f"{low.year:04}-01-01", f"{high.year:04}-12-31"]

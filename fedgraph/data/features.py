@@ -14,14 +14,16 @@ import mmh3
 import numpy as np
 import scipy.sparse as sp
 
+from fedgraph.data.columns import infer
 from fedgraph.data.columns.column import Coder, Column
 from fedgraph.data.columns.kind import Hashed, Measured
 from fedgraph.data.columns.text import Embedded
+from fedgraph.data.doubts import for_each_column
 from fedgraph.data.matrices import Matrix
 from fedgraph.data.rare import without_rare
-from fedgraph.data.schema import Schema, agree, check_fits, describe
+from fedgraph.data.schema import Schema, agree, agreed_kind, check_fits, describe
 from fedgraph.data.site_data import SiteData
-from fedgraph.errors import require
+from fedgraph.errors import FedGraphError, require
 
 if TYPE_CHECKING:
     from fedgraph.data.graph import Graph
@@ -84,7 +86,7 @@ def build_features(site: SiteData, schema: Schema) -> Matrix:
     if schema.measured_width:
         blocks.append(_filled(site, schema))
     if schema.hashed:
-        parts = [own.hashed(schema.hash_width) for own in site_tokens(site, schema)]
+        parts = [tokens.hashed(schema.hash_width) for tokens in site_tokens(site, schema)]
         blocks.append(sp.csr_array(sum(parts[1:], parts[0])))
     if len(blocks) == 1:
         return blocks[0]
@@ -112,12 +114,12 @@ def site_tokens(site: SiteData, schema: Schema) -> list[Tokens]:
     if site.entries is not None:
         found.append(Tokens.of(site.entries, list(site.vocabulary)))
     # Before hashing, or a rare word would pass in the column of a common one.
-    return [replace(own, rows=without_rare(own.rows, site.withhold_below)) for own in found]
+    return [replace(part, rows=without_rare(part.rows, site.withhold_below)) for part in found]
 
 
 def count_values(site: SiteData, schema: Schema) -> int:
     """How many non-zero features the nodes have together. A node's word counts once."""
-    tokens = [own.rows for own in site_tokens(site, schema)]
+    tokens = [part.rows for part in site_tokens(site, schema)]
     blocks = [*_matrix(site), np.nan_to_num(measures(site, schema)), *tokens]
     return sum(int((block != 0).sum()) for block in blocks)
 
@@ -128,11 +130,11 @@ def feature_names(
     """Names for feature columns. A hashed column takes its commonest token at the given sites."""
     wanted = set(columns)
     counts: Counter[tuple[int, str]] = Counter()
-    for own in (tokens for site in sites for tokens in site_tokens(site, schema)):
-        uses = np.bincount(own.rows.indices, minlength=len(own.vocabulary))
-        slots = own.columns(schema)
+    for tokens in (part for site in sites for part in site_tokens(site, schema)):
+        uses = np.bincount(tokens.rows.indices, minlength=len(tokens.vocabulary))
+        slots = tokens.columns(schema)
         for index in np.flatnonzero(np.isin(slots, list(wanted)) & (uses > 0)):
-            counts[int(slots[index]), own.vocabulary[index]] += int(uses[index])
+            counts[int(slots[index]), tokens.vocabulary[index]] += int(uses[index])
     known = dict(sorted(counts, key=lambda pair: (counts[pair], pair)))
     known |= dict(enumerate(schema.unhashed_names(), schema.matrix_width))
     known |= {column: f"feature {column}" for column in wanted if column < schema.matrix_width}
@@ -141,10 +143,27 @@ def feature_names(
 
 def pooled_schema(sites: list[SiteData], hash_width: int) -> Schema:
     """The schema that a federation's first exchanges give, for one process that holds all sites."""
+    refuse_doubts(sites)
     schema = agree({site.name: describe(site, hash_width) for site in sites})
     values = np.vstack([measures(site, schema) for site in sites])
     counts = (~np.isnan(values)).sum(0).clip(min=1)
     return replace(schema, means=(np.nansum(values, 0, np.float64) / counts).tolist())
+
+
+def refuse_doubts(sites: list[SiteData]) -> None:
+    """Read every column at these sites, and refuse all that are in doubt at once."""
+
+    def read(name: str) -> None:
+        columns = {site.name: site.columns[name] for site in sites if name in site.columns}
+        found = {site: {name: infer(column)} for site, column in columns.items()}
+        kind = agreed_kind(name, {site.name: found.get(site.name, {}) for site in sites})
+        if isinstance(kind, Measured) and not isinstance(kind, Embedded):
+            for column in columns.values():
+                _numbers(column, kind)
+
+    columns = {name: column for site in sites for name, column in site.columns.items()}
+    declared = {name: column.declared for name, column in columns.items() if column.declared}
+    for_each_column(columns, read, declared)
 
 
 def _matrix(site: SiteData) -> list[Matrix]:
@@ -165,11 +184,11 @@ def _filled(site: SiteData, schema: Schema) -> np.ndarray:
     gaps = np.isnan(values)
     for position in np.flatnonzero(gaps.any(0)):
         known = values[~gaps[:, position], position]
-        require(
-            len(known) or schema.means,
-            f"Site '{site.name}' has no value in column '{schema.unhashed_names()[position]}', "
-            "and the checkpoint has none to stand in.",
-        )
+        if not (len(known) or schema.means):
+            raise FedGraphError(
+                f"Site '{site.name}' has no value in column '{schema.unhashed_names()[position]}', "
+                "and the checkpoint has none to stand in."
+            )
         typical = np.median(known) if len(known) else (schema.means or [])[position]
         values[gaps[:, position], position] = typical
     return values.astype(np.float32, copy=False)

@@ -90,11 +90,12 @@ def column_uses(site: SiteData, schema: Schema) -> list[Entry]:
 
 
 def _of_site(site: SiteData, schema: Schema) -> dict[str, Any]:
-    gaps, warnings = {}, list(site.account.warnings)
+    gaps, notes, warnings = {}, list(site.account.notes), list(site.account.warnings)
     for name, kind in (schema.of_kind(Measured) | schema.of_kind(Hashed)).items():
         column = site.columns[name]
         texts = column.measures if isinstance(kind, Measured) else column.texts
         gaps[name] = site.num_nodes - int(column.has(texts)[column.codes].sum())
+        notes += kind.remarks(column)
         if gaps[name] == site.num_nodes:
             rule = "the federation's mean" if isinstance(kind, Measured) else "no feature from it"
             warnings.append(
@@ -106,7 +107,7 @@ def _of_site(site: SiteData, schema: Schema) -> dict[str, Any]:
     return {
         "name": site.name,
         "entries": [vars(entry) for entry in entries],
-        "notes": site.account.notes,
+        "notes": notes,
         "warnings": warnings,
         "gaps": gaps,
     }

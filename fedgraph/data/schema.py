@@ -11,6 +11,7 @@ from fedgraph.data.columns import KINDS, agree_on, infer
 from fedgraph.data.columns.kind import Hashed, Kind, Measured
 from fedgraph.data.columns.left_out import Empty, LeftOut
 from fedgraph.data.columns.released import ReleasedCategory, ReleasedText
+from fedgraph.data.doubts import for_each_column
 from fedgraph.data.names import nearest
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import FedGraphError, require
@@ -58,7 +59,7 @@ class Schema:
         return {name: KINDS[kind](**self.details[name]) for name, kind in self.columns.items()}
 
     def of_kind(self, kind: type[K]) -> dict[str, K]:
-        return {name: own for name, own in self.kinds.items() if isinstance(own, kind)}
+        return {name: found for name, found in self.kinds.items() if isinstance(found, kind)}
 
     def named(self, *kinds: str) -> list[str]:
         """The columns whose kinds have the given names."""
@@ -107,18 +108,11 @@ def agree(schemas: Mapping[str, Schema]) -> Schema:
             _layout(schema) == _layout(first),
             f"Site '{name}' has {_layout(schema)}, but site '{first_name}' has {_layout(first)}.",
         )
-    kinds = {}
-    for column in sorted({column for schema in schemas.values() for column in schema.columns}):
-        found = {site: own.kinds[column] for site, own in schemas.items() if column in own.kinds}
-        kinds[column] = agree_on(column, found)
-        lacking = [site for site in schemas if site not in found]
-        if lacking and not isinstance(kinds[column], LeftOut | Empty):
-            raise FedGraphError(
-                f"Site '{lacking[0]}' has no column '{column}', which other sites have. Add it "
-                f"there, or leave it out with --data.exclude_columns {_as_list(column)}"
-            )
+    site_kinds = {site: schema.kinds for site, schema in schemas.items()}
+    names = sorted({column for schema in schemas.values() for column in schema.columns})
+    kinds = for_each_column(names, lambda column: agreed_kind(column, site_kinds))
     agreed = Schema.of(first.matrix_width, kinds, first.long_form, first.hash_width)
-    unused = "".join(f" '{name}' is left out: {own.explain()}." for name, own in kinds.items())
+    unused = "".join(f" '{name}' is left out: {kind.explain()}." for name, kind in kinds.items())
     require(
         agreed.width,
         f"Site '{first_name}' has no features. Edges alone cannot align communities across "
@@ -127,12 +121,24 @@ def agree(schemas: Mapping[str, Schema]) -> Schema:
     return agreed
 
 
+def agreed_kind(column: str, site_kinds: Mapping[str, Mapping[str, Kind]]) -> Kind:
+    """One kind for a column. A site may lack the column only if that kind leaves it out."""
+    found = {site: kinds[column] for site, kinds in site_kinds.items() if column in kinds}
+    kind, lacking = agree_on(column, found), [site for site in site_kinds if site not in found]
+    if lacking and not isinstance(kind, LeftOut | Empty):
+        raise FedGraphError(
+            f"Site '{lacking[0]}' has no column '{column}', which other sites have. Add it "
+            f"there, or leave it out with --data.exclude_columns {_as_list(column)}"
+        )
+    return kind
+
+
 def check_fits(site: SiteData, schema: Schema) -> None:
     """Refuse a site whose features are not those of the schema."""
-    own = Schema(site.matrix_width, {}, site.entries is not None, schema.hash_width)
+    found = Schema(site.matrix_width, {}, site.entries is not None, schema.hash_width)
     require(
-        _layout(own) == _layout(schema),
-        f"Site '{site.name}' has {_layout(own)}, but the model needs {_layout(schema)}.",
+        _layout(found) == _layout(schema),
+        f"Site '{site.name}' has {_layout(found)}, but the model needs {_layout(schema)}.",
     )
     for name in schema.of_kind(Measured) | schema.of_kind(Hashed):
         if name not in site.columns:

@@ -8,6 +8,7 @@ import torch
 import yaml
 
 from fedgraph.data.account import Account, input_lines
+from fedgraph.data.columns.text import Embedded
 from fedgraph.data.features import pooled_schema
 from fedgraph.data.inventory import inventory
 from fedgraph.data.readers.discovery import find_sites
@@ -149,6 +150,7 @@ def check_data(policy: Policy, name: str, folder: Path) -> str:
     data = read_site(source, layout, name)
     problems = layout.unknown_names(data.account.column_names)
     require(not problems, " ".join(problems))
+    Embedded.device = policy.device
     found = inventory([data], pooled_schema([data], 2**14), Account())
     size = f"Site '{name}' has {data.num_nodes:,} nodes and {data.num_edges:,} edges."
     return "\n".join(

@@ -19,9 +19,10 @@ from fedgraph.core.runtime import Runtime
 from fedgraph.core.shared import ClusterIds
 from fedgraph.core.site import Site
 from fedgraph.core.state import ServerState
+from fedgraph.data.features import refuse_doubts
 from fedgraph.data.module import FederatedGraphs
 from fedgraph.data.site_data import SiteData
-from fedgraph.errors import require
+from fedgraph.errors import FedGraphError, require
 from fedgraph.nn.embedding import Embedding, require_anchors
 from fedgraph.privacy.settings import refuse_unusable, too_few_nodes
 from fedgraph.run.checkpoint import KEY, Checkpoint, SavedSite, project_part
@@ -153,7 +154,12 @@ class Federation(LightningModule):
         if not self.server.state.history:
             if warning := self.size_warning():
                 log.warning(f"Warning: {warning}")
-            self.server.set_up(self._starting_model)
+            try:
+                self.server.set_up(self._starting_model)
+            except FedGraphError:
+                if not self.method.budget:  # A site stops at its first doubt; name them all.
+                    refuse_doubts(self.data.sites)
+                raise
         if self._needs_anchors:
             require_anchors(self.state.anchors)  # Say so before the rounds, and not after them.
         self._show_the_sites_rate()

@@ -43,14 +43,14 @@ def account(source="sites", **flags):
 
 def numbers(**flags):
     data, schema = read(**flags)
-    return [build_features(own, schema).squeeze().tolist() for own in data.sites]
+    return [build_features(part, schema).squeeze().tolist() for part in data.sites]
 
 
 def tokens(**flags):
     """Each node's tokens, without their column's name, site after site."""
     data, schema = read(**flags)
     rows = [
-        row.indices for own in data.sites for row in build_features(own, schema).tolil().tocsr()
+        row.indices for part in data.sites for row in build_features(part, schema).tolil().tocsr()
     ]
     names = feature_names(schema, {int(k) for row in rows for k in row}, data.sites)
     return [{re.sub(r"^c(:| =) ", "", names[k]) for k in row} for row in rows]

@@ -1,5 +1,7 @@
 """Each kind of column: how it is told, what it becomes, and how sites agree on it."""
 
+import shlex
+import time
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +33,8 @@ CHECK = ("check", "--data.source", "sites")
         (["02/01/2020", "01/31/2020", "1/2/2020 6:00 PM"], "time", [31, 30, 1.75]),
         (["02.01.2020", "3 Jan 2020", "February 1, 2020"], "time", [1, 2, 31]),
         (["06:00", "12:00:00", "6:00 pm"], "time", [0.25, 0.5, 0.75]),
+        (["06:00 CET", "08:00 CEST", "13:00 GMT+1"], "time", [5 / 24, 0.25, 0.5]),
+        (["01.01.75", "01.01.57", "01.01.21"], "time", [-16436, -23010, 366]),
         (["[1, 2]", "[3 4]", "(5.5; 6)"], "vector", [[1, 2], [3, 4], [5.5, 6]]),
         (["0.5 1.5", "0x1p+1, 3.0", ""], "vector", [[0.5, 1.5], [2, 3], [1.25, 2.25]]),
     ],
@@ -119,6 +123,8 @@ def test_a_column_that_is_empty_at_one_site_takes_the_federations_mean():
         ([["1200", "3400"], ["1.200", "3.400"]], "whole numbers at site 'a'", [[1200, 3400]] * 2),
         ([["02/01/2020", "01/02/2020"]], "day or the month", [[1, 31]]),
         ([["1", "2", "old"]], "'old' in column 'c' is not a number", None),
+        ([["01.01.29", "01.01.30"]], "read as 1930 to 2029", None),
+        ([["09:30", "10:30", "09:30 IST"]], "the time zone 'IST'", None),
         ([["70 kg", "160 lb"]], "another unit than 'kg'", None),
         ([["2020-01-01", "2020-02-30", "2020-01-03"]], "not a date", None),
         ([["1", "2"], ["red", "blue"]], "numeric at site 'a' and categorical at site 'b'", None),
@@ -126,7 +132,7 @@ def test_a_column_that_is_empty_at_one_site_takes_the_federations_mean():
 )
 def test_a_doubt_is_refused_and_the_advice_settles_it(sites, words, expected):
     for name, cells in zip("ab", sites, strict=False):
-        site(name, c=cells)
+        site(name, c=cells, **({} if expected else {"x": range(len(cells))}))
     kinds = yaml.safe_load(followed(words))
     assert expected is None or numbers(column_kinds=kinds) == expected
 
@@ -147,19 +153,45 @@ def test_a_conflict_is_refused(first, second, words):
     assert words in refusal(*CHECK)
 
 
+@pytest.mark.parametrize("name", ["check", "fit"])
+def test_every_doubt_is_named_at_once_with_one_flag_for_all(name):
+    good = {"issue": ["1", "2", "3"], "day": ["2020-01-01"] * 3, "paid": ["1,200"] * 3}
+    site("a", **good | {"issue": ["1", "2", "3-4"]}, size=["1", "2", "3"])
+    site("b", **good | {"day": ["01/02/2020"] * 3}, size=["S", "M", "M"])
+    message = refusal(name, *CHECK[1:], "--data.column_kinds={paid: numeric-point}")
+    assert "3 columns" in message and "'3-4'" in message and "'01/02/2020'" in message
+    command(*CHECK, *shlex.split(message[message.index("--data.column_kinds") :]))
+
+
+def test_times_do_not_depend_on_the_machines_zone(monkeypatch):
+    monkeypatch.setattr(time, "tzname", ("CET", "IST"))
+    site(c=["09:30", "10:30", "09:30 IST"])
+    assert "time zone 'IST'" in refusal(*CHECK)
+
+
+def test_the_century_of_two_digit_years_is_said():
+    site(c=["14.03.57", "14.03.75", "14.03.1920"])
+    assert "read as 1957 to 1975" in account()[1]
+
+
+def test_a_vector_past_the_limit_is_refused():
+    site(c=["0.5 " * (2**16 + 1)] * 2)
+    assert "65,537 numbers; the limit is 65,536" in refusal(*CHECK)
+
+
 def test_check_writes_a_config_that_can_be_edited_and_used(capsys):
     site(c=["a;b", "b"], x=["1,200", "7"], secret=[1, 2])
     flags = ("--data.exclude_columns=[secret]", "--data.column_kinds={x: numeric-point}")
-    command(*CHECK, *flags, "--write_config=own.yaml")
+    command(*CHECK, *flags, "--write_config=columns.yaml")
     kinds = {"c": "tags", "x": "numeric-point"}
-    own = Path("own.yaml")
-    assert yaml.safe_load(own.read_text()) == {
+    config = Path("columns.yaml")
+    assert yaml.safe_load(config.read_text()) == {
         "data": {"exclude_columns": ["secret"], "column_kinds": kinds}
     }
-    own.write_text(own.read_text().replace("c: tags", "c: categorical"))
-    command(*CHECK, "--config", own)
+    config.write_text(config.read_text().replace("c: tags", "c: categorical"))
+    command(*CHECK, "--config", config)
     assert "c categorical its kind was given" in " ".join(capsys.readouterr().out.split())
-    assert "exists" in refusal(*CHECK, *flags, "--write_config=own.yaml")
+    assert "exists" in refusal(*CHECK, *flags, "--write_config=columns.yaml")
     assert "is no kind" in refusal(*CHECK, "--data.column_kinds={c: colour}")
 
 
@@ -172,4 +204,6 @@ def test_a_language_model_aligns_short_texts_that_share_no_word():
     first, second = map(np.array, numbers(text_model=model))
     assert first.shape == (2, 384) and (first @ second.T).argmax(1).tolist() == [1, 0]
     assert read(text_model=model)[1].columns == {"c": "embedded"}
+    site("b", c=["shares lost value " * 100, "puppy"])
+    assert "256 tokens of a text, so 1 texts in column 'c'" in account(text_model=model)[1]
     assert "cannot be loaded" in refusal(*CHECK, "--data.text_model", Path.cwd())

@@ -88,6 +88,6 @@ def test_unweighted_sites_share_their_weights_and_others_keep_their_own():
     edges = {"a": "1,2,1", "b": "1,2,1\n2,3,1", "c": "1,2,1\n2,3,5"}
     for name, rows in edges.items():
         files(**{f"{name}__nodes_csv": NODES, f"{name}__edges_csv": f"u,v,weight\n{rows}"})
-    a, b, c = (own.adjacency for own in read()[0].sites)
+    a, b, c = (part.adjacency for part in read()[0].sites)
     assert (a.sum(), b.sum(), c.sum()) == (2, 4, 12)
     assert np.shares_memory(a.data, b.data) and not np.shares_memory(b.data, c.data)

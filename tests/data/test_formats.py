@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 from pathlib import Path
 
 import networkx as nx
@@ -18,13 +19,14 @@ from fedgraph.data.features import build_features
 from fedgraph.data.layout import Layout
 from fedgraph.data.readers.arrays import from_pyg
 from fedgraph.data.readers.from_networkx import from_networkx
-from tests.data.helpers import EDGES, NODES, account, files, followed, read, tokens
+from tests.data.helpers import EDGES, NODES, account, files, followed, numbers, read, tokens
 from tests.helpers import QUICK, command, refusal, rows_of, shared, summary_of
 
 CHECK = ("check", "--data.source", "sites")
 GRAPH = nx.path_graph(["1", "2", "3"])
 nx.set_node_attributes(GRAPH, {"1": 1, "2": 2, "3": 3}, "x")
 GRAPHML, GEXF = ("\n".join(make(GRAPH)) for make in (nx.generate_graphml, nx.generate_gexf))
+START = '<node start="2020-01-01T00:00" '
 
 
 def workbook(**sheets):
@@ -39,10 +41,10 @@ def workbook(**sheets):
 
 def assert_plain(**flags):
     data, schema = read(**flags)
-    own = data.sites[-1]
-    assert (own.name, own.ids.tolist()) == ("b", ["1", "2", "3"])
-    assert own.adjacency.toarray().tolist() == [[0, 1, 0], [1, 0, 1], [0, 1, 0]]
-    assert build_features(own, schema).tolist() == [[1], [2], [3]]
+    site = data.sites[-1]
+    assert (site.name, site.ids.tolist()) == ("b", ["1", "2", "3"])
+    assert site.adjacency.toarray().tolist() == [[0, 1, 0], [1, 0, 1], [0, 1, 0]]
+    assert build_features(site, schema).tolist() == [[1], [2], [3]]
 
 
 @pytest.fixture(autouse=True)
@@ -54,6 +56,10 @@ def first_site(in_scratch_folder):
     "given",
     [
         {"b_gexf": GEXF},
+        {"b_gexf": GEXF.replace("1.2draft", "1.3").replace('"long"', '"bigdecimal"')},
+        {"b_gexf": GEXF.replace("<edge ", '<edge type="directed" ', 1)},
+        {"b_gexf": GEXF.replace('mode="static"', 'timeformat="dateTime"').replace("<node ", START)},
+        {"b_graphml": GRAPHML.replace("<edge ", '<edge directed="true" ', 1)},
         {"b_gml": "\n".join(nx.generate_gml(GRAPH))},
         {"b.graphml_gz": gzip.compress(GRAPHML.encode())},
         {"b__export_graphml": GRAPHML.replace('"long" />', '"long"><default/></key>')},
@@ -63,6 +69,7 @@ def first_site(in_scratch_folder):
         {"b__nodes_xlsx": workbook(Sheet1=NODES), "b__edges_xlsx": workbook(Sheet1=EDGES)},
         {"b__b__nodes_csv": NODES, "b__b__edges_csv": EDGES},
         {"b__edges_txt": "# From a to b\n# FromNodeId ToNodeId\n1 2\n# more\n  2   3 \n"},
+        {"b__edges_csv": EDGES.replace("source,target", "src_id,dst_id")},
         {"b__edges_tsv": "% no header\n1\t2\n2\t3\n"},
         {"b__edges_csv": "source;target\n1;2\nsource;target\n2;3\n"},
         {"b__nodes_csv": ",x\n1,1\n2,2\n3,3\n"},
@@ -116,6 +123,8 @@ def test_flags_for_another_encoding_and_separator_and_for_unknown_nodes():
     [
         ({"b__people_csv": NODES}, "Site 'b' has no nodes file"),
         ({"b__data__graph_pkl": "x"}, "graph.pkl is no graph that can be read"),
+        ({"b__nodes_sas7bdat": "x", "b__edges_sas7bdat": "x"}, "Site 'b' has no nodes file"),
+        ({"b__nodes_xyz": "x"}, "nodes.xyz is no graph that can be read"),
         ({"b_zip": "x"}, "looks like a site"),
         ({"b-nodes_csv": NODES}, "looks like a site"),
         ({"b_xlsx": workbook(Sheet1=NODES)}, "needs sheets named nodes and edges"),
@@ -149,6 +158,14 @@ def test_files_that_are_no_data_are_named():
     uses, _, warnings = account()
     assert {uses[name] for name in ("docs/", "notes.md", "_old", "codebook.csv")} == {"left out"}
     assert "codebook.csv holds no graph" in warnings and "docs" not in warnings
+    files(c__people_xyz="")
+    assert "c holds no graph" in account()[2]
+
+
+def test_a_list_in_gexf_is_a_vector():
+    text = GEXF.replace('"long"', '"listdouble"').replace('value="', 'value="[0.5, ')
+    files(b_gexf=re.sub(r'(value="[^"]*)', r"\1]", text))
+    assert numbers(source="sites/b.gexf") == [[[0.5, 1], [0.5, 2], [0.5, 3]]]
 
 
 @pytest.mark.parametrize(
@@ -170,8 +187,8 @@ def test_a_flag_that_names_nothing_is_refused(flag, words):
 def test_flags_that_have_nothing_to_act_on():
     assert "this data has no tables" in refusal("check", "--data.label_column=y")
     assert "--data.num_clients is not used" in account(num_clients=5)[2]
-    Path("own.yaml").write_text("data:\n  source:\n")
-    assert "`source` is empty" in refusal("fit", "--config", "own.yaml")
+    Path("mine.yaml").write_text("data:\n  source:\n")
+    assert "`source` is empty" in refusal("fit", "--config", "mine.yaml")
 
 
 def test_a_json_map_of_names_of_values_or_of_vectors():
@@ -185,14 +202,14 @@ def test_a_json_map_of_names_of_values_or_of_vectors():
 
 def test_labels_have_one_spelling_and_can_be_unknown():
     files(a__nodes_csv="id,x,label\n1,1,1.0\n2,2,-1\n3,3,NA\n4,4,1\n5,5,0\n")
-    own = read()[0].sites[0]
-    assert (own.classes, own.labels.tolist()) == (("0", "1"), [1, -1, -1, 1, 0])
+    site = read()[0].sites[0]
+    assert (site.classes, site.labels.tolist()) == (("0", "1"), [1, -1, -1, 1, 0])
 
 
 def test_a_column_splits_one_graph_into_real_sites():
     files(a__nodes_csv="id,x,Place\n1,1,up/north\n2,2,Up/North \n3,3,\n4,4,up/north\n")
     data, schema = read("sites/a", site_column="place", num_clients=None)
-    assert {own.name: own.ids.tolist() for own in data.sites} == {
+    assert {site.name: site.ids.tolist() for site in data.sites} == {
         "(no site)": ["3"],
         "up_north": ["1", "2", "4"],
     }
@@ -232,6 +249,10 @@ def test_networkx_ends_that_equal_a_node_are_that_node():
     graph = nx.Graph()
     graph.add_nodes_from([(0, {"x": np.ones(2), "tags": {"b", "a"}}), (1, {"x": torch.zeros(2)})])
     graph.add_edge(0.0, 1.0)
-    own = from_networkx(graph, "a", "a", Layout())
-    assert own.num_edges == 1 and own.columns["x"].cells().tolist() == ["[1.0, 1.0]", "[0.0, 0.0]"]
-    assert own.columns["tags"].cells().tolist() == ["[a, b]", ""]
+    site = from_networkx(graph, "a", "a", Layout())
+    assert site.num_edges == 1
+    assert site.columns["x"].cells().tolist() == [
+        "[1.0, 1.0]",
+        "[0.0, 0.0]",
+    ]
+    assert site.columns["tags"].cells().tolist() == ["[a, b]", ""]

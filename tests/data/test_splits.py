@@ -34,7 +34,7 @@ def test_overlapping_clients_are_halves_of_a_metis_part():
     for index, part in enumerate(parts):
         assert set(part) < set(wholes[index // 5]) and len(part) == len(wholes[index // 5]) // 2
     edges = zip(*GRAPH.adjacency.nonzero(), strict=True)
-    held = [any(u in own and v in own for own in map(set, parts)) for u, v in edges]
+    held = [any(u in part and v in part for part in map(set, parts)) for u, v in edges]
     assert cut_share(GRAPH.adjacency, parts) == pytest.approx(1 - np.mean(held))
     with pytest.raises(FedGraphError, match="multiple of 5"):
         split_nodes(GRAPH.adjacency, 7, "metis_overlapping", seed=0)
@@ -53,7 +53,7 @@ def test_twelve_nodes_in_ten_clients_are_refused(tmp_path):
 def test_each_process_loads_only_its_share(toy_folder):
     assert spread({"a": 9, "b": 5, "c": 4, "d": 1}, 2) == [["a", "d"], ["b", "c"]]
     loaded = [FederatedGraphs(str(toy_folder)).load(rank, 4) for rank in range(4)]
-    assert [len(own) for own in loaded] == [1, 1, 1, 0]
+    assert [len(sites) for sites in loaded] == [1, 1, 1, 0]
 
 
 def test_direction_repeats_and_self_loops_give_the_same_graph():

@@ -5,7 +5,7 @@ from typing import Any
 
 from fedgraph.data.columns.boolean import Boolean
 from fedgraph.data.columns.category import Category
-from fedgraph.data.columns.column import Column, kind_flag
+from fedgraph.data.columns.column import Column, Doubt
 from fedgraph.data.columns.kind import Kind
 from fedgraph.data.columns.left_out import Empty, LeftOut, nearly_all_differ
 from fedgraph.data.columns.number import MARKS, Number
@@ -13,7 +13,6 @@ from fedgraph.data.columns.tags import Tags
 from fedgraph.data.columns.text import Embedded, Text
 from fedgraph.data.columns.time import ORDERS, Time
 from fedgraph.data.columns.vector import Vector
-from fedgraph.errors import FedGraphError
 
 # In the order in which they are tried.
 RECOGNISED: tuple[type[Kind], ...] = (LeftOut, Boolean, Category, Number, Time, Vector, Tags, Text)
@@ -36,7 +35,7 @@ def _infer(column: Column) -> Kind:
         return Empty()
     if column.declared:
         return DECLARABLE[column.declared].of(column)
-    kind = next((found for own in RECOGNISED if (found := own.recognise(column))), None)
+    kind = next((found for kind in RECOGNISED if (found := kind.recognise(column))), None)
     if isinstance(kind, Text) and column.text_model:
         return Embedded.of(column)
     if kind is None and nearly_all_differ(column):
@@ -45,39 +44,37 @@ def _infer(column: Column) -> Kind:
 
 
 def agree_on(column: str, kinds: Mapping[str, Kind]) -> Kind:
-    """One kind for a column, from each site's own, or a refusal that names two that conflict."""
+    """One kind for a column, from each site's, or a refusal that names two that conflict."""
     holders: dict[type[Kind], dict[str, Any]] = {}
     for site, kind in kinds.items():
         holders.setdefault(type(kind), {})[site] = kind
     chosen = _choose(holders)
     if chosen is None:
-        found = (f"{own.name} at site '{next(iter(sites))}'" for own, sites in holders.items())
-        raise FedGraphError(
-            f"Column '{column}' is {' and '.join(found)}. Correct it, or pass "
-            f"{kind_flag(column, Category.name)}"
-        )
+        found = (f"{kind.name} at site '{next(iter(sites))}'" for kind, sites in holders.items())
+        problem = f"Column '{column}' is {' and '.join(found)}. Correct it, or pass"
+        raise Doubt.about(column, problem, Category.name)
     if chosen is Category:
-        return Category(codes=any(own.codes for own in holders[Category].values()))
+        return Category(codes=any(kind.codes for kind in holders[Category].values()))
     return chosen.merged(column, holders[chosen])
 
 
 def _choose(holders: dict[type[Kind], dict[str, Any]]) -> type[Kind] | None:
-    if any(own.certain for own in holders.get(LeftOut, {}).values()):
+    if any(kind.certain for kind in holders.get(LeftOut, {}).values()):
         return LeftOut
     found = set(holders) - {Empty, LeftOut}
     if not found:
         return LeftOut if LeftOut in holders else Empty
     if Boolean in found and Number in found:
-        if any(own.spelling != "0/1" for own in holders[Number].values()):
+        if any(kind.spelling != "0/1" for kind in holders[Number].values()):
             return None
         found.remove(Number)
     if Number in found and (
-        Tags in found or any(own.codes for own in holders.get(Category, {}).values())
+        Tags in found or any(kind.codes for kind in holders.get(Category, {}).values())
     ):
         found.remove(Number)
     if Boolean in found and len(found) > 1:  # Such as yes and no here, and maybe there.
         found.remove(Boolean)
-        return next((own for own in WORDY if own in found), None)
+        return next((kind for kind in WORDY if kind in found), None)
     if found <= set(WORDY):
-        return next(own for own in WORDY if own in found)
+        return next(kind for kind in WORDY if kind in found)
     return found.pop() if len(found) == 1 and LeftOut not in holders else None

@@ -26,6 +26,26 @@ class TypedNumber(str):
     __slots__ = ()
 
 
+class Doubt(FedGraphError):
+    """A column that cannot be read as it is, with a kind under which it can.
+
+    Attributes:
+        problem: The message, up to the flag that ends it.
+        column: The column's name.
+        kind: The kind that the flag gives it.
+    """
+
+    problem: str
+    column: str
+    kind: str
+
+    @classmethod
+    def about(cls, column: str, problem: str, kind: str) -> Self:
+        doubt = cls(f"{problem} {kinds_flag({column: kind})}")
+        doubt.problem, doubt.column, doubt.kind = problem, column, kind
+        return doubt
+
+
 class Coder:
     """Numbers distinct texts in the order in which they first come, with no loop in Python."""
 
@@ -146,14 +166,9 @@ class Column:
         """An error about one of the values. `kind` is a kind under which it would be read."""
         value = self.values[index].strip()
         shown = value if len(value) <= 60 else f"{value[:57]}..."
-        advice = f" {self.advice(kind)}" if kind else ""
-        return FedGraphError(
-            f"{self.where}, row {self.first_rows[index]}: '{shown}' in column '{self.name}' "
-            f"{problem}{advice}"
-        )
-
-    def advice(self, kind: str) -> str:
-        return kind_flag(self.name, kind)
+        where = f"{self.where}, row {self.first_rows[index]}"
+        message = f"{where}: '{shown}' in column '{self.name}' {problem}"
+        return Doubt.about(self.name, message, kind) if kind else FedGraphError(message)
 
     def _texts(self) -> list[str]:
         if self.alone:
@@ -174,6 +189,6 @@ def _blanked(texts: list[str], marks: frozenset[str], but: str = "") -> list[str
     ]
 
 
-def kind_flag(column: str, kind: str) -> str:
-    """The flag that gives a column a kind, as a shell takes it."""
-    return "--data.column_kinds " + shlex.quote(json.dumps({column: kind}, ensure_ascii=False))
+def kinds_flag(kinds: dict[str, str]) -> str:
+    """The flag that gives columns their kinds, as a shell takes it."""
+    return "--data.column_kinds " + shlex.quote(json.dumps(kinds, ensure_ascii=False))

@@ -33,11 +33,15 @@ class Kind:
 
     @classmethod
     def merged(cls, column: str, kinds: Mapping[str, Self]) -> Self:
-        """One kind for all sites, from each site's own."""
+        """One kind for all sites, from each site's."""
         return next(iter(kinds.values()))
 
     def explain(self) -> str:
         return self.why
+
+    def remarks(self, column: Column) -> list[str]:
+        """What the user should know about how one site's cells were read."""
+        return []
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import regex
 
-from fedgraph.data.columns.column import Column, TypedNumber, kind_flag
+from fedgraph.data.columns.column import Column, Doubt, TypedNumber
 from fedgraph.data.columns.kind import Measured
 from fedgraph.errors import require
 
@@ -82,12 +82,13 @@ class Number(Measured):
         listed = " and ".join(f"'{unit}' at site '{site}'" for unit, site in units.items())
         require(len(units) == 1, f"Column '{column}' has the unit {listed}. Convert it to one.")
         spellings = {kind.spelling: site for site, kind in kinds.items()}
-        require(
-            not {"whole", "1.234"} <= spellings.keys(),
-            f"Column '{column}' has whole numbers at site '{spellings.get('whole')}', and numbers "
-            f"such as 1.200 at site '{spellings.get('1.234')}'. If the point groups thousands, "
-            f"pass {kind_flag(column, 'numeric-comma')}; if it is a decimal point, numeric-point.",
-        )
+        if {"whole", "1.234"} <= spellings.keys():
+            problem = (
+                f"Column '{column}' has whole numbers at site '{spellings['whole']}', and numbers "
+                f"such as 1.200 at site '{spellings['1.234']}'. For a decimal point, the kind is "
+                "numeric-point; if the point groups thousands, pass"
+            )
+            raise Doubt.about(column, problem, "numeric-comma")
         return cls(next(iter(units)))
 
     def numbers(self, column: Column) -> np.ndarray:
@@ -183,11 +184,11 @@ def _decimal_mark(column: Column, digits: dict[int, str]) -> tuple[str, int | No
         if "," in text or (bare and text.endswith("0")):
             meaning = "numeric-point" if "," in text else "numeric-comma"
             other = next(name for name in MARKS if name != meaning)
-            raise column.refuse(
-                index,
-                "could be a fraction, or have a thousands separator. For thousands, pass "
-                f"{column.advice(meaning)}; for a fraction, {other}.",
+            problem = (
+                "could be a fraction, or have a thousands separator. For a fraction, the kind is "
+                f"{other}; for thousands, pass"
             )
+            raise column.refuse(index, problem, meaning)
     return ".", next(iter(marked), None)
 
 

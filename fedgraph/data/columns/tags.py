@@ -23,7 +23,7 @@ def split_tags(text: str, separator: re.Pattern[str]) -> list[str]:
 
 
 def separator_of(column: Column) -> re.Pattern[str]:
-    strong, comma = (column.share(column.texts, own.search) for own in (STRONG, COMMA))
+    strong, comma = (column.share(column.texts, mark.search) for mark in (STRONG, COMMA))
     return COMMA if comma > 2 * strong else STRONG
 
 
@@ -40,7 +40,7 @@ class Tags(Hashed):
         if not bracketed and share < (MIN_SHARE if separator is STRONG else MIN_SHARE_BY_COMMA):
             return None
         lists = [split_tags(text, separator) for text, _ in column.filled(column.texts)]
-        tags = [tag for own in lists for tag in own]
+        tags = [tag for cell in lists for tag in cell]
         if sum(map(count_words, tags)) > MAX_WORDS_PER_TAG * len(tags):
             return None
         # With always two parts, it is more likely "Portland, OR".

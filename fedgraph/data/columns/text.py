@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from pathlib import PurePath
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import regex
@@ -70,10 +70,12 @@ class Embedded(Measured):
     Attributes:
         model: The last part of the model's name. A site loads only the model that it named itself.
         length: The number of columns that the model gives.
+        device: Where this process runs the model. Until a site says, on a GPU if there is one.
     """
 
     name = "embedded"
     why = "it is text, and the model embeds it at the site"
+    device: ClassVar[str | None] = None
 
     model: str = ""
     length: int = 0
@@ -81,7 +83,7 @@ class Embedded(Measured):
     @classmethod
     def of(cls, column: Column) -> Self:
         require(column.text_model, f"Column '{column.name}' is embedded: give --data.text_model.")
-        length = len(_language_model(column.text_model).encode("a", show_progress_bar=False))
+        length = len(_model_of(column).encode("a", show_progress_bar=False))
         return cls(PurePath(column.text_model).name, length)
 
     @classmethod
@@ -100,15 +102,31 @@ class Embedded(Measured):
             self.of(column) == self,
             f"Column '{column.name}' needs {self.model} as --data.text_model.",
         )
-        rows = _language_model(column.text_model).encode(
+        rows = _model_of(column).encode(
             column.texts, normalize_embeddings=True, show_progress_bar=False
         )
         rows[[not text for text in column.texts]] = np.nan
         return rows
 
+    def remarks(self, column: Column) -> list[str]:
+        model = _model_of(column)
+        limit = model.max_seq_length
+        if not isinstance(limit, int):  # A model of static word vectors has none.
+            return []
+        tokens = model.tokenizer(column.texts, truncation=True, max_length=limit + 1)["input_ids"]
+        too_long = np.array([len(text) > limit for text in tokens])[column.codes].sum()
+        return [
+            f"{column.where}: the model reads {limit:,} tokens of a text, so {too_long:,} texts in "
+            f"column '{column.name}' are cut short."
+        ] * bool(too_long)
+
+
+def _model_of(column: Column) -> Any:
+    return _language_model(column.text_model, Embedded.device)
+
 
 @cache
-def _language_model(name: str) -> Any:
+def _language_model(name: str, device: str | None) -> Any:
     try:
         from sentence_transformers import SentenceTransformer
         from transformers.utils import logging
@@ -118,7 +136,7 @@ def _language_model(name: str) -> Any:
         ) from error
     logging.disable_progress_bar()
     try:
-        return SentenceTransformer(name, model_kwargs={"use_safetensors": True})
+        return SentenceTransformer(name, device=device, model_kwargs={"use_safetensors": True})
     except (OSError, ValueError) as error:
         cause = str(error).splitlines()[0]
         raise FedGraphError(f"--data.text_model {name} cannot be loaded: {cause}") from error

@@ -12,6 +12,7 @@ from fedgraph.data.columns.kind import Measured
 from fedgraph.data.columns.number import MAX_VALUE
 from fedgraph.errors import require
 
+MAX_LENGTH = 2**16
 BETWEEN = re.compile(r"[\s,;|]+")
 
 
@@ -22,7 +23,7 @@ def items(text: str) -> list[str]:
 def parse_vector(text: str) -> list[float] | None:
     """A cell's numbers, if it holds nothing else. graph-tool writes them in hexadecimal."""
     try:
-        return [float.fromhex(own) if "0x" in own else float(own) for own in items(text)]
+        return [float.fromhex(item) if "0x" in item else float(item) for item in items(text)]
     except (ValueError, OverflowError):
         return None
 
@@ -47,7 +48,13 @@ class Vector(Measured):
 
     @classmethod
     def of(cls, column: Column) -> Self:
-        return cls(next((len(items(own)) for own in column.measures if own not in ("", "[]")), 0))
+        filled = (index for index, text in enumerate(column.measures) if text not in ("", "[]"))
+        if (first := next(filled, None)) is None:
+            return cls()
+        if (length := len(items(column.measures[first]))) > MAX_LENGTH:
+            problem = f"has {length:,} numbers; the limit is {MAX_LENGTH:,}. To leave it out, pass"
+            raise column.refuse(first, problem, "ignore")
+        return cls(length)
 
     @classmethod
     def merged(cls, column: str, kinds: Mapping[str, Self]) -> Self:

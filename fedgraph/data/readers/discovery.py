@@ -11,7 +11,13 @@ from fedgraph.errors import FedGraphError, require
 # Graphs, tables and archives that no reader takes.
 UNREADABLE = re.compile(
     r"\.(net|dot|gv|gdf|gephi|graphmlz|xgmml|gt|mtx|mat|pt|pth|pkl|pickle|gpickle|rds|rdata|h5|hdf5"
-    r"|feather|arrow|sav|dta|npy|jsonl|xml|xlsb|db|sqlite|zip|tar|tgz|7z|rar|bz2|xz|zst)(\.gz)?"
+    r"|feather|arrow|orc|avro|sav|por|dta|sas7bdat|xpt|rda|dbf|mdb|accdb|npy|jsonl|ndjson|xml|xlsb"
+    r"|db|sqlite|duckdb|zip|tar|tgz|7z|rar|bz2|xz|zst)(\.gz)?"
+)
+# Prose, pictures, code and settings. A file of any other type may be data.
+NO_DATA = re.compile(
+    r"|\.(txt|md|rst|pdf|docx?|pptx?|html?|png|jpe?g|svg|gif|py|pyc|ipynb|r|sh|sql|log|ya?ml|toml"
+    r"|ini|cfg|json)"
 )
 NAMED_LIKE_DATA = re.compile(r"node|edge|vertices|links|features", re.IGNORECASE)
 OUTPUT_FOLDERS = ("lightning_logs", "comparison")
@@ -27,7 +33,7 @@ def find_sites(
     folder, account = Path(source), account or Account()
     if layout.holds_graph(folder):
         inner = [
-            path for path in _visible(folder) if path.is_dir() and _has_own_tables(path, layout)
+            path for path in _visible(folder) if path.is_dir() and _has_both_tables(path, layout)
         ]
         require(
             not inner,
@@ -66,7 +72,8 @@ def _site_at(path: Path, layout: Layout, account: Account) -> Path | None:
     if path.name.startswith("_") or path.name in OUTPUT_FOLDERS:
         account.file(path.name, NOT_USED, "its name marks it as no site")
         return None
-    graphs, data = _graphs_under(path, layout)
+    graphs, others = _graphs_under(path, layout)
+    data = list(filter(_holds_data, others))
     if len(graphs) == 1:
         return graphs[0]
     require(
@@ -84,13 +91,14 @@ def _site_at(path: Path, layout: Layout, account: Account) -> Path | None:
         f"--data.edges_file. {SKIP_IT}",
     )
     account.file(path.name + "/" * path.is_dir(), NOT_USED, "it holds no graph")
-    if data or (path.is_dir() and not any(path.iterdir())):
+    harmless = all(NO_DATA.fullmatch(suffix_of(file)) for file in others)
+    if data or not harmless or (path.is_dir() and not any(path.iterdir())):
         account.warnings.append(f"{path} holds no graph, so it is not one of the sites.")
     return None
 
 
 def _graphs_under(path: Path, layout: Layout) -> tuple[list[Path], list[Path]]:
-    """The graphs at or under a path, and the other files there that hold data."""
+    """The graphs at or under a path, and the other files there."""
     if path.is_dir():
         if layout.holds_graph(path):
             return [path], []
@@ -99,26 +107,27 @@ def _graphs_under(path: Path, layout: Layout) -> tuple[list[Path], list[Path]]:
             for inner in _visible(path)
             if not inner.is_symlink() or inner.is_file()
         ]
-        return [own for graphs, _ in found for own in graphs], [
-            own for _, data in found for own in data
-        ]
-    suffix = suffix_of(path)
-    if suffix in JSON_SUFFIXES:
+        graphs = [graph for inner, _ in found for graph in inner]
+        return graphs, [file for _, inner in found for file in inner]
+    if suffix_of(path) in JSON_SUFFIXES:
         content = read_json(path, str(path), layout)
-        if isinstance(content, dict) and {"nodes", "elements"} & content.keys():
-            return [path], []
-        return [], [path] if NAMED_LIKE_DATA.search(path.name) else []
-    if suffix in GRAPH_SUFFIXES:
-        return [path], []
-    prose = suffix == ".txt" and not NAMED_LIKE_DATA.search(path.name)
-    return [], [path] if (suffix in TABLE_SUFFIXES and not prose) or UNREADABLE.fullmatch(
-        suffix
-    ) else []
+        is_graph = isinstance(content, dict) and {"nodes", "elements"} & content.keys()
+        return ([path], []) if is_graph else ([], [path])
+    return ([path], []) if suffix_of(path) in GRAPH_SUFFIXES else ([], [path])
 
 
-def _has_own_tables(folder: Path, layout: Layout) -> bool:
+def _holds_data(file: Path) -> bool:
+    """Whether its type says so or, for a type that may hold anything, its name."""
+    suffix = suffix_of(file)
+    if UNREADABLE.fullmatch(suffix) or (suffix in TABLE_SUFFIXES and suffix != ".txt"):
+        return True
+    any_content = suffix in (".txt", *JSON_SUFFIXES) or not NO_DATA.fullmatch(suffix)
+    return any_content and bool(NAMED_LIKE_DATA.search(file.name))
+
+
+def _has_both_tables(folder: Path, layout: Layout) -> bool:
     files = [layout.file(folder, role) for role in ("nodes", "edges")]
-    return all(own and own.parent == folder for own in files)
+    return all(file and file.parent == folder for file in files)
 
 
 def _visible(folder: Path) -> list[Path]:

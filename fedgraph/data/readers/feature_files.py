@@ -65,12 +65,12 @@ def with_feature_map(graph: SiteData, features: Any, where: str, layout: Layout)
     require(
         isinstance(features, dict)
         and features
-        and all(isinstance(own, list | dict) for own in features.values()),
+        and all(isinstance(given, list | dict) for given in features.values()),
         f'{where} must map each node to its features, as in {{"a": ["x", "y"], "b": {{"x": 2}}}}.',
     )
     if _holds_vectors(list(features.values())):
         require(VECTOR_COLUMN not in graph.columns, f"{where}: the nodes have features already.")
-        rows = enumerate(([node, as_cell(own)] for node, own in features.items()), 1)
+        rows = enumerate(([node, as_cell(vector)] for node, vector in features.items()), 1)
         table = make_table(Wanted(where), ["node", VECTOR_COLUMN], in_blocks(rows), [])
         nodes, cells = _nodes(graph, table, "node", layout), np.full(graph.num_nodes, "", object)
         cells[nodes[nodes >= 0]] = table.columns[VECTOR_COLUMN].cells()[nodes >= 0]
@@ -78,9 +78,9 @@ def with_feature_map(graph: SiteData, features: Any, where: str, layout: Layout)
         graph.account.column_names.add(VECTOR_COLUMN)
         return replace(graph, columns=graph.columns | {VECTOR_COLUMN: column})
     entries = (
-        (number, [node, as_cell(name), as_cell(own[name]) if isinstance(own, dict) else "1"])
-        for number, (node, own) in enumerate(features.items(), 1)
-        for name in own
+        (number, [node, as_cell(name), as_cell(given[name]) if isinstance(given, dict) else "1"])
+        for number, (node, given) in enumerate(features.items(), 1)
+        for name in given
     )
     table = make_table(Wanted(where), ["node", "feature", "value"], in_blocks(entries), [])
     return with_long_form(graph, table, layout)
@@ -89,13 +89,13 @@ def with_feature_map(graph: SiteData, features: Any, where: str, layout: Layout)
 def _holds_vectors(lists: list[Any]) -> bool:
     """Lists of one length are vectors if they have fractions, or repeats as a 0/1 vector has."""
     numbers = all(
-        isinstance(own, list) and all(isinstance(v, int | float) for v in own) for own in lists
+        isinstance(row, list) and all(isinstance(v, int | float) for v in row) for row in lists
     )
     if not numbers:
         return False
-    if any(isinstance(value, float) or value < 0 for own in lists for value in own):
+    if any(isinstance(value, float) or value < 0 for row in lists for value in row):
         return True
-    repeats = sum(len(set(own)) < len(own) for own in lists)
+    repeats = sum(len(set(row)) < len(row) for row in lists)
     return len(set(map(len, lists))) == 1 and 2 * repeats > len(lists)
 
 

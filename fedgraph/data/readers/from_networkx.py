@@ -70,14 +70,16 @@ def from_records(
         node_table.columns[column] = replace(
             node_table.columns[column], aside=(aside or {})[column]
         )
-    own_ids = None if layout.legacy_reading else _own_ids(node_table, layout.id_column, id_names)
-    if own_ids:
-        _rename(node_table, edge_table, own_ids)
-    layout = replace(layout, id_column=own_ids or ID, source_column=SOURCE, target_column=TARGET)
+    users_ids = (
+        None if layout.legacy_reading else _users_ids(node_table, layout.id_column, id_names)
+    )
+    if users_ids:
+        _rename(node_table, edge_table, users_ids)
+    layout = replace(layout, id_column=users_ids or ID, source_column=SOURCE, target_column=TARGET)
     return from_tables(name, node_table, edge_table, layout, account)[0]
 
 
-def _own_ids(nodes: Table, given: str | None, usual: Iterable[str]) -> str | None:
+def _users_ids(nodes: Table, given: str | None, usual: Iterable[str]) -> str | None:
     """The attribute that holds the user's ids, unless the file's own ids are those."""
     if given is None:
         usable = (name for name in usual if name in nodes.columns)
@@ -86,11 +88,11 @@ def _own_ids(nodes: Table, given: str | None, usual: Iterable[str]) -> str | Non
     return None if found == ID else found
 
 
-def _rename(nodes: Table, edges: Table, own_ids: str) -> None:
+def _rename(nodes: Table, edges: Table, users_ids: str) -> None:
     """Have the edges name their nodes by another column, in place of the file's ids."""
-    renamed = dict(zip(nodes.columns[ID].cells(), nodes.columns[own_ids].cells(), strict=True))
+    renamed = dict(zip(nodes.columns[ID].cells(), nodes.columns[users_ids].cells(), strict=True))
     require(len(renamed) == len(nodes.rows), f"{nodes.where}: two nodes have the same id.")
-    nodes.columns[ID] = replace(nodes.columns[ID], aside=f"the ids are those in '{own_ids}'")
+    nodes.columns[ID] = replace(nodes.columns[ID], aside=f"the ids are those in '{users_ids}'")
     for end in (SOURCE, TARGET):
         column = edges.columns[end]
         edges.columns[end] = replace(column, values=[renamed.get(v, v) for v in column.values])

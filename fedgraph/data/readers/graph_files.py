@@ -28,7 +28,8 @@ from fedgraph.errors import FedGraphError, require
 MAX_GRAPH_BYTES = 2**28
 GML_START = re.compile(r"\bgraph\s*\[")
 GRAPHML_TYPES = ("boolean", "int", "integer", "long", "float", "double", "string")
-GEXF_OWN = {"viz": DRAWING} | dict.fromkeys(
+GEXF_TYPES = ("boolean", "integer", "long", "float", "double", "string")
+GEXF_ASIDE = {"viz": DRAWING} | dict.fromkeys(
     ("start", "end", "spells", "slices", "parents", "pid"), "it is GEXF's bookkeeping"
 )
 
@@ -55,7 +56,7 @@ def read_graph_file(path: Path, name: str, layout: Layout, account: Account) -> 
             nodes, edges = _from_xml(root, suffix, where)
             drawn = any("yfiles.type" in key.attrib for key in root.iterfind("{*}key"))
             aside = (
-                GEXF_OWN
+                GEXF_ASIDE
                 if suffix == ".gexf"
                 else dict.fromkeys(["x", "y", "shape_type"] * drawn, DRAWING)
             )
@@ -117,12 +118,7 @@ def _from_xml(
     )
     for node, repeats in declared.items():
         require(node and repeats == 1, f"{where}: {repeats} nodes have the id '{node or ''}'.")
-    for key in root.iterfind("{*}key"):
-        if key.get("attr.type") not in GRAPHML_TYPES:  # Such as graph-tool's vectors.
-            key.set("attr.type", "string")
-        for default in key.findall("{*}default"):
-            if not (default.text or "").strip():
-                key.remove(default)
+    (_plain_gexf if suffix == ".gexf" else _plain_graphml)(root)
     file = io.BytesIO(ElementTree.tostring(root))
     with warnings.catch_warnings(action="ignore"):  # Of ports, which make no difference here.
         graph = (
@@ -133,3 +129,36 @@ def _from_xml(
     nodes, edges = records_of(graph)
     # NetworkX adds a node for every id that an edge names.
     return [node for node in nodes if node[ID] in declared], edges
+
+
+def _plain_graphml(root: ElementTree.Element) -> None:
+    """Rewrite what is valid GraphML, but more than NetworkX takes."""
+    for key in root.iterfind("{*}key"):
+        if key.get("attr.type") not in GRAPHML_TYPES:  # Such as graph-tool's vectors.
+            key.set("attr.type", "string")
+        _drop_empty_default(key)
+    for edge in root.iterfind(".//{*}edge"):
+        edge.attrib.pop("directed", None)
+
+
+def _plain_gexf(root: ElementTree.Element) -> None:
+    """The same for GEXF, whose versions and writers each spell the namespace in another way."""
+    for element in root.iter():
+        namespace, _, name = element.tag.rpartition("}")
+        element.tag = f"{{http://www.gexf.net/1.2draft{'/viz' * namespace.endswith('viz')}}}{name}"
+        if name == "attribute":
+            if element.get("type") not in GEXF_TYPES:  # Such as listdouble or bigdecimal.
+                element.set("type", "string")
+            _drop_empty_default(element)
+        elif name == "graph" and element.get("timeformat") not in GEXF_TYPES:
+            element.set("timeformat", "string")
+        elif name == "edge":
+            element.attrib.pop("type", None)
+        elif name == "color":  # It may be in hexadecimal, and is left out anyway.
+            element.attrib = dict.fromkeys("rgb", "0")
+
+
+def _drop_empty_default(attribute: ElementTree.Element) -> None:
+    for default in attribute.findall("{*}default"):
+        if not (default.text or "").strip():
+            attribute.remove(default)
