@@ -4,7 +4,7 @@ import gc
 import sys
 
 from fedgraph.cli import COMMANDS, start
-from fedgraph.errors import FedGraphError
+from fedgraph.errors import FedGraphError, visible
 
 USAGE = "\n".join(
     [
@@ -26,7 +26,7 @@ def main(args: list[str] | None = None) -> None:
     try:
         start(command, options)
     except (FedGraphError, OSError) as error:
-        sys.exit(f"error: {error}")
+        sys.exit(visible(f"error: {error}"))
     except KeyboardInterrupt:
         sys.exit(130)
 

@@ -1,8 +1,21 @@
 """The errors that the command line reports in one line, without a traceback."""
 
+import re
+
+# All that a terminal acts on but tabs and line feeds, and the marks that reverse a line's order.
+CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def visible(text: str) -> str:
+    """The text with each control character spelled out, as in `\\x1b`."""
+    return CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
 
 class FedGraphError(ValueError):
     """Input or a setting that cannot be used. The message names the cause and the remedy."""
+
+    def __str__(self) -> str:
+        return visible(super().__str__())
 
 
 class RunStopped(FedGraphError):

@@ -11,6 +11,7 @@ from pkgutil import resolve_name
 
 from fedgraph.cli import Call
 from fedgraph.errors import require
+from fedgraph.output import show
 from fedgraph.run.config import Config, stack
 
 
@@ -82,7 +83,7 @@ def job_config(call: Call, earlier: Config | None = None) -> Config:
 class _Console(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         mark = "Warning: " if record.levelno == logging.WARNING else ""
-        print(mark + self.format(record), flush=True)
+        show(mark + self.format(record))
 
 
 def _stop(*_: object) -> None:

@@ -11,6 +11,7 @@ from fedgraph.cli import Call
 from fedgraph.data import FederatedGraphs
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import require
+from fedgraph.output import show, write_text
 from fedgraph.privacy.audit.attack import Audit
 from fedgraph.privacy.audit.evidence import CONFIDENCE, separation_limit
 from fedgraph.privacy.budget import Budget
@@ -48,9 +49,9 @@ def run(call: Call) -> None:
     if not (config["data"]["source"] or config["model"]["column_bounds"]):
         sites = [*map(_as_words, sites)]
     found = run_audit(config, sites, audit)
-    print(*_lines(found, audit), sep="\n")
+    show(*_lines(found, audit))
     if output:
-        output.write_text(json.dumps(found, indent=2) + "\n", encoding="utf-8")
+        write_text(output, json.dumps(found, indent=2) + "\n")
     require(not found["breaches"], f"The guarantee does not hold: {', '.join(found['breaches'])}.")
 
 

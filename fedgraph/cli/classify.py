@@ -22,6 +22,7 @@ from fedgraph.methods.classify.run import carry_out
 from fedgraph.methods.classify.scoring import TITLES, scores
 from fedgraph.methods.compare.plan import method_name
 from fedgraph.methods.compare.tables import Row
+from fedgraph.output import show
 from fedgraph.run.build import Parser
 from fedgraph.run.config import SHIPPED, Config, merge, read_config, stack
 from fedgraph.run.federation import Federation
@@ -54,24 +55,24 @@ def run(call: Call) -> None:
         except FedGraphError as error:  # Of several methods, the others still count.
             if len(configs) == 1:
                 raise
-            print(f"{name} failed with seed {seed}. {error}")
+            show(f"{name} failed with seed {seed}. {error}")
             rows[-1]["error"] = str(error)
         if summaries:
             write_results(folder, rows)
     require(summaries, f"Every run failed. The first: {rows[0].get('error')}")
 
-    print(*filter(None, [summaries[0]["split"]]), *input_lines(summaries[0]), "", sep="\n")
+    show(*filter(None, [summaries[0]["split"]]), *input_lines(summaries[0]), "")
     for warning in dict.fromkeys(text for summary in summaries for text in summary["warnings"]):
-        print(f"Warning: {warning}")
-    print(lines_of_one_method(rows) if len(configs) == 1 else table_of_methods(rows))
-    print(f"Results are in {folder}")
+        show(f"Warning: {warning}")
+    show(lines_of_one_method(rows) if len(configs) == 1 else table_of_methods(rows))
+    show(f"Results are in {folder}")
 
 
 def classify(config: Config, protocol: Protocol) -> dict[str, float]:
     """Train the config's model as a classifier, and score its last round on the test nodes."""
     summary = carry_out(config, protocol)
     for warning in summary["warnings"]:
-        print(f"Warning: {warning}")
+        show(f"Warning: {warning}")
     return {title: summary["scores"][f"test/{name}"] for name, title in TITLES.items()}
 
 
@@ -130,7 +131,7 @@ def _read(method: str) -> Config:
     shipped = SHIPPED / "classification" / f"{method}.yaml"
     config = read_config(shipped if shipped.is_file() and not Path(method).is_file() else method)
     for key in sorted(config.keys() - {"model", "trainer", "import_from"}):
-        print(f"The `{key}` of {method} is not used: it is the same for all methods.")
+        show(f"The `{key}` of {method} is not used: it is the same for all methods.")
     return {key: config[key] for key in ("model", "trainer") if key in config}
 
 

@@ -22,6 +22,7 @@ from fedgraph.methods.compare.plots import write_plots
 from fedgraph.methods.compare.published import Published
 from fedgraph.methods.compare.runners import carry_out
 from fedgraph.methods.compare.tables import Row, grouped, markdown, write_csv
+from fedgraph.output import show, write_text
 from fedgraph.run.build import Parser
 from fedgraph.run.config import Config, merge
 
@@ -40,12 +41,12 @@ def compare(call: Call) -> None:
 
     require(min(options.max_seeds.values(), default=1) > 0, "--max_seeds must be at least 1.")
     if unused := sorted(options.max_seeds.keys() - names):
-        print(f"--max_seeds names {', '.join(unused)}, which is not among the methods.")
+        show(f"--max_seeds names {', '.join(unused)}, which is not among the methods.")
 
     plain = parser.plain(options)
     data, published = plain["data"], Published(**plain["published"])
     if options.sources and data["source"]:
-        print("--data.source is not used: --sources takes its place.")
+        show("--data.source is not used: --sources takes its place.")
     datasets = [data | {"source": source} for source in options.sources or [data["source"]]]
     common: Config = {}
     if options.rounds is not None:
@@ -69,12 +70,12 @@ def compare(call: Call) -> None:
     _add_agreement(rows)
     write_csv(output / "results.csv", rows)
     tables = published.markdown(rows) + markdown(rows)
-    (output / "results.md").write_text(tables, encoding="utf-8")
+    write_text(output / "results.md", tables)
     write_plots(output, rows)
     failed = [row["error"] for row in rows if row.get("error")]
     require(len(failed) < len(rows), f"Every run failed. The first: {failed and failed[0]}")
-    print(tables)
-    print(f"{len(rows) - len(failed)} of {len(rows)} runs finished. Results are in {output}")
+    show(tables)
+    show(f"{len(rows) - len(failed)} of {len(rows)} runs finished. Results are in {output}")
 
 
 def _result(run: Run, output: Path) -> Row:
@@ -83,11 +84,9 @@ def _result(run: Run, output: Path) -> Row:
         config = run.config()
         path = output / "runs" / f"{run.key(config)}.json"
         if not path.exists():
-            partial = path.with_suffix(".partial")
             logs = output / "tensorboard" / f"{run.title}-{path.stem[:6]}"
             row = carry_out(run.method, config, path.with_suffix(".npz"), logs)
-            partial.write_text(json.dumps(row))
-            partial.replace(path)
+            write_text(path, json.dumps(row))
         return json.loads(path.read_text()) | {CLUSTERS_FILE: path.with_suffix(".npz")}
     except Signalled as error:
         raise Signalled(f"{error} The same command goes on from the finished runs.") from None

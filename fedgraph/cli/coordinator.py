@@ -12,6 +12,7 @@ from fedgraph.deploy import credentials
 from fedgraph.deploy.job import NAME
 from fedgraph.deploy.roster import Roster
 from fedgraph.errors import require
+from fedgraph.output import show, write_text
 from fedgraph.run.config import Config, import_from, read_config, stack
 
 DAYS = 730
@@ -47,7 +48,7 @@ def main(call: Call) -> None:
 def init(folder: Path, address: str, days: int) -> None:
     """Make the coordinator's folder, with a key and a certificate."""
     _describe(Roster.create(folder, address, days))
-    print(f"Next, for each site: fedgraph coordinator invite {folder} NAME")
+    show(f"Next, for each site: fedgraph coordinator invite {folder} NAME")
 
 
 def invite(folder: Path, name: str, output: Path | None) -> None:
@@ -57,8 +58,8 @@ def invite(folder: Path, name: str, output: Path | None) -> None:
     again = name in roster.sites()
     roster.invite(name, output)
     if again:
-        print(f"The earlier invitation of '{name}' has ended. It must join again, with this one.")
-    print(f"Wrote {output}. Send it to site '{name}' privately: it admits whoever uses it first.")
+        show(f"The earlier invitation of '{name}' has ended. It must join again, with this one.")
+    show(f"Wrote {output}. Send it to site '{name}' privately: it admits whoever uses it first.")
 
 
 def sites(folder: Path) -> None:
@@ -66,23 +67,23 @@ def sites(folder: Path) -> None:
     _describe(roster := Roster(folder))
     entries = roster.sites()
     width = max(map(len, ["site", *entries]))
-    print(f"\n{'site':{width}}  {'invited':10}  {'joined':10}  key")
+    show(f"\n{'site':{width}}  {'invited':10}  {'joined':10}  key")
     for name, entry in entries.items():
         key = credentials.fingerprint(entry["key"]) if "key" in entry else "it has not called yet"
-        print(f"{name:{width}}  {entry['invited']}  {entry.get('joined', ''):10}  {key}")
+        show(f"{name:{width}}  {entry['invited']}  {entry.get('joined', ''):10}  {key}")
 
 
 def remove(folder: Path, name: str) -> None:
     """Shut a site out, even from a running job."""
     Roster(folder).remove(name)
-    print(f"Removed site '{name}'. Its key and its invitation are of no use now.")
+    show(f"Removed site '{name}'. Its key and its invitation are of no use now.")
 
 
 def renew(folder: Path, days: int) -> None:
     """Make a new certificate."""
     (roster := Roster(folder)).renew(days)
     _describe(roster)
-    print("Invite each site again. It then joins in its own folder, and keeps its key and policy.")
+    show("Invite each site again. It then joins in its own folder, and keeps its key and policy.")
 
 
 def run(folder: Path, call: Call, name: str | None, **options: Any) -> None:
@@ -151,14 +152,14 @@ def _coordinate(
     hub, masking = Hub(roster, names), "with" if coordinator.secure else "WITHOUT"
     with hub.serving(*credentials.split_address(listen or roster.address)):
         fingerprint = coordinator.job.fingerprint
-        print(f"Job {name}, fingerprint {fingerprint}, {masking} secure aggregation", flush=True)
+        show(f"Job {name}, fingerprint {fingerprint}, {masking} secure aggregation")
         saved = coordinator.federation.config | {"warm_start": warm_start, "sites": names}
         output.mkdir(parents=True, exist_ok=True)
-        (output / SAVED).write_text(yaml.safe_dump(saved, sort_keys=False), encoding="utf-8")
+        write_text(output / SAVED, yaml.safe_dump(saved, sort_keys=False))
         coordinator.run(hub, timeout)
 
 
 def _describe(roster: Roster) -> None:
     end = credentials.validity(roster.certificate)[1]
-    print(f"Coordinator at {roster.address}")
-    print(f"Certificate {credentials.fingerprint(roster.certificate)}, valid until {end:%Y-%m-%d}")
+    show(f"Coordinator at {roster.address}")
+    show(f"Certificate {credentials.fingerprint(roster.certificate)}, valid until {end:%Y-%m-%d}")

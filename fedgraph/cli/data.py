@@ -21,6 +21,7 @@ from fedgraph.data.schema import EMPTY, Schema
 from fedgraph.data.site_data import SiteData
 from fedgraph.data.write import write_site
 from fedgraph.errors import require
+from fedgraph.output import show, write_text
 from fedgraph.run.config import Config, merge
 from fedgraph.run.parser import CommandParser
 
@@ -71,13 +72,13 @@ def check(call: Call) -> None:
             f"{isolated:9,} {used + len(site.vocabulary):8,}"
         )
     found = inventory(data.sites, schema, data.account)
-    print(*lines, "", *input_lines(found), "", sep="\n")
+    show(*lines, "", *input_lines(found), "")
     for warning in found["warnings"]:
-        print(f"Warning: {warning}")
+        show(f"Warning: {warning}")
     verdict = (
         "The data can be used, but read the warnings" if found["warnings"] else "The data is valid"
     )
-    print(f"{verdict}. Expect fit to use about {memory / 1e9:.1f} GB of memory.")
+    show(f"{verdict}. Expect fit to use about {memory / 1e9:.1f} GB of memory.")
     if options.write_config:
         write_config(Path(options.write_config), parser, options, data, schema, bounds)
 
@@ -115,9 +116,9 @@ def write_config(
         model = {"column_bounds": draft_bounds(data.sites, schema) | by_key(bounds)}
         text += "".join(f"# {line}\n" for line in textwrap.wrap(DRAFTED, 98))
         text += yaml.safe_dump({"model": model}, default_flow_style=None, allow_unicode=True)
-        print(f"Warning: {DRAFTED}")
-    path.write_text(heading + text, encoding="utf-8")
-    print(f"Wrote {path}. Use it with --config {path} --data.source ...")
+        show(f"Warning: {DRAFTED}")
+    write_text(path, heading + text)
+    show(f"Wrote {path}. Use it with --config {path} --data.source ...")
 
 
 def cell_bytes(sites: list[SiteData]) -> int:
@@ -152,7 +153,7 @@ def split(call: Call) -> None:
     )
     for site in data.sites:
         write_site(output / site.name, site)
-    print(f"Wrote {len(data.sites)} site folders to {output}")
+    show(f"Wrote {len(data.sites)} site folders to {output}")
 
 
 def add_data(parser: CommandParser) -> None:
@@ -172,5 +173,5 @@ def _load(parser: CommandParser, call: Call, *more: Config) -> tuple[SiteLoader,
     data = parser.instantiate(options).data
     data.load()
     if note := data.describe_split():
-        print(note)
+        show(note)
     return data, options

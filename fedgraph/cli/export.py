@@ -13,6 +13,7 @@ from fedgraph.data.readers.public import public_name
 from fedgraph.data.readers.sources import read_graph, read_source
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import require
+from fedgraph.output import show, whole_file
 from fedgraph.results.export.graph_files import WRITERS
 from fedgraph.results.export.network import build_network
 from fedgraph.results.export.saved import KEYS, Joined, free_names, join, read_results
@@ -78,8 +79,8 @@ def export(call: Call) -> None:
     output = Path(options.output or folder / "export")
     _write(output, files)
     for line in [*(f"Note: {text}" for text in notes), *(f"Warning: {text}" for text in warnings)]:
-        print(line)
-    print(f"Wrote {listed(list(files))} to {output}")
+        show(line)
+    show(f"Wrote {listed(list(files))} to {output}")
 
 
 def _recorded(folder: Path) -> Config:
@@ -158,7 +159,7 @@ def _graph_files(parts: list[Joined], kinds: list[str], notes: list[str]) -> Fil
 
 
 def _write_lines(path: Path, lines: Iterable[str]) -> None:
-    with path.open("x", encoding="utf-8") as file:
+    with whole_file(path) as file:
         file.writelines(lines)
 
 
@@ -170,5 +171,10 @@ def _write(folder: Path, files: Files) -> None:
         "--output, or remove the earlier export.",
     )
     folder.mkdir(parents=True, exist_ok=True)
-    for name, write in files.items():
-        write(folder / name)
+    try:
+        for name, write in files.items():
+            write(folder / name)
+    except BaseException:  # Or the next try would be refused for the files of this one.
+        for name in files:
+            (folder / name).unlink(missing_ok=True)
+        raise

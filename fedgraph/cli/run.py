@@ -10,6 +10,7 @@ from fedgraph.cli import Call
 from fedgraph.cli.help import ALL_FLAGS, short_help
 from fedgraph.data.module import FederatedGraphs
 from fedgraph.errors import require
+from fedgraph.output import show
 from fedgraph.results.refresh.carry import Earlier
 from fedgraph.run.build import Parser, record, resolve
 from fedgraph.run.callbacks.results import Results
@@ -143,7 +144,7 @@ class FederatedCLI(LightningCLI):
             if self.settings["trainer"][key] != saved["trainer"].get(key):
                 unused.append(("trainer", key))
         for section, key in unused:
-            print(f"--{section}.{key} is not used: {self.call.command} does not train.")
+            show(f"--{section}.{key} is not used: {self.call.command} does not train.")
             self.settings[section][key] = saved[section].get(key)
 
 

@@ -10,6 +10,7 @@ from fedgraph.cli.actions import Actions, job_config
 from fedgraph.deploy import credentials
 from fedgraph.deploy.credentials import Invitation
 from fedgraph.errors import FedGraphError, require
+from fedgraph.output import show
 from fedgraph.run.config import SHIPPED, merge, read_config
 from fedgraph.run.parser import CommandParser
 
@@ -37,19 +38,18 @@ def join(folder: Path, invitation: Path, call: Call) -> None:
     config = merge(*call.configs.values())
     given = {"data": config.pop("data", {})}
     if config:
-        print(f"Not used, since the coordinator's job sets it: {', '.join(config)}.")
+        show(f"Not used, since the coordinator's job sets it: {', '.join(config)}.")
     usual, parsed = (
         parser.plain(parser.parse_over(*arguments))["data"]
         for arguments in (({}, []), (given, call.flags))
     )
     data = {key: value for key, value in parsed.items() if value != usual[key]}
     site = SiteFolder.join(folder, Invitation.read(invitation), data)
-    print(
+    show(
         f"\nThis is site '{site.name}', of the coordinator at {site.invitation.address}.",
         f"Its certificate: {credentials.fingerprint(site.invitation.certificate)}",
         f"This site's key: {credentials.fingerprint(credentials.public_text(site.key))}",
         f"Next, read {folder / POLICY}, and run: fedgraph site preview {folder}",
-        sep="\n",
     )
 
 
@@ -83,7 +83,7 @@ def serve(folder: Path, once: bool) -> None:
                 if once:
                     require(not failure, f"The job failed. {failure}")
                     return
-                print(f"The job failed. {failure}" if failure else "The job is done.", flush=True)
+                show(f"The job failed. {failure}" if failure else "The job is done.")
     except Timeout as error:
         raise FedGraphError(f"Another process is serving {folder}.") from error
 

@@ -17,7 +17,7 @@ from fedgraph.core.space import FeatureSpace
 from fedgraph.core.state import ServerState, Settings
 from fedgraph.core.statistic import Statistic, check_names
 from fedgraph.data.schema import Schema
-from fedgraph.errors import RunStopped, require
+from fedgraph.errors import RunStopped, require, visible
 from fedgraph.nn.embedding import require_anchors
 from fedgraph.seeding import make_generator
 
@@ -252,7 +252,7 @@ class Server:
         self._space_held.pop(site, None)
         when = f"round {self.state.round}" if self.state.round else "set-up"
         message = f"Site '{site}' was left out of {when}: {problem}."
-        log.warning(message)
+        log.warning(visible(message))
         self.state.warnings[f"left out: {site}"] = message
         return message
 

@@ -17,6 +17,7 @@ from fedgraph.deploy.site_folder import SiteFolder
 from fedgraph.deploy.wire import printable
 from fedgraph.deploy.work import Work
 from fedgraph.errors import require
+from fedgraph.output import show
 from fedgraph.run.build import build
 from fedgraph.run.config import Config
 from fedgraph.run.trainer import make_trainer
@@ -76,17 +77,16 @@ def preview(site: SiteFolder, config: Config, allowed: set[str]) -> None:
     with tempfile.TemporaryDirectory(dir=site.path) as scratch:
         federation.remote = rehearsal = Rehearsal(site.prepare(config, Path(scratch), None))
         make_trainer(**job.config["trainer"]).fit(federation, datamodule=data)
-    print(
+    show(
         *rehearsal.lines(),
         f"Nothing was sent. The job's fingerprint is {job.fingerprint}.",
-        sep="\n",
     )
     check_names(job.config, allowed)
     objections = site.policy.objections(job, config)
     require(not objections, " ".join(["This site would refuse the job.", *objections]))
     if budget := federation.method.budget:
         site.ledger.admit(federation.method.job, budget)
-        print(f"It costs epsilon {budget.epsilon:g}. Earlier jobs cost {site.ledger.spent():.2f}.")
+        show(f"It costs epsilon {budget.epsilon:g}. Earlier jobs cost {site.ledger.spent():.2f}.")
 
 
 def _indented(text: str) -> list[str]:

@@ -20,6 +20,7 @@ from fedgraph.deploy.policy import Policy, resolve_job, template
 from fedgraph.deploy.site_input import read_site
 from fedgraph.deploy.work import Work
 from fedgraph.errors import refuse_unless, require
+from fedgraph.output import write_text
 from fedgraph.privacy.ledger import Ledger
 from fedgraph.run.build import resolve
 from fedgraph.run.config import Config, import_from
@@ -118,7 +119,7 @@ class SiteFolder:
         output = self.path / "results" / job.name
         output.mkdir(parents=True, exist_ok=True)
         text = yaml.safe_dump(job.config, sort_keys=False, allow_unicode=True)
-        (record := output / f"job-{job.fingerprint}.yaml").write_text(text, encoding="utf-8")
+        write_text(record := output / f"job-{job.fingerprint}.yaml", text)
         log.info(f"The coordinator asks for the job in {record}")
 
         config = resolve_job(job, policy)

@@ -1,8 +1,7 @@
 """The result files of a run folder."""
 
-import csv
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import repeat
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fedgraph.output import whole_file, write_rows, write_text
 from fedgraph.results.assignment import Assignment
 from fedgraph.results.result import Result
 from fedgraph.spreadsheet import FORMULA, as_text
@@ -35,14 +35,16 @@ def write_assignments(
         # A name is made of the user's words, and is there to be read, not to be joined on.
         tables["details"] = partial(_details, {key: as_text(name) for key, name in names.items()})
     for name, columns in tables.items():
-        _write_rows(folder / f"{name}.csv", assignments, columns, None, "utf-8")
+        write_rows(folder / f"{name}.csv", _rows(assignments, columns))
     if embeddings := [a.embeddings for a in assignments if a.embeddings is not None]:
-        np.save(folder / "embeddings.npy", torch.cat(embeddings).numpy())
+        with whole_file(folder / "embeddings.npy", None) as file:
+            np.save(file, torch.cat(embeddings).numpy())
     keys = (key for assignment in assignments for key in (assignment.site, *assignment.ids))
     if not any(isinstance(key, str) and FORMULA.match(key) for key in keys):
         return []
     for name, columns in tables.items():
-        _write_rows(folder / f"{name}-spreadsheet.csv", assignments, columns, as_text, "utf-8-sig")
+        rows = _rows(assignments, columns, as_text)
+        write_rows(folder / f"{name}-spreadsheet.csv", rows, "utf-8-sig")
     return [
         "Some ids or site names look like spreadsheet formulas. assignments.csv has them exactly "
         "as given; in a spreadsheet, open assignments-spreadsheet.csv and the others named so."
@@ -61,7 +63,7 @@ def write_result(folder: Path, result: Result) -> None:
 def write_summary(folder: Path, summary: dict[str, Any]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     text = json.dumps(summary, indent=2, ensure_ascii=False)
-    (folder / "summary.json").write_text(text + "\n", encoding="utf-8")
+    write_text(folder / "summary.json", text + "\n")
 
 
 def _decimals(values: Tensor | None) -> Iterable[str]:
@@ -89,21 +91,17 @@ def _levels(nodes: Assignment) -> Columns:
     return {f"level_{number}": level for number, level in enumerate(levels.T.tolist(), 1)}
 
 
-def _write_rows(
-    path: Path,
+def _rows(
     assignments: list[Assignment],
     columns_of: Callable[[Assignment], Columns],
-    cell: Callable[[Any], Any] | None,
-    encoding: str,
-) -> None:
-    with path.open("w", newline="", encoding=encoding) as file:
-        writer = csv.writer(file, lineterminator="\n")
-        for index, nodes in enumerate(assignments):
-            columns = {
-                "site": repeat(cell(nodes.site) if cell else nodes.site),
-                "node": map(cell, nodes.ids) if cell else nodes.ids,
-                **columns_of(nodes),
-            }
-            if not index:
-                writer.writerow(columns)
-            writer.writerows(zip(*columns.values(), strict=False))
+    cell: Callable[[Any], Any] | None = None,
+) -> Iterator[Iterable[Any]]:
+    for index, nodes in enumerate(assignments):
+        columns = {
+            "site": repeat(cell(nodes.site) if cell else nodes.site),
+            "node": map(cell, nodes.ids) if cell else nodes.ids,
+            **columns_of(nodes),
+        }
+        if not index:
+            yield columns
+        yield from zip(*columns.values(), strict=False)

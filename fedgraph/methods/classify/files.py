@@ -1,7 +1,6 @@
 """The files of `classify`: a folder for each run, and the tables over all of them."""
 
-import csv
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from fedgraph.methods.compare.tables import (
     mean_cell,
     write_csv,
 )
+from fedgraph.output import write_rows, write_text
 from fedgraph.results.files import write_summary
 from fedgraph.run.config import Config
 from fedgraph.spreadsheet import as_text
@@ -40,12 +40,12 @@ def write_run(
     """Write one run's config, rounds, predictions and summary. `names` are the classes'."""
     folder.mkdir(parents=True, exist_ok=True)
     text = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
-    (folder / "config.yaml").write_text(text, encoding="utf-8")
+    write_text(folder / "config.yaml", text)
     write_csv(folder / "rounds.csv", scored.rounds, list(scored.rounds[-1]))
     rows = [("site", "node", "predicted", "part"), *_predictions(scored, sites, names)]
-    _write_rows(folder / "predictions.csv", rows, "utf-8")
+    write_rows(folder / "predictions.csv", rows, "utf-8")
     if rows != (harmless := [tuple(map(as_text, row)) for row in rows]):
-        _write_rows(folder / "predictions-spreadsheet.csv", harmless, "utf-8-sig")
+        write_rows(folder / "predictions-spreadsheet.csv", harmless, "utf-8-sig")
         summary["warnings"].append(
             "Some ids or names look like spreadsheet formulas. predictions.csv has them exactly "
             "as given; in a spreadsheet, open predictions-spreadsheet.csv."
@@ -65,7 +65,7 @@ def result_row(summary: dict[str, Any]) -> Row:
 def write_results(folder: Path, rows: Sequence[Row]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     write_csv(folder / "results.csv", rows, COLUMNS)
-    (folder / "results.md").write_text(table_of_methods(rows), encoding="utf-8")
+    write_text(folder / "results.md", table_of_methods(rows))
 
 
 def table_of_methods(rows: Sequence[Row]) -> str:
@@ -101,8 +101,3 @@ def _predictions(
         part_of = {node: part for part, nodes in parts.items() for node in nodes.tolist()}
         for node, (node_id, position) in enumerate(zip(site.ids, predicted.tolist(), strict=True)):
             yield site.name, node_id, names[position], part_of.get(node, "")
-
-
-def _write_rows(path: Path, rows: Iterable[Iterable[Any]], encoding: str) -> None:
-    with path.open("w", newline="", encoding=encoding) as file:
-        csv.writer(file, lineterminator="\n").writerows(rows)

@@ -12,6 +12,7 @@ from typing import Any
 
 from fedgraph.data.readers.sources import file_stamps
 from fedgraph.errors import FedGraphError, require
+from fedgraph.output import show
 from fedgraph.run.build import resolve
 from fedgraph.run.config import Config, merge, read_config
 
@@ -131,5 +132,5 @@ def _method_config(method: str, source: str | None) -> Config:
     name = f"paper/{Path(source or 'built-in').stem.lower()}" if method == "paper" else method
     config = read_config(name)
     if config.pop("data", {}).keys() - {"source"}:
-        print(f"The `data` of {method} is not used: all methods run on the same --data.")
+        show(f"The `data` of {method} is not used: all methods run on the same --data.")
     return config

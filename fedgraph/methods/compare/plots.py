@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fedgraph.methods.compare.tables import LABEL_FREE, LABELLED, Row, grouped, mean_and_deviation
+from fedgraph.output import whole_file
 
 
 def write_plots(folder: Path, rows: Sequence[Row]) -> None:
@@ -32,7 +33,8 @@ def write_plots(folder: Path, rows: Sequence[Row]) -> None:
         figure.supylabel(f"{(LABELLED | LABEL_FREE)[score]} (%)", fontsize="medium")
         if keys != [("",)]:
             figure.axes[0].legend(frameon=False, fontsize="small")
-        figure.savefig(folder / f"{score}.png", dpi=90)
+        with whole_file(folder / f"{score}.png", None) as file:
+            figure.savefig(file, format="png", dpi=90)
 
 
 def _parts(setting: str) -> tuple[str, str]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fedgraph.metrics.scores import LABEL_SCORES
+from fedgraph.output import whole_file
 from fedgraph.spreadsheet import as_text
 
 Row = dict[str, Any]
@@ -28,7 +29,7 @@ COLUMNS = (*NAMES, *LABELLED, *LABEL_FREE, *COSTS, "error", *ACROSS_SEEDS)
 
 
 def write_csv(path: Path, rows: Sequence[Row], columns: Sequence[str] = COLUMNS) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
+    with whole_file(path) as file:
         writer = csv.DictWriter(file, columns, extrasaction="ignore")
         writer.writeheader()
         writer.writerows({key: as_text(value) for key, value in row.items()} for row in rows)

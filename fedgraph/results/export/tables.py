@@ -10,6 +10,7 @@ import numpy as np
 
 from fedgraph.data.columns.column import Column
 from fedgraph.data.site_data import NodeTable, SiteData
+from fedgraph.output import whole_file
 from fedgraph.results.export.saved import Cells, Joined
 from fedgraph.spreadsheet import as_text
 
@@ -57,7 +58,7 @@ def for_spreadsheet(cell: str) -> object:
 def write_table(path: Path, cells: Cells, spreadsheet: bool = False) -> None:
     """Write the cells exactly, or so that a spreadsheet runs none of them."""
     spell: Callable[[str], object] = for_spreadsheet if spreadsheet else str
-    with path.open("x", newline="", encoding="utf-8-sig" if spreadsheet else "utf-8") as file:
+    with whole_file(path, "utf-8-sig" if spreadsheet else "utf-8") as file:
         # With this line ending, a cell that holds either of its characters gets quotes.
         writer = csv.writer(file, lineterminator="\r\n")
         writer.writerow(map(spell, cells))

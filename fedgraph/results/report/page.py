@@ -11,6 +11,7 @@ from jinja2 import Environment, FileSystemLoader, Template
 from markupsafe import Markup
 
 from fedgraph.data.account import grouped
+from fedgraph.output import whole_file
 from fedgraph.results.console import score_rows
 from fedgraph.results.report import figures, tables
 from fedgraph.results.result import Result
@@ -42,7 +43,8 @@ def write_report(folder: Path, result: Result) -> None:
         # A file's name can hold bytes that are not text.
         if len(page := text.encode(errors="replace")) <= MOST_BYTES:
             break
-    (folder / "report.html").write_bytes(page)
+    with whole_file(folder / "report.html", None) as file:
+        file.write(page)
 
 
 @cache

@@ -8,6 +8,7 @@ from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
 from fedgraph.errors import RunStopped
+from fedgraph.output import writing
 from fedgraph.run.callbacks.run_folder import run_folder
 from fedgraph.run.federation import Federation
 
@@ -44,7 +45,8 @@ class LastCheckpoint(Checkpoint):
         path = self.path or run_folder(trainer) / "checkpoints" / "last.ckpt"
         # Lightning's own temporary file may be on another file system, where a move is a copy.
         partial = path.with_suffix(".partial")
-        trainer.save_checkpoint(partial, weights_only=False)
+        with writing(path):
+            trainer.save_checkpoint(partial, weights_only=False)
         if trainer.is_global_zero:
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())

@@ -2,6 +2,7 @@
 
 from lightning import Callback, Trainer
 
+from fedgraph.output import show
 from fedgraph.privacy.settings import fewest_nodes
 from fedgraph.results.console import closing_table
 from fedgraph.results.files import write_result
@@ -28,9 +29,9 @@ class Results(Callback):
 
     def on_fit_start(self, trainer: Trainer, pl_module: Federation) -> None:
         if self.verbose and trainer.is_global_zero and (split := pl_module.data.describe_split()):
-            print(split, flush=True)
+            show(split)
         if self.verbose and trainer.is_global_zero and (fewest := fewest_nodes(pl_module.server)):
-            print(f"This privacy budget needs about {fewest:,} nodes in all.", flush=True)
+            show(f"This privacy budget needs about {fewest:,} nodes in all.")
 
     def on_fit_end(self, trainer: Trainer, pl_module: Federation) -> None:
         pl_module.finish()
@@ -55,4 +56,4 @@ class Results(Callback):
             ids = [cluster["id"] for cluster in summary.clusters]
             log_projector(trainer, result.sample, federation.anchors, summary.rounds, ids)
         if self.verbose:
-            print(f"{closing_table(summary)}\nResults are in {folder}", flush=True)
+            show(f"{closing_table(summary)}\nResults are in {folder}")

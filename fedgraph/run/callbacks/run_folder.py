@@ -7,6 +7,7 @@ import yaml
 from lightning import Callback, Trainer
 
 from fedgraph.errors import require
+from fedgraph.output import write_text
 from fedgraph.run.federation import Federation
 
 
@@ -38,7 +39,7 @@ class RunFolder(Callback):
         if trainer.is_global_zero and pl_module.config:
             self.folder.mkdir(parents=True, exist_ok=True)
             text = yaml.safe_dump(pl_module.config, sort_keys=False, allow_unicode=True)
-            (self.folder / "config.yaml").write_text(text, encoding="utf-8")
+            write_text(self.folder / "config.yaml", text)
 
     # A fit with no rounds never starts to train.
     on_fit_end = on_test_end = on_predict_end = on_train_start  # type: ignore[assignment]
