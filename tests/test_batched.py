@@ -11,6 +11,7 @@ from torch.testing import assert_close
 from fedgraph import Client
 from fedgraph.core.site import Site
 from fedgraph.losses import NodeLoss, stacked
+from fedgraph.space import Projection
 from fedgraph.steps.anchors.settling import movement
 from tests.helpers import as_table, build, planted_sites, toy_sites, train
 
@@ -121,6 +122,6 @@ def test_the_longest_default_run_takes_at_most_45_exchanges(monkeypatch):
     sites = [as_table(site) for site in planted_sites(2, 100, 3, features=140, noise=0.5)]
     federation = build(stop_when_settled=False)
     state = train(federation, sites, federation.config["trainer"]["max_epochs"]).state
-    assert len(state.space["basis"]) > 128 and state.round > 10
+    assert len(state.space.find(Projection).basis) > 128 and state.round > 10
     # Each of the two steps that drop unused anchors then asks once more.
     assert state.exchanges + 2 <= 45

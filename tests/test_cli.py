@@ -165,7 +165,11 @@ def test_help_is_quick_and_print_config_spells_out_the_default(capsys):
     assert model["server"][3]["init_args"]["plateau"] == 0.98
     with pytest.raises(SystemExit):
         command("fit", "--help")
-    assert "if you know it" in " ".join(capsys.readouterr().out.split())
+    page = capsys.readouterr().out
+    assert len(page.splitlines()) <= 150 and "Default: MixingEncoder" in " ".join(page.split())
+    with pytest.raises(SystemExit):
+        command("fit", "--help_all")
+    assert "--model.late_share" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("args", [["--config", "paper/cora"], ["--model.encoder", "FilterEncoder"]])

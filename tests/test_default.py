@@ -39,7 +39,7 @@ from tools.planted import block_site, block_sites
 
 def found(sites, rounds=3, **model):
     summary = fit(sites, rounds, max_clusters=16, **model).summary
-    return summary["num_clusters"], summary["scores"]["pooled/nmi"], summary
+    return summary.num_clusters, summary.scores["pooled/nmi"], summary
 
 
 def test_edge_moments_match_loops_over_edges_and_paths():
@@ -89,20 +89,20 @@ def test_own_features_are_mixed_in_for_clustering_and_not_for_the_losses():
 @pytest.mark.parametrize("sizes", [[700, 200, 70, 30], [500, 250, 120, 60, 40, 20, 10]])
 def test_communities_of_very_unequal_size_are_all_found(sizes):
     count, nmi, summary = found(block_sites(sizes))
-    assert count == len(sizes) and nmi > 0.95 and not summary["warnings"]
-    assert sorted(summary["cluster_sizes"]) == pytest.approx([3 * n for n in sizes[::-1]], rel=0.1)
+    assert count == len(sizes) and nmi > 0.95 and not summary.warnings
+    assert sorted(summary.cluster_sizes) == pytest.approx([3 * n for n in sizes[::-1]], rel=0.1)
 
 
 def test_thirty_nodes_at_one_small_site_are_a_community():
     sites = [*block_sites([200] * 4 + [0]), block_site("small", [10] * 4 + [30])]
     count, _, summary = found(sites)
-    own = summary["site_sizes"]["small"]
-    assert count == 5 and summary["cluster_sizes"][np.argmax(own)] == max(own) == 30
+    own = summary.site_sizes["small"]
+    assert count == 5 and summary.cluster_sizes[np.argmax(own)] == max(own) == 30
 
 
 def test_communities_that_link_in_a_ring_and_never_within():
     count, nmi, summary = found(block_sites([100] * 4, link=1, step=1, noise=1.3))
-    assert (count, summary["filter"]["links"], summary["warnings"]) == (4, "unlike", [])
+    assert (count, summary.filter["links"], summary.warnings) == (4, "unlike", [])
     assert nmi > 0.9
 
 
@@ -128,7 +128,7 @@ def test_one_community_is_an_answer(correlated):
     mixing = randn(32, 32).numpy() * np.geomspace(1, 0.1, 32, dtype=np.float32)[:, None]
     sites = [replace(s, matrix=s.matrix @ mixing) if correlated else s for s in block_sites([300])]
     count, _, summary = found(sites)
-    assert count == 1 and "one community" in summary["warnings"][0]
+    assert count == 1 and "one community" in summary.warnings[0]
     assert found(sites, min_clusters=3)[0] >= 3
 
 
@@ -202,5 +202,5 @@ def test_groups_that_stand_apart_for_want_of_edges_are_no_clear_communities():
     # A random split over ten sites keeps a tenth of the edges.
     sites = FederatedGraphs(str(shared("graphs/cora.npz")), split="random").load()
     summary = found(sites, rounds=0)[2]
-    assert summary["num_clusters"] >= summary["evidence"]["chosen"]
-    assert "agree most above chance" in summary["count_reason"]
+    assert summary.num_clusters >= summary.evidence["chosen"]
+    assert "agree most above chance" in summary.count_reason

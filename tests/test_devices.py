@@ -37,7 +37,7 @@ def on_the_other_device(config, sites, **model):
 def test_every_method_keeps_its_tensors_on_one_device(config):
     count = {} if config.startswith(("default", "paper")) else {"num_clusters": 3}
     summary = on_the_other_device(config, sparse_sites(), **count)
-    assert not any("left out" in warning for warning in summary["warnings"])
+    assert not any("left out" in warning for warning in summary.warnings)
 
 
 def test_the_private_method_does_too():
@@ -51,7 +51,7 @@ def test_the_private_method_does_too():
 
 
 def test_dense_features_and_a_probe_do_too():
-    assert on_the_other_device("fedavg", toy_sites()[:2])["num_clusters"] == 3
+    assert on_the_other_device("fedavg", toy_sites()[:2]).num_clusters == 3
 
 
 @pytest.mark.parametrize(

@@ -72,8 +72,16 @@ def test_the_documented_encoder_and_client_train():
     assert collect(federation).summary.scores["pooled/nmi"] > 0.9
     client = federation.sites[0].client
     assert type(client).__name__ == "DecayClient" and len(client.optimizer.state) == 1
+    sizes = [np.mean(site.client.logged["weight_size"]) for site in federation.sites]
+    assert federation.state.history[-1]["weight_size"] == pytest.approx(np.mean(sizes))
     plain = train(build(examples / "my_model.yaml", max_clusters=6, client=Client), toy_sites())
     assert plain.state.history[-1]["loss/NodeLoss"] != federation.state.history[-1]["loss/NodeLoss"]
+
+
+def test_the_map_of_the_package_lists_its_folders():
+    rows = (ROOT / "docs/extending.md").read_text().partition("| Folder | Job |")[2].splitlines()
+    listed = {name for row in rows for name in re.findall(r"`(\w+)/`", row.partition(" | ")[0])}
+    assert listed == {path.parent.name for path in ROOT.glob("fedgraph/*/__init__.py")}
 
 
 def test_links_lead_somewhere():

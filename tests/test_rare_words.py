@@ -119,9 +119,9 @@ def test_the_run_says_how_much_was_withheld_and_names_no_cluster_by_it():
     summary = collect(run(build(max_clusters=4, **WITHHOLD), wordy_sites())).summary
     # At each of 3 sites, 4 nodes have the secret in 6 forms. A node has 8 words, 2 tags and 2
     # entries, and 50 have a ward.
-    assert summary["withheld"] == {"values": 72, "of": 72 + 3 * (60 * 12 + 50)}
-    assert "72 of 2,382 non-zero feature values (3%)" in summary["notes"][-1]
-    assert "lupus" not in str([summary["features"], [own["words"] for own in summary["clusters"]]])
+    assert summary.withheld == {"values": 72, "of": 72 + 3 * (60 * 12 + 50)}
+    assert "72 of 2,382 non-zero feature values (3%)" in summary.notes[-1]
+    assert "lupus" not in str([summary.features, [own["words"] for own in summary.clusters]])
 
 
 def test_a_site_can_insist_and_its_stricter_minimum_counts():

@@ -4,16 +4,18 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from fedgraph import FedGraphError, Graph, Statistic
+from fedgraph import Client, FedGraphError, Graph, Statistic
 from fedgraph.losses import NodeLoss
 from fedgraph.nn import Encoder, SpectralEncoder
+from fedgraph.run.build import resolve, resolve_flags
 from fedgraph.run.checkpoint import read_checkpoint
-from fedgraph.run.config import read_config
+from fedgraph.run.config import read_config, stack
 from fedgraph.server import ServerCallback
 from tests.helpers import (
     FEDGRAPH,
@@ -255,3 +257,35 @@ def test_a_base_lies_under_a_config_and_cannot_loop():
     assert read_config("own.yaml")["trainer"] == {"max_epochs": 0}
     Path("own.yaml").write_text("base: own.yaml")
     assert "leads back to itself" in refusal("fit", "-c", "own.yaml")
+
+
+def test_a_config_that_names_a_part_gives_the_method_that_the_same_flag_gives():
+    Path("narrow.yaml").write_text("model: {encoder: {init_args: {width: 7}}}")
+    by_config = resolve(read_config("narrow.yaml"))
+    assert by_config == resolve_flags(stack(), ["--model.encoder.width=7"])
+    assert by_config["model"]["server"] == resolve({})["model"]["server"]
+
+
+def test_a_config_keeps_public_paths_however_it_named_its_classes():
+    steps = ["FeatureScaling", "fedgraph.server.aggregation.fedavg.FedAvg"]
+    model = {"server": steps, "client": "fedgraph.site.client.Client"}
+    Path("old.yaml").write_text(yaml.safe_dump({"model": model}))
+    model = resolve(read_config("old.yaml"))["model"]
+    paths = [step["class_path"] for step in model["server"]]
+    assert paths == ["fedgraph.server.FeatureScaling", "fedgraph.server.FedAvg"]
+    assert model["client"] == "fedgraph.Client"
+
+
+class Chatty(Client):
+    def training_step(self, batch, batch_idx):
+        self.log_dict({"step": batch_idx, "nodes": batch.graph.num_nodes}, prog_bar=True)
+        return super().training_step(batch, batch_idx)
+
+
+def test_what_a_client_logs_reaches_tensorboard_as_a_mean_over_steps_and_nodes():
+    sites = toy_sites()
+    sites[0] = sites[0].subgraph("site0", np.arange(30))
+    train(build(client=Chatty, local_steps=3), sites, rounds=1, output=".")
+    events = EventAccumulator("lightning_logs/version_0").Reload()
+    assert [(event.step, event.value) for event in events.Scalars("step")] == [(1, 1)]
+    assert events.Scalars("nodes")[0].value == pytest.approx((30**2 + 2 * 60**2) / 150)

@@ -57,7 +57,7 @@ def score(method: str, sites: list[SiteData], seed: int) -> tuple[float, bool]:
     data = FederatedGraphs.from_sites(sites)
     make_trainer(**trainer_flags(config)).fit(federation, datamodule=data)
     summary, classes = collect(federation).summary, {c for site in sites for c in site.classes}
-    return 100 * summary["scores"]["pooled/nmi"], summary["num_clusters"] == len(classes)
+    return 100 * summary.scores["pooled/nmi"], summary.num_clusters == len(classes)
 
 
 def main() -> None:

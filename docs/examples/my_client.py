@@ -9,6 +9,7 @@ class DecayClient(Client):
 
     def training_step(self, batch: Batch, batch_idx: int) -> torch.Tensor:
         size = sum(weight.square().sum() for weight in self.encoder.parameters())
+        self.log("weight_size", size)
         return super().training_step(batch, batch_idx) + 1e-3 * size
 
     def configure_optimizers(self) -> torch.optim.Optimizer:

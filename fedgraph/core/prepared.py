@@ -1,6 +1,5 @@
 """A site's graph in one schema and one feature space."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -25,32 +24,30 @@ class PreparedGraph:
         device: Where the graphs are kept.
         schema: The agreed columns, as JSON.
         space: The feature space.
-        built: Forms that were built before, under the names `raw` and `graph`.
     """
 
     data: SiteData
     device: torch.device
     schema: str = ""
     space: FeatureSpace = field(default_factory=FeatureSpace)
-    built: Mapping[str, Graph] = field(default_factory=dict)
     _kept: dict[str, Graph] = field(default_factory=dict, init=False, repr=False)
 
     def under(self, schema: str, space: FeatureSpace) -> Self:
         """The same data in another schema or space, with whatever need not be built again."""
         if schema == self.schema and space is self.space:
             return self
-        raw = vars(self).get("raw", self.built.get("raw")) if schema == self.schema else None
-        other = replace(self, schema=schema, space=space, built={"raw": raw} if raw else {})
-        if raw and space.up_to_mixing().stages == self.space.up_to_mixing().stages:
-            other._kept.update(self._kept)
+        other = replace(self, schema=schema, space=space)
+        if schema == self.schema and "raw" in vars(self):
+            vars(other)["raw"] = self.raw
+            if space.up_to_mixing().stages == self.space.up_to_mixing().stages:
+                other._kept.update(self._kept)
         self._kept.clear()
         return other
 
     @cached_property
     def raw(self) -> Graph:
         """The graph with its features as given."""
-        graph = self.built.get("raw") or build_graph(self.data, Schema.from_json(self.schema))
-        return graph.to(self.device)
+        return build_graph(self.data, Schema.from_json(self.schema)).to(self.device)
 
     @property
     def scaled(self) -> Graph:
@@ -64,8 +61,6 @@ class PreparedGraph:
     @cached_property
     def graph(self) -> Graph:
         """The graph that the encoder receives."""
-        if graph := self.built.get("graph"):
-            return graph.to(self.device)
         scaled, mixing = self.scaled, self.space.stages[len(self.space.up_to_mixing().stages) :]
         if not _is_small(scaled):
             self._kept.clear()

@@ -26,14 +26,11 @@ class Statistic:
             cannot be used with secure aggregation.
         any_scale: Whether the values are in the user's own units, and so can be huge or tiny.
         usable_late: Whether a reply is still of use when it arrives a round late.
-        reads_columns: Whether it reads `site.data`, and not only the graphs that are built from
-            it. A deployed site then reads its files again.
     """
 
     additive = True
     any_scale = False
     usable_late = False
-    reads_columns = False
 
     @property
     def name(self) -> str:

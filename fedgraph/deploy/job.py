@@ -7,14 +7,13 @@ import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 
 import fedgraph
 from fedgraph.errors import refuse_unless
 from fedgraph.run.config import Config
 
-VERSION = version("fedgraph-clustering")
+VERSION = fedgraph.__version__
 # The names of jobs and of sites become those of files, on any system.
 NAME = re.compile(r"\w[\w-]{0,63}")
 # These data settings say where a simulation gets its sites.

@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -82,6 +83,8 @@ class Work:
         update = site.answer(broadcast)
         if broadcast.train:
             states[broadcast.round] = site.snapshot(broadcast.weights)
+            for name, values in site.client.logged.items() if site.trained_in else ():
+                log.info(f"Round {broadcast.round}: {name} {fmean(values):.6g}")
             self.store.put("client", self._key, states)
         if broadcast.deliver:
             self._deliver(site, data)

@@ -14,8 +14,6 @@ from fedgraph.steps.columns.agreement import ColumnAgreement, Columns
 class DeclaredColumns(Columns):
     """The names, declared kinds and widths of the site's feature columns. They count as public."""
 
-    reads_columns = True
-
     def __init__(self, bounds: Bounds) -> None:
         self.bounds = bounds
 

@@ -36,7 +36,6 @@ class BoundedStatistic(Statistic):
 
     arguments: ClassVar[Mapping[str, str]] = {}
     reply: ClassVar[Mapping[str, str]]
-    reads_columns = True
 
     def __init__(self, share: float) -> None:
         self.share = share

@@ -119,5 +119,5 @@ def test_an_optimiser_combines_with_the_default_losses(loss, callbacks):
         "server+": [{"class_path": f"fedgraph.methods.{name}"} for name in callbacks],
     }
     summary = fit(SITES, 3, max_clusters=6, **model).summary
-    assert summary["scores"]["pooled/nmi"] == pytest.approx(1)
-    assert summary["history"][-1][f"loss/{loss.split('.')[1]}"] != 0
+    assert summary.scores["pooled/nmi"] == pytest.approx(1)
+    assert summary.history[-1][f"loss/{loss.split('.')[1]}"] != 0

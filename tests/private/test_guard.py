@@ -87,7 +87,7 @@ def run_job(federation, total):
     site = federation.method.make_site(DATA, ledger=Ledger(PATH, total))
     federation.remote = Simulation([site], [site.name], site.device)
     make_trainer(0).fit(federation, datamodule=FederatedGraphs())
-    return federation.state.space["cells"]
+    return federation.state.space.stages[-1].cells
 
 
 def test_a_job_costs_its_budget_once_however_often_it_is_stopped_and_run_again(monkeypatch):

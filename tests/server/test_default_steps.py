@@ -10,6 +10,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 from torch.testing import assert_close
 
 from fedgraph.nn.filter import low_pass
+from fedgraph.space import Projection, Scaling
 from fedgraph.steps.count.evidence import EdgeAgreement, chance_agreement, choose
 from tests.helpers import build, planted_sites, toy_sites, train
 
@@ -45,7 +46,7 @@ def test_a_million_sparse_columns_are_cut_to_the_commonest_and_stay_sparse():
         x = sp.hstack([rare, np.eye(3)[site.labels]], format="csr").astype(np.float32)
         sites.append(replace(site, matrix=sp.csr_array(x)))
     federation = train(build("default-0.1", max_clusters=4), sites, rounds=0)
-    columns = federation.state.space["columns"]
+    columns = federation.state.space.find(Scaling).columns
     assert len(columns) == 2**15 and columns[-3:].tolist() == [999_997, 999_998, 999_999]
     assert all(site.scaled.x.is_sparse_csr for site in federation.sites)
 
@@ -53,10 +54,10 @@ def test_a_million_sparse_columns_are_cut_to_the_commonest_and_stay_sparse():
 def test_the_basis_is_the_pca_of_the_pooled_filtered_features():
     sites = planted_sites(3, 150, 5, features=200, noise=1.0)
     federation = train(build("default-0.1", max_clusters=6), sites, rounds=0)
-    alpha, depth = federation.state.space["filter"].tolist()
+    alpha, depth = federation.state.space.find(Projection).filter.tolist()
     filtered = [low_pass(s.scaled, s.scaled.x, alpha, int(depth)) for s in federation.sites]
     leading = PCA(4).fit(normalize(torch.cat(filtered))).components_
-    overlap = leading @ federation.state.space["basis"][:, :4].numpy()
+    overlap = leading @ federation.state.space.find(Projection).basis[:, :4].numpy()
     assert np.linalg.svd(overlap, compute_uv=False).min() > 0.99
     for view in ("x", "smoothed"):
         pooled = torch.cat([getattr(site.graph, view) for site in federation.sites])

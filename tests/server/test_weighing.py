@@ -76,7 +76,7 @@ def scaled(federation):
 def test_damage_is_undone_and_named(change, phrase, columns):
     federation = train(build(max_clusters=8), sites_with(change), rounds=1)
     summary = collect(federation).summary
-    assert summary["num_clusters"] == 4 and summary["scores"]["pooled/nmi"] > 0.95
+    assert summary.num_clusters == 4 and summary.scores["pooled/nmi"] > 0.95
     named = set(found(federation)[phrase])
     assert named <= set(columns) and len(named) >= (0.5 if "tail" in phrase else 0.99) * len(
         columns
@@ -186,8 +186,8 @@ def test_a_mixed_table_with_a_tiny_site_and_one_without_edges(per_site):
     assert found(federation) == {"unlinked": [0], "amounts": [1], "sentinel -999": [2]}
     assert federation.state.space.find(Scaling).columns[:2].tolist() == [1, 2]
     summary = collect(federation).summary
-    assert summary["num_clusters"] == 4 and summary["scores"]["pooled/nmi"] > 0.9
-    assert not any("left out" in warning for warning in summary["warnings"])
+    assert summary.num_clusters == 4 and summary.scores["pooled/nmi"] > 0.9
+    assert not any("left out" in warning for warning in summary.warnings)
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1e6])

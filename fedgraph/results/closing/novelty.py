@@ -32,8 +32,6 @@ MIN_LENGTH_DEVIATION = 0.25
 class WordCounts(Statistic):
     """How many nodes have each feature, and how many words nodes have, to tell what is new."""
 
-    reads_columns = True
-
     def compute(self, site: Site, request: Tensors) -> Tensors:
         return _word_counts(site.prepared)
 
@@ -43,8 +41,6 @@ class WordCounts(Statistic):
 
 class NoveltyCounts(Statistic):
     """A histogram of each part of the nodes' novelty, to set its threshold."""
-
-    reads_columns = True
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
         usual, nodes = Usual.of(site.broadcast.shared), site.sample_nodes(NUMBER_SAMPLE_SIZE)

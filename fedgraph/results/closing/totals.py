@@ -31,8 +31,6 @@ def _clusters(site: Site) -> tuple[np.ndarray, int]:
 class ClusterTotals(Statistic):
     """Each cluster's size and edge weights, and how mixed the site is, for scores and warnings."""
 
-    reads_columns = True
-
     def compute(self, site: Site, request: Tensors) -> Tensors:
         counts = count_nodes(site.prepared, *_clusters(site))
         allowed = counts["sizes"] >= site.min_group_size
@@ -73,7 +71,7 @@ class FeatureSums(Statistic):
 class NumberSums(Statistic):
     """By cluster, each numeric column's count, sum and sum of squares, to describe the cluster."""
 
-    any_scale = reads_columns = True
+    any_scale = True
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
         nodes = site.sample_nodes(NUMBER_SAMPLE_SIZE).cpu().numpy()
@@ -108,7 +106,6 @@ class SharedWords(Statistic):
     """If the site has agreed to share them, its clusters' marked words and their counts."""
 
     additive = False
-    reads_columns = True
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
         columns = readable_cells(site.prepared) if site.shares_words else ()

@@ -38,8 +38,6 @@ def _leaves(nodes: Embedding) -> Tensor:
 class CrossTotals(Statistic):
     """Sizes, sums and edge weights under the earlier clusters and the fresh ones, to match them."""
 
-    reads_columns = True
-
     def compute(self, site: Site, request: Tensors) -> Tensors:
         earlier, fresh = _under_earlier(site, request["model"]), site.received
         shape = (len(earlier.anchors), len(fresh.anchors))
@@ -83,8 +81,6 @@ class _Carried:
 class CarriedSums(Statistic):
     """The sums of the fresh embedding in the earlier clusters and their parts, to place them."""
 
-    reads_columns = True
-
     def compute(self, site: Site, request: Tensors) -> Tensors:
         nodes, owners = _Carried.of(site, request), request["owners"]
         sums, counts = site.group_sums(nodes.h, nodes.leaves, len(owners))
@@ -121,8 +117,6 @@ def border_pulls(
 
 class BorderPulls(Statistic):
     """A gradient that moves the borders between clusters to where the earlier model had them."""
-
-    reads_columns = True
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
         nodes, leaves = _Carried.of(site, request), (request["leaves"], request["parents"])
