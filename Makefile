@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+NEWEST ?= 3.13
 
-.PHONY: install demo test test-slow lint
+.PHONY: install demo test test-slow test-newest lint
 
 install: $(READY)
 
@@ -19,6 +20,16 @@ test: $(READY)
 
 test-slow: $(READY)
 	$(BIN)/pytest -m processes
+
+# The data tests on the newest Python, whose standard library does much of the reading. They need
+# no torch, which is gigabytes. PYENV_VERSION picks that Python where pyenv manages several.
+test-newest:
+	PYENV_VERSION=$(NEWEST) python$(NEWEST) -m venv .venv-newest
+	.venv-newest/bin/python tools/reading_requirements.py > .venv-newest/requirements.txt
+	.venv-newest/bin/pip install --quiet --no-compile --constraint constraints.txt \
+		--requirement .venv-newest/requirements.txt
+	.venv-newest/bin/pip install --quiet --no-deps --editable .
+	.venv-newest/bin/pytest --numprocesses 2 --dist worksteal tests/data
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,4 +1,7 @@
-"""Small graphs, and short ways to run the product on them."""
+"""Small graphs, and short ways to run the product on them.
+
+Torch is imported only where it is used, so that the data tests also run without it.
+"""
 
 import csv
 import json
@@ -8,20 +11,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 
 from fedgraph.__main__ import main
 from fedgraph.data.columns.column import Column
-from fedgraph.data.graph import Graph, to_tensor, undirected
-from fedgraph.data.module import FederatedGraphs
+from fedgraph.data.matrices import undirected
 from fedgraph.data.planted import planted_graph
 from fedgraph.data.write import write_site
-from fedgraph.losses import Batch
-from fedgraph.nn.embedding import Embedding
-from fedgraph.run import build as runs
 from fedgraph.run import config as configs
-from fedgraph.run.collect import collect
-from fedgraph.run.trainer import make_trainer
 
 ROOT = Path(__file__).parents[1]
 FEDGRAPH = [sys.executable, "-m", "fedgraph"]
@@ -66,11 +62,16 @@ def write_sites(folder, sites):
 
 
 def build(config="default", **model):
+    from fedgraph.run import build as runs
+
     base = config if isinstance(config, dict) else configs.read_config(config)
     return runs.build(runs.resolve(base, {"model": model}))[0]
 
 
 def train(federation, sites, rounds=2, **flags):
+    from fedgraph.data.module import FederatedGraphs
+    from fedgraph.run.trainer import make_trainer
+
     flags.setdefault(
         "gradient_clip_val", federation.config.get("trainer", {}).get("gradient_clip_val")
     )
@@ -80,6 +81,8 @@ def train(federation, sites, rounds=2, **flags):
 
 def fit(sites, rounds=2, config="default", **model):
     """Train in memory, and return the outcome."""
+    from fedgraph.run.collect import collect
+
     return collect(train(build(config, **model), sites, rounds))
 
 
@@ -115,8 +118,18 @@ def rows_of(path):
         return list(csv.DictReader(file))
 
 
+def assert_same_assignments(found, expected):
+    """The same rows, but for the rounding in which processors and processes differ."""
+    tables = (found, expected)
+    confidence = [[float(row.pop("confidence")) for row in rows] for rows in tables]
+    assert found == expected
+    assert confidence[0] == pytest.approx(confidence[1], abs=2e-3)
+
+
 def small_graph(num_nodes=12, num_features=5, num_edges=20, weighted=False, seed=0):
     """A random graph whose last node is isolated."""
+    from fedgraph.data.graph import Graph, to_tensor
+
     rng = np.random.default_rng(seed)
     sources, targets = rng.integers(num_nodes - 1, size=(2, num_edges))
     weights = rng.uniform(0.5, 3, num_edges) if weighted else None
@@ -125,12 +138,19 @@ def small_graph(num_nodes=12, num_features=5, num_edges=20, weighted=False, seed
 
 
 def full_batch(graph, encoder, anchors=None, shared=None, round=1):
+    import torch
+
+    from fedgraph.losses import Batch
+    from fedgraph.nn.embedding import Embedding
+
     received = Embedding(encoder(graph).detach(), anchors)
     nodes, generator = torch.arange(graph.num_nodes), torch.Generator().manual_seed(0)
     return Batch(graph, nodes, encoder, received, shared or {}, generator, round)
 
 
 def randn(*shape, seed=0):
+    import torch
+
     return torch.randn(*shape, generator=torch.Generator().manual_seed(seed))
 
 

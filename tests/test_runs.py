@@ -17,10 +17,12 @@ from fedgraph.run.collect import collect
 from tests.helpers import (
     FEDGRAPH,
     QUICK,
+    assert_same_assignments,
     build,
     command,
     planted_sites,
     refusal,
+    rows_of,
     summary_of,
     toy_sites,
     train,
@@ -135,7 +137,9 @@ def test_two_processes_equal_one_with_uneven_shares_or_an_idle_rank(num_clients)
         errors = process.communicate(timeout=200)[1]
     assert process.returncode == 0 and "Warning" not in errors, errors
     two, one = Path("lightning_logs/version_0"), command("fit", *flags)
-    assert_same_run(two, one)
+    assert_same_assignments(*(rows_of(run / "assignments.csv") for run in (two, one)))
+    weights = (read_checkpoint(run / CHECKPOINT)["final"]["weights"] for run in (two, one))
+    torch.testing.assert_close(*weights, atol=1e-4, rtol=0)
     assert summary_of(two)["scores"] == pytest.approx(summary_of(one)["scores"])
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fedgraph.data.features import build_features, feature_names, pooled_schema
 from fedgraph.data.inventory import inventory
-from fedgraph.data.module import FederatedGraphs
+from fedgraph.data.loader import SiteLoader
 from tests.helpers import command, refusal
 
 NODES, EDGES = "id,x\n1,1\n2,2\n3,3\n", "source,target\n1,2\n2,3\n"
@@ -29,7 +29,7 @@ def site(name="a", **columns):
 
 
 def read(source="sites", **flags):
-    data = FederatedGraphs(str(source), **{"num_clients": 1} | flags)
+    data = SiteLoader(str(source), **{"num_clients": 1} | flags)
     return data, pooled_schema(data.load(), 2**20)
 
 

@@ -10,9 +10,6 @@ import networkx as nx
 import numpy as np
 import openpyxl
 import pytest
-import torch
-from torch_geometric.data import Data
-from torch_geometric.transforms import ToSparseTensor
 
 from fedgraph import FedGraphError
 from fedgraph.data.features import build_features
@@ -227,6 +224,10 @@ def test_the_papers_run_by_conference():
 
 
 def test_pyg_edges_in_any_form():
+    import torch
+    from torch_geometric.data import Data
+    from torch_geometric.transforms import ToSparseTensor
+
     x, edges, weights = torch.eye(3), torch.tensor([[0, 1], [1, 2]]), torch.tensor([2.0, 3.0])
     forms = [
         Data(x.numpy(), edges, edge_weight=weights[:, None]),
@@ -246,6 +247,8 @@ def test_pyg_edges_in_any_form():
 
 
 def test_networkx_ends_that_equal_a_node_are_that_node():
+    import torch
+
     graph = nx.Graph()
     graph.add_nodes_from([(0, {"x": np.ones(2), "tags": {"b", "a"}}), (1, {"x": torch.zeros(2)})])
     graph.add_edge(0.0, 1.0)

@@ -4,14 +4,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fedgraph.data.module import FederatedGraphs
+from fedgraph.data.loader import SiteLoader
 from fedgraph.data.planted import planted_graph
 from fedgraph.data.readers.npz import read_npz, write_npz
 from tests.helpers import QUICK, command, refusal, rows_of, shared
 
 
 def whole(source, **flags):
-    return FederatedGraphs(str(source), num_clients=1, **flags).load()[0]
+    return SiteLoader(str(source), num_clients=1, **flags).load()[0]
 
 
 def writable_copy(source, target):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from fedgraph.data.graph import undirected
-from fedgraph.data.module import FederatedGraphs, spread
+from fedgraph.data.loader import SiteLoader, spread
+from fedgraph.data.matrices import undirected
 from fedgraph.data.perturb import Perturbation, perturb
 from fedgraph.data.planted import planted_graph
 from fedgraph.data.readers.npz import write_npz
@@ -41,7 +41,7 @@ def test_overlapping_clients_are_halves_of_a_metis_part():
 
 
 def test_louvain_cuts_cora_as_published():
-    data = FederatedGraphs(str(shared("graphs/cora.npz")))
+    data = SiteLoader(str(shared("graphs/cora.npz")))
     assert len(data.load()) == 10 and data.cut_share == pytest.approx(0.16, abs=0.04)
 
 
@@ -52,7 +52,7 @@ def test_twelve_nodes_in_ten_clients_are_refused(tmp_path):
 
 def test_each_process_loads_only_its_share(toy_folder):
     assert spread({"a": 9, "b": 5, "c": 4, "d": 1}, 2) == [["a", "d"], ["b", "c"]]
-    loaded = [FederatedGraphs(str(toy_folder)).load(rank, 4) for rank in range(4)]
+    loaded = [SiteLoader(str(toy_folder)).load(rank, 4) for rank in range(4)]
     assert [len(sites) for sites in loaded] == [1, 1, 1, 0]
 
 

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from fedgraph.data.account import Account
 from fedgraph.data.features import build_features, feature_names, pooled_schema
 from fedgraph.data.inventory import inventory
-from fedgraph.data.module import FederatedGraphs
+from fedgraph.data.loader import SiteLoader
 from fedgraph.data.readers import delimited
 from tests.helpers import command, refusal
 
@@ -33,7 +33,7 @@ def write(site="a", nodes=NODES, edges=EDGES, **others):
 
 
 def read(**flags):
-    sites = FederatedGraphs("sites", **flags).load()
+    sites = SiteLoader("sites", **flags).load()
     return sites, pooled_schema(sites, 2**14)
 
 

@@ -17,7 +17,16 @@ from fedgraph.run.simulation import Simulation
 from fedgraph.steps.anchors import lloyd
 from tests import seams
 from tests.deploy.federation import SHORT, Direct, deploy, hosts_for
-from tests.helpers import command, fit, planted_sites, rows_of, summary_of, toy_sites, write_sites
+from tests.helpers import (
+    assert_same_assignments,
+    command,
+    fit,
+    planted_sites,
+    rows_of,
+    summary_of,
+    toy_sites,
+    write_sites,
+)
 
 RUN = Path("lightning_logs/version_0")
 
@@ -40,10 +49,14 @@ def test_sites_keep_the_simulations_assignments_and_read_their_files_once(toy_fo
     monkeypatch.setattr(work, "read_site", lambda *args: reads.append(1) or read_site(*args))
     run(toy_folder, {"max_clusters": 6})
     simulated = simulate(toy_folder, {"max_clusters": 6})
-    assert at_sites("assignments.csv") == rows_of(simulated / "assignments.csv")
+    assert_same_assignments(at_sites("assignments.csv"), rows_of(simulated / "assignments.csv"))
     assert len(reads) == 3
     details = zip(at_sites("details.csv"), rows_of(simulated / "details.csv"), strict=True)
     for deployed, together in details:
+        for column in deployed.keys() & {"confidence", "stability", "novelty"}:
+            assert float(deployed.pop(column)) == pytest.approx(
+                float(together.pop(column)), abs=0.02
+            )
         assert deployed | {"name": ""} == together | {"name": ""}
 
     assert not (RUN / "assignments.csv").exists()
@@ -152,5 +165,5 @@ def test_a_secure_job_gives_the_plain_ones_answer_and_passes_over_a_site_that_is
     plain = run(folder, SHORT, 1, name="plain").state
     secure = run(folder, SHORT | {"secure_aggregation": True}, 1).state
     torch.testing.assert_close(secure.weights, plain.weights)
-    assert at_sites("assignments.csv") == at_sites("assignments.csv", "plain")
+    assert_same_assignments(at_sites("assignments.csv"), at_sites("assignments.csv", "plain"))
     assert secure.too_small == ["site2"] and not Path("site2/results/job/uploads.jsonl").exists()

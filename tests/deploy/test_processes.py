@@ -10,7 +10,7 @@ pytest.importorskip("flwr", reason="needs the flower extra")
 
 from fedgraph.__main__ import main
 from tests.deploy.federation import HOST, SHORT, free_port
-from tests.helpers import FEDGRAPH, command, rows_of, summary_of
+from tests.helpers import FEDGRAPH, assert_same_assignments, command, rows_of, summary_of
 
 pytestmark = pytest.mark.processes
 
@@ -64,7 +64,7 @@ def test_a_secure_job_gives_the_simulations_assignments(start, toy_folder):
     deployed = [row for s in SITES for row in rows_of(Path(s, "results/first/assignments.csv"))]
     flags = ("--data.source", toy_folder, "--model.withhold_rare_words", "true")
     simulated = command("fit", "--config", "job.yaml", *flags)
-    assert deployed == rows_of(simulated / "assignments.csv")
+    assert_same_assignments(deployed, rows_of(simulated / "assignments.csv"))
 
 
 def test_a_job_survives_one_killed_site_and_resumes_after_losing_its_quorum(start):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from tests.helpers import command, refusal, rows_of, summary_of
+from tests.helpers import assert_same_assignments, command, refusal, rows_of, summary_of
 
 STORED = Path(__file__).with_name("0.2")
 RUNS = ["default", "private", "refresh", "baseline"]
@@ -34,12 +34,6 @@ def assignments(*folders):
 
 def clusters(*folders):
     return {row["node"]: row["cluster"] for row in assignments(*folders)}
-
-
-def assert_same_assignments(found, stored):
-    confidence = [[float(row.pop("confidence")) for row in rows] for rows in (found, stored)]
-    assert found == stored
-    assert confidence[0] == pytest.approx(confidence[1], abs=2e-3)  # Processors round apart.
 
 
 def assert_finds_the_groups(found):
