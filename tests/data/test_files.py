@@ -1,7 +1,10 @@
 """Tables in every dialect and container, read whole and as a relation."""
 
+import csv
 import gzip
+import io
 import json
+import random
 from pathlib import Path
 
 import duckdb
@@ -95,6 +98,7 @@ def test_rows_that_are_left_out_are_counted():
     ("text", "expected"),
     [
         ("id,in|out\n1,a|b|c\n2,a|b\n", [("1", "a|b|c"), ("2", "a|b")]),
+        ("id;in|out\n1;8\n2;9\n", [("1", "8"), ("2", "9")]),
         ("Title\nid\tv\n1\t1,2,3\n2\t4,5,6\n", [("1", "1,2,3"), ("2", "4,5,6")]),
         ("Export, March\nid;x\n1;1,5\n2;2,5\n", [("1", "1,5"), ("2", "2,5")]),
         ('id,t\n1,"a \\"b\\", c"\n2,C:\\dir\n', [("1", 'a "b", c'), ("2", "C:\\dir")]),
@@ -107,6 +111,17 @@ def test_one_dialect_holds_for_the_whole_file(text, expected):
     wanted = Wanted("nodes", ID_NAMES)
     assert cells(whole(wanted)) == streamed(wanted) == expected
     assert "id" in whole(wanted).columns
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_what_csv_writes_is_read_back(seed):
+    rng, text = random.Random(seed), io.StringIO()
+    awkward = ["1,5", "a;b", "a|b|c", 'he said "hi", ok', "two\nlines", "C:\\dir\\", "'a, b'", "7"]
+    rows = [(f"n{row}", *rng.choices(awkward, k=3)) for row in range(rng.choice([2, 150]))]
+    csv.writer(text, delimiter=",;\t|"[seed % 4]).writerows([("id", "a", "b", "c"), *rows])
+    files(n_csv=rng.choice(["", "Export, of March\r\n\r\n"]) + text.getvalue())
+    wanted = Wanted("nodes", ID_NAMES)
+    assert cells(whole(wanted)) == streamed(wanted) == rows
 
 
 def test_a_backslash_quote_far_down_is_found():

@@ -64,6 +64,7 @@ def first_site(in_scratch_folder):
         {"b_json": json.dumps(nx.node_link_data(GRAPH, edges="links"))},
         {"b_xlsx": workbook(Notes="hello", Nodes="Staff list\n\n" + NODES, Edges=EDGES)},
         {"b__nodes_xlsx": workbook(Sheet1=NODES), "b__edges_xlsx": workbook(Sheet1=EDGES)},
+        {"b__nodes_xlsx": workbook(About="Made in May", Sheet1=NODES)},
         {"b__b__nodes_csv": NODES, "b__b__edges_csv": EDGES},
         {"b__edges_txt": "# From a to b\n# FromNodeId ToNodeId\n1 2\n# more\n  2   3 \n"},
         {"b__edges_csv": EDGES.replace("source,target", "src_id,dst_id")},
@@ -80,7 +81,9 @@ def test_another_form_gives_the_same_site(given):
     lone_table = len(given) == 1 and next(iter(given)).startswith(("b__nodes", "b__edges"))
     files(**given)
     if lone_table:
-        files(**{"b__edges_csv": EDGES} if "b__nodes_csv" in given else {"b__nodes_csv": NODES})
+        files(
+            **{"b__edges_csv": EDGES} if "nodes" in next(iter(given)) else {"b__nodes_csv": NODES}
+        )
     assert_plain()
 
 

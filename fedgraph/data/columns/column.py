@@ -17,6 +17,8 @@ T = TypeVar("T")
 EMPTY_CELLS = frozenset({"", "na", "n/a", "#n/a", "nan", "nat", "null", "<na>", "\\n"})
 # Among numbers, dates and booleans, these can mean nothing else either.
 PLACEHOLDERS = frozenset({"-", "--", "\u2013", "\u2014", "?", ".", "none"})
+# The digits and marks that East Asian keyboards type, and those that they stand for.
+FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 LONGEST_MARK = max(map(len, EMPTY_CELLS | PLACEHOLDERS))
 
 
@@ -134,7 +136,7 @@ class Column:
     @property
     def measures(self) -> list[str]:
         """The same, for a column in which a dash or `None` cannot be a value."""
-        return self.remember("measures", lambda: _blanked(self.texts, PLACEHOLDERS))
+        return self.remember("measures", lambda: _blanked(_narrow(self.texts), PLACEHOLDERS))
 
     @property
     def keys(self) -> list[str]:
@@ -180,6 +182,10 @@ class Column:
 
 def not_empty(texts: list[str]) -> np.ndarray:
     return np.fromiter(map(bool, texts), bool, len(texts))
+
+
+def _narrow(texts: list[str]) -> list[str]:
+    return [text if text.isascii() else text.translate(FULL_WIDTH) for text in texts]
 
 
 def _blanked(texts: list[str], marks: frozenset[str], but: str = "") -> list[str]:

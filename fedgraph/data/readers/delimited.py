@@ -184,6 +184,8 @@ def _sniff(text: str, path: Path, wanted: Wanted, layout: Layout) -> Dialect:
     if (found := text.find(ESCAPED_QUOTE)) > 0:  # The first may be far down.
         start = text.rfind("\n", 0, found) + 1
         lines.append(LINE_BREAK.split(text[start : start + SAMPLE_LENGTH], maxsplit=1)[0])
+    if body := "".join(lines[1:]):  # A mark that only the header has is part of a name.
+        lines[0] = ANY_SEPARATOR.sub(lambda mark: mark[0] if mark[0] in body else " ", lines[0])
     suffixes = {suffix.lower() for suffix in path.suffixes}
     known = [layout.separator, "\t" if ".tsv" in suffixes else None]
     given = next((separator for separator in known if separator and separator in lines[0]), None)

@@ -25,7 +25,7 @@ MIN_MATRIX_WIDTH, MAX_EDGE_LIST_WIDTH = 5, 16
 
 
 def read_table(path: Path, role: str, wanted: Wanted, layout: Layout) -> Table:
-    """The table at a path. Of a workbook, that is the sheet named for `role`, or else the first."""
+    """The table at a path. In a workbook, a sheet that is named for `role` comes first."""
     if not path.is_dir():
         return checked_shape(_read_file(path, role, wanted, layout), wanted)
     tables = [
@@ -44,7 +44,7 @@ def _read_file(path: Path, role: str, wanted: Wanted, layout: Layout) -> Table:
     if suffix not in usual.WORKBOOK_SUFFIXES:
         return read_delimited(path, wanted, layout)
     book = Workbook(path, wanted.where)
-    sheet = book.sheet_for(role) or next(iter(book.sheets))
+    sheet = book.sheet_for(role) or book.sheet_with_header(wanted)
     table = book.table(sheet, wanted)
     table.skipped.extend(f"the sheet {other}" for other in book.sheets if other != sheet)
     return table

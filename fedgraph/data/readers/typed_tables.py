@@ -1,5 +1,6 @@
 """Parquet, JSON lines and workbooks. Their cells have types, and become text like any other."""
 
+import io
 import json
 import re
 import zipfile
@@ -85,7 +86,7 @@ def parse_json_records(text: str, wanted: Wanted) -> Table:
     records: dict[int, dict[str, Any]] = {}
     try:
         is_list = text.lstrip().startswith("[")
-        for number, item in enumerate(decode(text) if is_list else text.split("\n"), 1):
+        for number, item in enumerate(decode(text) if is_list else io.StringIO(text, None), 1):
             if is_list or item.strip():
                 records[number] = dict(_flattened(item if is_list else decode(item)))
     except (ValueError, AttributeError, RecursionError) as error:
@@ -129,6 +130,14 @@ class Workbook:
 
     def sheet_for(self, role: str) -> str | None:
         return next((name for name in self.sheets if role_key(name) in SHEET_NAMES[role]), None)
+
+    def sheet_with_header(self, wanted: Wanted) -> str:
+        """The first sheet that has a column that is wanted or, if none has, the first of all."""
+        for name in self.sheets if len(self.sheets) > 1 and wanted.header else ():
+            head = self.sheets[name].to_python(nrows=HEADER_SEARCH_ROWS)
+            if any(wanted.is_header(list(map(str, cells))) for cells in head):
+                return name
+        return next(iter(self.sheets))
 
     def table(self, sheet: str, wanted: Wanted) -> Table:
         rows = self._rows(sheet)
