@@ -22,6 +22,7 @@ from fedgraph.steps.columns.scaling import FeatureScaling
 from fedgraph.steps.columns.weighing import ColumnWeighing
 from fedgraph.steps.count.communities import CommunityMerging
 from fedgraph.steps.count.evidence import EvidenceMerging
+from fedgraph.steps.edge_types.weighing import EdgeTypeWeighing
 from fedgraph.steps.filter.choice import FilterChoice
 from fedgraph.steps.filter.spectral import SpectralStart
 from fedgraph.steps.levels.hierarchy import Hierarchy
@@ -33,6 +34,7 @@ __all__ = [
     "ColumnFindings",
     "ColumnWeighing",
     "CommunityMerging",
+    "EdgeTypeWeighing",
     "EmbeddingMoments",
     "EvidenceMerging",
     "FeatureScaling",

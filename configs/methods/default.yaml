@@ -10,6 +10,7 @@ model:
     - class_path: fedgraph.losses.NodeLoss
     - class_path: fedgraph.losses.TopologyLoss
   server:
+    - class_path: fedgraph.server.EdgeTypeWeighing
     - class_path: fedgraph.server.ColumnWeighing
     - class_path: fedgraph.server.FilterChoice
     - class_path: fedgraph.server.FedAvg

@@ -1,5 +1,6 @@
 """`fedgraph check` and `fedgraph split`."""
 
+import shlex
 import textwrap
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from fedgraph.data.loader import SiteLoader
 from fedgraph.data.matrices import Matrix
 from fedgraph.data.schema import EMPTY, Schema
 from fedgraph.data.site_data import SiteData
-from fedgraph.data.write import write_site
+from fedgraph.data.write import reading_flags, write_site
 from fedgraph.errors import require
 from fedgraph.output import show, write_text
 from fedgraph.run.config import Config, merge
@@ -154,6 +155,8 @@ def split(call: Call) -> None:
     for site in data.sites:
         write_site(output / site.name, site)
     show(f"Wrote {len(data.sites)} site folders to {output}")
+    if flags := reading_flags(data.sites[0]):
+        show(f"Read them with {shlex.join(flags)}")
 
 
 def add_data(parser: CommandParser) -> None:

@@ -63,6 +63,8 @@ def export(call: Call) -> None:
     notes = [f"--data.{flag} changes nothing in an export." for flag in IDLE_FLAGS if flag in given]
     if unused := _not_exported(graphs):
         notes.append(f"Not in the export: {listed(unused)}.")
+    if data.layout.item_column:
+        notes.append("The graph's edges are a sample of the pairs of nodes that share an item.")
 
     files: Files = {}
     formats = options.format or ["csv", "gexf"]
@@ -123,7 +125,7 @@ def _not_exported(graphs: list[SiteData]) -> list[str]:
         f"the edge column '{entry.name.removesuffix(OF_EDGES)}'"
         for graph in graphs
         for entry in graph.account.entries
-        if entry.use == NOT_USED and entry.name.endswith(OF_EDGES)
+        if entry.use in (NOT_USED, "event time", "event type") and entry.name.endswith(OF_EDGES)
     ]
     if any(graph.matrix is not None or graph.entries is not None for graph in graphs):
         found.insert(0, "the features that are not columns of a node table")

@@ -11,6 +11,8 @@ MAIN_FLAGS = {
         "data.source",
         "data.id_column",
         "data.site_column",
+        "data.item_column",
+        "data.related",
         "data.label_column",
         "data.exclude_columns",
         "data.column_kinds",

@@ -15,7 +15,7 @@ from fedgraph.results.refresh.carry import Earlier
 from fedgraph.run.build import Parser, record, resolve
 from fedgraph.run.callbacks.results import Results
 from fedgraph.run.changes import check_changes
-from fedgraph.run.checkpoint import for_prediction, read_checkpoint
+from fedgraph.run.checkpoint import for_prediction, for_refresh, read_checkpoint
 from fedgraph.run.config import DEFAULT, Config, flatten, import_from, stack
 from fedgraph.run.federation import Federation
 from fedgraph.run.trainer import TRAINER_DEFAULTS, build_trainer, quiet_lightning
@@ -106,7 +106,8 @@ class FederatedCLI(LightningCLI):
             saved = checkpoint["config"]
             self._note_warm_start(checkpoint)
             import_from(saved.get("import_from", []))
-            layers.insert(0, for_prediction(checkpoint) if command == "predict" else saved)
+            below = saved if self.call.ckpt_path else for_refresh(checkpoint)
+            layers.insert(0, for_prediction(checkpoint) if command == "predict" else below)
         self.config = parser.parse_over(stack(*layers), args)
         require(
             self.call.ckpt_path or command == "fit",

@@ -33,6 +33,7 @@ class Account:
         warnings: What a user must look at.
         column_names: All names that a flag could have meant.
         simulated: Whether the sites are parts of one graph that nothing in the data tells apart.
+        joined: For each column that was made of a related table's rows, how it was.
     """
 
     entries: list[Entry] = field(default_factory=list)
@@ -40,6 +41,7 @@ class Account:
     warnings: list[str] = field(default_factory=list)
     column_names: set[str] = field(default_factory=set)
     simulated: bool = False
+    joined: dict[str, str] = field(default_factory=dict)
 
     def file(self, name: str, use: str, why: str = "") -> None:
         self.entries.append(Entry("file", name, use, why))

@@ -44,6 +44,7 @@ def read_alone(site: SiteData) -> SiteData:
 def declared_schema(site: SiteData, bounds: Bounds, hash_width: int) -> Schema:
     """A site's columns as they were declared, or an error that says what is missing."""
     require(0 < hash_width <= 2**24, f"The hash width {hash_width} is out of range.")
+    require(not site.not_private, " ".join(site.not_private))
     columns = {
         name: column
         for name, column in site.columns.items()

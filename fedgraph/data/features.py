@@ -23,6 +23,7 @@ from fedgraph.data.matrices import Matrix
 from fedgraph.data.rare import without_rare
 from fedgraph.data.schema import Schema, agree, agreed_kind, check_fits, describe
 from fedgraph.data.site_data import SiteData
+from fedgraph.data.type_weights import with_type_weights
 from fedgraph.errors import FedGraphError, require
 
 if TYPE_CHECKING:
@@ -70,6 +71,7 @@ def build_graph(site: SiteData, schema: Schema) -> "Graph":
 
 def build_matrices(site: SiteData, schema: Schema) -> tuple[Matrix, sp.csr_array]:
     """That graph's features and edge weights."""
+    site = with_type_weights(site, schema.type_weights)
     x, adjacency = build_features(site, schema), site.adjacency
     if site.corrupt:
         x, adjacency = site.corrupt(x, adjacency)

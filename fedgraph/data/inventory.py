@@ -1,6 +1,6 @@
 """The account of a whole federation's input, as `check`, `fit` and the report show it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
@@ -11,6 +11,7 @@ from fedgraph.data.columns import DECLARABLE
 from fedgraph.data.columns.kind import Hashed, Measured
 from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
+from fedgraph.data.type_weights import weights_of
 from fedgraph.errors import require
 
 Gather = Callable[[Callable[[], list[Any]]], list[Any]]
@@ -33,22 +34,30 @@ def inventory(
         source: What was found outside the sites.
         gather: Joins the lists of all processes.
     """
-    own = gather(lambda: [_of_site(site, schema) for site in sites])
-    own.sort(key=lambda site: site["name"])
+    found = gather(lambda: [_of_site(site, schema) for site in sites])
+    found.sort(key=lambda site: site["name"])
     entries = [("", entry) for entry in source.entries]
-    entries += [(site["name"], Entry(**entry)) for site in own for entry in site["entries"]]
-    notes = _once([*source.notes, *(note for site in own for note in site["notes"])])
-    warnings = _once([*source.warnings, *(w for site in own for w in site["warnings"])])
-    if len(own) > 1 and not source.simulated:
+    entries += [(site["name"], Entry(**entry)) for site in found for entry in site["entries"]]
+    notes = _once([*source.notes, *(note for site in found for note in site["notes"])])
+    warnings = _once([*source.warnings, *(w for site in found for w in site["warnings"])])
+    if len(found) > 1 and not source.simulated:
         codes = compare_sites(gather(lambda: [profile(site, schema) for site in sites]))
         notes, warnings = notes + codes.notes, warnings + codes.warnings
-    gaps: Counter[str] = Counter()
-    for site in own:
+    gaps, lacking = Counter[str](), defaultdict(list)
+    for site in found:
         gaps.update(site["gaps"])
+        for start, end in site["lacks"]:
+            lacking[start, end].append(f"'{site['name']}'")
+    for (start, end), names in lacking.items():  # One warning serves all the sites.
+        warnings.append(f"{start} site{'s' * (len(names) > 1)} {listed(names, 5)}{end}")
     if gaps := +gaps:
         counted = listed([f"{count:,} in '{name}'" for name, count in sorted(gaps.items())], 6)
         notes.append(f"Empty cells: {counted}. Numbers take the site's median; text adds nothing.")
-    return {"input": tabulate(entries, len(own)), "notes": notes, "warnings": warnings}
+    if weights := {name: weight for site in found for name, weight in site["types"]}:
+        ranked = sorted(weights, key=lambda name: (-weights[name], name))
+        named = listed([f"'{name}' {weights[name]:.2g}" for name in ranked], 8)
+        notes.append(f"Each type of edge weighs by how alike the nodes are that it joins: {named}.")
+    return {"input": tabulate(entries, len(found)), "notes": notes, "warnings": warnings}
 
 
 def schema_uses(schema: Schema, declared: bool = False) -> list[Entry]:
@@ -66,7 +75,7 @@ def schema_uses(schema: Schema, declared: bool = False) -> list[Entry]:
         entries.append(
             Entry("column", f"{schema.matrix_width} matrix columns", "aligned by position")
         )
-    if schema.long_form:
+    if schema.long_form and "items" not in schema.log:
         entries.append(Entry("column", "long-form features", "aligned by name"))
     return entries
 
@@ -85,12 +94,12 @@ def column_uses(site: SiteData, schema: Schema) -> list[Entry]:
                 or schema.details is None,
                 f"Column '{name}' is {uses[name].use} in the model, and not {column.declared}.",
             )
-            uses[name] = replace(uses[name], why=GIVEN)
+            uses[name] = replace(uses[name], why=site.account.joined.get(name, GIVEN))
     return list(uses.values())
 
 
 def _of_site(site: SiteData, schema: Schema) -> dict[str, Any]:
-    gaps, notes, warnings = {}, list(site.account.notes), list(site.account.warnings)
+    gaps, lacks, notes = {}, [], list(site.account.notes)
     for name, kind in (schema.of_kind(Measured) | schema.of_kind(Hashed)).items():
         column = site.columns[name]
         texts = column.measures if isinstance(kind, Measured) else column.texts
@@ -98,18 +107,23 @@ def _of_site(site: SiteData, schema: Schema) -> dict[str, Any]:
         notes += kind.remarks(column)
         if gaps[name] == site.num_nodes:
             rule = "the federation's mean" if isinstance(kind, Measured) else "no feature from it"
-            warnings.append(
-                f"Column '{name}' is empty at site '{site.name}', whose nodes take {rule}."
-            )
+            lacks.append([f"Column '{name}' is empty at", f", whose nodes take {rule}."])
     if not site.num_edges:
-        warnings.append(f"Site '{site.name}' has no edges, so its features alone place its nodes.")
+        lacks.append(["There are no edges at", ", so features alone place those nodes."])
+    types: tuple[str, ...] = ()
+    weights = []
+    if schema.type_weights and site.events and site.events.types is not None:
+        types = site.events.type_names
+        weights = weights_of(types, schema.type_weights)[0].tolist()
     entries = [*site.account.entries, *column_uses(site, schema)]
     return {
         "name": site.name,
         "entries": [vars(entry) for entry in entries],
         "notes": notes,
-        "warnings": warnings,
+        "warnings": site.account.warnings,
+        "lacks": lacks,
         "gaps": gaps,
+        "types": list(zip(types, weights, strict=True)),
     }
 
 

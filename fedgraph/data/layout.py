@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from fedgraph.data.columns import DECLARABLE
 from fedgraph.data.names import column_key, nearest, untyped
@@ -28,7 +28,7 @@ GRAPH_SUFFIXES = (
     *WORKBOOK_SUFFIXES,
 )
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
-ROLES = ("nodes", "edges", "features")
+ROLES = ("nodes", "edges", "features", "items")
 
 # The usual names, as `names.role_key` spells them, in order of preference.
 ID_NAMES = ("id", "node", "nodeid", "vertex", "vertexid", "name")
@@ -45,6 +45,8 @@ SOURCE_NAMES = (
     "node1",
     "vertex1",
     "u",
+    "sourcenodeid",
+    "sender",
 )
 TARGET_NAMES = (
     "target",
@@ -59,6 +61,9 @@ TARGET_NAMES = (
     "node2",
     "vertex2",
     "v",
+    "targetnodeid",
+    "receiver",
+    "recipient",
 )
 WEIGHT_NAMES = ("weight", "weights", "edgeweight")
 LABEL_NAMES = ("label", "labels", "class", "target", "groundtruth")
@@ -79,19 +84,28 @@ class Layout:
         nodes_file: The node table's name in each graph folder, if it is not nodes.*.
         edges_file: The edge table's name, if it is not edges.*.
         features_file: The features file's name, if it is not features.*.
+        items_file: The table that names the shared items, if it is not found by itself.
+        related: Tables with many rows for a node, each with the columns that become features, as
+            {conditions.csv: [description]}.
         header: Whether tables have a header. Without one, the columns are column1, column2, ...;
             ids come first, and an edge is the first two columns.
         id_column: The column of node ids, if it has no usual name such as id or node.
         source_column: The column of an edge's first node, if not source, from or the like.
         target_column: The column of an edge's second node, if not target, to or the like.
-        weight_column: The column of edge weights, if not weight.
+        item_column: A log's column of shared items, such as products, in place of the target.
+        weight_column: The column of edge weights, if not weight, amount or the like; or none.
+        time_column: The column of an event's time, if it is not found by itself; or none.
+        since: The first time to keep, such as 2024-03-01.
+        until: The last time to keep. 2024-03 covers all of March.
+        type_column: The column of an event's type, if not type or relation; or none.
+        repeats: Whether the rows that join one pair add up, or only the largest counts.
         label_column: A column of known classes, used for scoring only, if not label or class.
         exclude_columns: Node columns to leave out, as [a,b].
         categorical_columns: Node columns whose numbers are categories, such as postcodes.
         column_kinds: The kind of any column, as {zip: categorical}. The kinds are numeric,
             boolean, time, vector, categorical, tags, text, embedded and ignore; numeric-point,
             numeric-comma, time-dmy and time-mdy also say how the column is spelled.
-        site_column: A node column that names each node's site, to split one graph by.
+        site_column: A column of the node table or the log that names sites, to split one graph by.
         separator: The character between cells, or tab or space, in the files that have it.
         encoding: The encoding of the text files that are not UTF-8, such as cp1252 or utf-16.
         quotes: Whether double quotes enclose cells. If not, they are plain text.
@@ -106,11 +120,19 @@ class Layout:
     nodes_file: str | None = None
     edges_file: str | None = None
     features_file: str | None = None
+    items_file: str | None = None
+    related: dict[str, list[str]] | None = None
     header: bool = True
     id_column: str | None = None
     source_column: str | None = None
     target_column: str | None = None
+    item_column: str | None = None
     weight_column: str | None = None
+    time_column: str | None = None
+    since: str | float | None = None
+    until: str | float | None = None
+    type_column: str | None = None
+    repeats: Literal["sum", "max"] = "sum"
     label_column: str | None = None
     exclude_columns: list[str] | None = None
     categorical_columns: list[str] | None = None
@@ -136,12 +158,26 @@ class Layout:
             self.separator is None or (len(self.separator) == 1 and self.separator not in '"\r\n'),
             f"--data.separator must be one character, tab or space, not '{self.separator}'.",
         )
+        require(
+            not (self.item_column and self.target_column),
+            "--data.item_column takes the place of --data.target_column. Give one of them.",
+        )
+        require(
+            self.item_column or not self.items_file,
+            "--data.items_file names the shared items, so it needs --data.item_column.",
+        )
+        for table, columns in (self.related or {}).items():
+            require(columns, f"--data.related lists no column of {table}.")
         try:
             b" ".decode(self.encoding or "utf-8", "ignore")
         except LookupError as error:
             raise FedGraphError(
                 f"--data.encoding: there is no encoding '{self.encoding}'."
             ) from error
+
+    @property
+    def has_window(self) -> bool:
+        return self.since is not None or self.until is not None
 
     @cached_property
     def excluded(self) -> set[str]:
@@ -167,9 +203,7 @@ class Layout:
     def idle_flags(self, found: set[str]) -> list[str]:
         """A sentence for each flag about tables that was given for data without any columns."""
         flags = [f"{role}_file" for role in ROLES] + ["separator", "encoding", "text_model"]
-        flags += [
-            f"{part}_column" for part in ("id", "source", "target", "weight", "label", "site")
-        ]
+        flags += ["related", "since", "until", *(f for f in vars(self) if f.endswith("_column"))]
         given = [] if found else [f for f in flags if getattr(self, f)]
         return [f"--data.{flag} names nothing: this data has no tables." for flag in given]
 

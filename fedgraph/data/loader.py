@@ -14,7 +14,8 @@ from fedgraph.data.layout import Layout
 from fedgraph.data.matrices import share_unit_weights
 from fedgraph.data.perturb import Perturbation, perturb
 from fedgraph.data.readers.discovery import find_sites
-from fedgraph.data.readers.sources import read_graph, read_source, stored_bytes
+from fedgraph.data.readers.folders import stored_bytes
+from fedgraph.data.readers.sources import read_graph, read_source
 from fedgraph.data.recode import absent_sites, recoded
 from fedgraph.data.site_data import SiteData
 from fedgraph.data.splits import (
@@ -123,6 +124,9 @@ class SiteLoader:
             return None
         if (column := self.layout.site_column) and len(self.names) == 1:
             return f"Column '{column}' names one site."
+        if self.layout.item_column:
+            how = f"Column '{column}' names" if column else f"The {self.split} split simulates"
+            return f"{how} {len(self.names)} sites. Shared items link the nodes within each."
         if column:
             return (
                 f"Column '{column}' names {len(self.names)} sites. The {self.cut_edges:,} edges "
@@ -171,8 +175,8 @@ class SiteLoader:
                     "--data.largest_component is not used: the sites are given."
                 )
             sizes = {name: stored_bytes(path) for name, path in paths.items()}
-            own = spread(sizes, world_size)[rank]
-            return sizes, [read_graph(paths[name], self.layout, name) for name in own], True
+            mine = spread(sizes, world_size)[rank]
+            return sizes, [read_graph(paths[name], self.layout, name) for name in mine], True
         graph = self._whole(read_source(source, self.layout, self.root))
         if graph.homes is None and self.num_clients == 1:
             return {graph.name: graph.num_nodes}, [graph] if rank == 0 else [], False

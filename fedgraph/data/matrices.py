@@ -51,7 +51,7 @@ def as_undirected(adjacency: sp.csr_array) -> sp.csr_array | None:
 
 def share_unit_weights(adjacencies: list[sp.csr_array]) -> None:
     """Have unweighted graphs store their ones only once, which nearly halves their memory."""
-    unweighted = [own for own in adjacencies if own.dtype == np.float32 and (own.data == 1).all()]
-    ones = max((own.data for own in unweighted), key=len, default=np.ones(0))
-    for own in unweighted:
-        own.data = ones[: own.nnz]
+    unweighted = [a for a in adjacencies if a.dtype == np.float32 and (a.data == 1).all()]
+    ones = max((adjacency.data for adjacency in unweighted), key=len, default=np.ones(0))
+    for adjacency in unweighted:
+        adjacency.data = ones[: adjacency.nnz]

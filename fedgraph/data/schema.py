@@ -3,7 +3,7 @@
 import json
 import shlex
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, Self, TypeVar
 
@@ -12,6 +12,7 @@ from fedgraph.data.columns.kind import Hashed, Kind, Measured
 from fedgraph.data.columns.left_out import Empty, LeftOut
 from fedgraph.data.columns.released import ReleasedCategory, ReleasedText
 from fedgraph.data.doubts import for_each_column
+from fedgraph.data.logs.events import LOG_PARTS
 from fedgraph.data.names import nearest
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import FedGraphError, require
@@ -34,6 +35,8 @@ class Schema:
         details: The fields of each column's kind. Release 0.1 had none, and read text otherwise.
         means: The federation's mean of each measured feature, for a site that has no value of it.
         holders: For each categorical column, its values' hashes, each with its number of sites.
+        log: What the sites' logs hold, such as `amounts` and `types`. Plain edges are no log.
+        type_weights: What the types of edge weigh, if the method has weighed them.
     """
 
     matrix_width: int = 0
@@ -43,6 +46,8 @@ class Schema:
     details: dict[str, dict[str, Any]] | None = None
     means: list[float] | None = None
     holders: dict[str, list[list[int]]] | None = None
+    log: list[str] = field(default_factory=list)
+    type_weights: dict[str, list[float]] | None = None
 
     @classmethod
     def of(
@@ -97,7 +102,8 @@ class Schema:
 def describe(site: SiteData, hash_width: int) -> Schema:
     """A site's columns, as far as it can tell their kinds alone."""
     kinds = {name: infer(column) for name, column in site.columns.items()}
-    return Schema.of(site.matrix_width, kinds, site.entries is not None, hash_width)
+    schema = Schema.of(site.matrix_width, kinds, site.entries is not None, hash_width)
+    return replace(schema, log=site.events.parts if site.events else [])
 
 
 def agree(schemas: Mapping[str, Schema]) -> Schema:
@@ -116,9 +122,16 @@ def agree(schemas: Mapping[str, Schema]) -> Schema:
     require(
         agreed.width,
         f"Site '{first_name}' has no features. Edges alone cannot align communities across "
-        f"sites: add feature columns to the node table, or a features file.{unused}",
+        f"sites: give a node table with feature columns (--data.nodes_file), a features file, "
+        f"--data.related or --data.item_column.{unused}",
     )
-    return agreed
+    holders = {part: site for site, schema in schemas.items() for part in schema.log}
+    require(
+        not {"dates", "steps"} <= holders.keys(),
+        f"The log's times are dates at site '{holders.get('dates')}', and other numbers at site "
+        f"'{holders.get('steps')}'. Convert them, or pass --data.time_column none",
+    )
+    return replace(agreed, log=[part for part in LOG_PARTS if part in holders])
 
 
 def agreed_kind(column: str, site_kinds: Mapping[str, Mapping[str, Kind]]) -> Kind:

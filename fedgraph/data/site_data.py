@@ -10,6 +10,8 @@ import scipy.sparse as sp
 
 from fedgraph.data.account import Account
 from fedgraph.data.columns.column import Column
+from fedgraph.data.logs.events import Events
+from fedgraph.data.logs.items import item_links
 from fedgraph.data.matrices import Matrix
 
 
@@ -49,6 +51,10 @@ class SiteData:
         homes: Each node's site, if the graph is still to be split by a column.
         table: The node table, if the source has one.
         withhold_below: Features are built as if no node had one that fewer nodes than this have.
+        events: The rows of its edge table, from which `adjacency` is derived. Shared items are
+            also its long-form features.
+        edges_given: Whether the source has an edge table or a graph, however few edges it holds.
+        not_private: Each way in which one node's row or edges depend on other nodes.
     """
 
     name: str
@@ -65,6 +71,9 @@ class SiteData:
     homes: Column | None = None
     table: NodeTable | None = None
     withhold_below: int = 0
+    events: Events | None = None
+    edges_given: bool = True
+    not_private: tuple[str, ...] = ()
 
     @property
     def matrix_width(self) -> int:
@@ -80,15 +89,22 @@ class SiteData:
 
     def subgraph(self, name: str, nodes: np.ndarray) -> Self:
         """The given nodes, and the edges among them."""
+        events = self.events and self.events.among(nodes)
+        entries = None if self.entries is None else self.entries[nodes]
+        if events and events.items:  # Cut up, a ring through all sites would leave few links.
+            adjacency = item_links(entries, self.ids[nodes], events.items)
+        else:
+            adjacency = self.adjacency[nodes][:, nodes]
         return replace(
             self,
             name=name,
             ids=self.ids[nodes],
-            adjacency=self.adjacency[nodes][:, nodes],
+            adjacency=adjacency,
+            events=events,
             matrix=None if self.matrix is None else self.matrix[nodes],
             columns={key: column.take(nodes) for key, column in self.columns.items()},
             homes=self.homes and self.homes.take(nodes),
-            entries=None if self.entries is None else self.entries[nodes],
+            entries=entries,
             labels=None if self.labels is None else self.labels[nodes],
             table=self.table and replace(self.table, rows=self.table.rows[nodes]),
         )

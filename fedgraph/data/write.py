@@ -1,12 +1,15 @@
 """Write a site as a folder of tables that reads back as the same site."""
 
 import csv
+import json
 from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
 
+from fedgraph.data.logs.events import Events
+from fedgraph.data.logs.times import as_moments
 from fedgraph.data.site_data import SiteData
 
 
@@ -14,7 +17,9 @@ def write_site(folder: Path, site: SiteData) -> None:
     """Write `nodes.csv`, `edges.csv` and, if the site has them, its features."""
     folder.mkdir(parents=True)
     columns: dict[str, Iterable[object]] = {
-        name: own.cells() for name, own in site.columns.items() if own.declared or not own.aside
+        name: column.cells()
+        for name, column in site.columns.items()
+        if column.declared or not column.aside
     }
     if site.labels is not None:
         columns["class" if "label" in columns else "label"] = np.array([*site.classes, ""], object)[
@@ -22,20 +27,59 @@ def write_site(folder: Path, site: SiteData) -> None:
         ]
     _write_table(folder / "nodes.csv", {"node" if "id" in columns else "id": site.ids} | columns)
 
-    edges = sp.triu(site.adjacency, format="coo")
-    weights = {"weight": edges.data} if (edges.data != 1).any() else {}
-    ends = {"source": site.ids[edges.row], "target": site.ids[edges.col]}
-    _write_table(folder / "edges.csv", ends | weights)
+    events = site.events if site.events and site.events.is_log else None
+    _write_table(folder / "edges.csv", _log_columns(events, site.ids) if events else _edges(site))
+    if events and events.items:
+        used = np.unique(events.targets)
+        items, names = (np.array(part, object)[used] for part in (events.items, events.item_names))
+        _write_table(folder / "items.csv", {"item": items, "name": names})
 
     if isinstance(site.matrix, np.ndarray):
         np.save(folder / "features.npy", site.matrix)
     elif site.matrix is not None:
         sp.save_npz(folder / "features.npz", site.matrix)
-    elif site.entries is not None:
+    elif site.entries is not None and not (events and events.items):
         cells = site.entries.tocoo()
         names = np.array(site.vocabulary, object)[cells.col]
         long_form = {"node": site.ids[cells.row], "feature": names, "value": cells.data}
         _write_table(folder / "features.csv", long_form)
+
+
+def reading_flags(site: SiteData) -> list[str]:
+    """The flags without which the folder of `write_site` would be read as another site."""
+    flags, events = [], site.events
+    if events and events.items:
+        flags += ["--data.item_column", "item"]
+    if events and events.is_log and not events.summed:
+        flags += ["--data.repeats", "max"]
+        flags += ["--data.time_column", "time"] * bool(events.times)
+        flags += ["--data.type_column", "type"] * bool(events.type_names)
+    if kinds := {name: column.declared for name, column in site.columns.items() if column.declared}:
+        flags += ["--data.column_kinds", json.dumps(kinds, ensure_ascii=False)]
+    return flags
+
+
+def _edges(site: SiteData) -> dict[str, Iterable[object]]:
+    edges = sp.triu(site.adjacency, format="coo")
+    weights = {"weight": edges.data} if (edges.data != 1).any() else {}
+    return {"source": site.ids[edges.row], "target": site.ids[edges.col]} | weights
+
+
+def _log_columns(events: Events, ids: np.ndarray) -> dict[str, Iterable[object]]:
+    """A row for each event. Of several that were grouped, the first has their whole amount."""
+    rows = np.arange(len(events.counts)).repeat(events.counts)
+    each, first = events.take(rows), np.diff(rows, prepend=-1) > 0
+    end, names = ("item", np.array(each.items, object)) if each.items else ("target", ids)
+    columns: dict[str, Iterable[object]] = {"source": ids[each.sources], end: names[each.targets]}
+    if each.amounts is not None:
+        columns["weight"] = each.amounts * first
+    if times := each.times:
+        known = np.nan_to_num(times.values)
+        shown = (as_moments(known) if times.dated else known).astype(str)
+        columns["time"] = np.where(np.isnan(times.values), "", shown).astype(object)[times.codes]
+    if each.types is not None:
+        columns["type"] = np.array(each.type_names, object)[each.types]
+    return columns
 
 
 def _write_table(path: Path, columns: dict[str, Iterable[object]]) -> None:

@@ -21,7 +21,7 @@ from fedgraph.run.parser import CommandParser
 
 TEMPLATE = Path(__file__).with_name("policy.yaml")
 # Any other data setting could point a site at another file, or make it use another column.
-JOB_DATA_KEYS = ("hash_width", "exclude_columns")
+JOB_DATA_KEYS = ("hash_width", "exclude_columns", "repeats")
 KIND_KEYS = ("categorical_columns", "column_kinds")
 IGNORE = LeftOut.name
 NULLABLE = ("approved_jobs", "privacy_budget")
@@ -125,7 +125,8 @@ class Policy:
         """The site's data settings, without the columns that a job's resolved ones leave out."""
         ignored = [name for name, kind in _kinds(asked).items() if kind == IGNORE]
         excluded = [*self.excluded, *(asked.get("exclude_columns") or []), *ignored]
-        return self.data | {"exclude_columns": excluded}
+        plain = {"repeats": "max"} if asked.get("repeats") == "max" else {}  # That reads less.
+        return self.data | {"exclude_columns": excluded} | plain
 
     def objections(self, job: Job, config: Config) -> list[str]:
         """A sentence for each way in which a job's resolved settings are outside the policy."""

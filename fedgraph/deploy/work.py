@@ -13,7 +13,7 @@ from fedgraph.core.site import Site
 from fedgraph.core.space import FeatureSpace
 from fedgraph.data.account import input_lines
 from fedgraph.data.layout import Layout
-from fedgraph.data.readers.sources import file_stamps
+from fedgraph.data.readers.folders import file_stamps
 from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
 from fedgraph.deploy.digits import any_scale_names

@@ -14,6 +14,7 @@ from fedgraph.data.inventory import Gather, alone
 from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
 from fedgraph.metrics.functional import contingency_table
+from fedgraph.results.activity.description import activity_at_hand
 from fedgraph.results.assignment import Assignment
 from fedgraph.results.describe.profile import Profile
 from fedgraph.results.novelty import THRESHOLD, Calibration, too_many
@@ -211,6 +212,10 @@ def answer(
         by_label += label_counts(site, clusters, count)
     summary.site_sizes = totals_by_name(gather(lambda: by_site))
     summary.label_sizes = totals_by_name(gather(lambda: by_label))
+
+    logs = [(site.events, found.numpy()) for site, found in zip(labelled, positions, strict=True)]
+    least = max(gather(lambda: [view.site.min_group_size for view in views]))
+    summary.activity = activity_at_hand(logs, count, least, gather)
 
     novel = sorted(gather(lambda: [(v.site.name, v.site.num_nodes, v.novel()) for v in views]))
     nodes = sum(summary.cluster_sizes)

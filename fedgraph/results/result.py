@@ -54,6 +54,7 @@ class Summary:
     site_sizes: dict[str, list[int]] = field(default_factory=dict)
     label_sizes: dict[str, list[int]] = field(default_factory=dict)
     links: list[list[float]] = field(default_factory=list)
+    activity: Row | None = None
     features: list[list[Row]] = field(default_factory=list)
     hierarchy: list[Branch] = field(default_factory=list)
     changes: list[Row] | None = None

@@ -14,7 +14,7 @@ from fedgraph.data.layout import LABEL_NAMES
 from fedgraph.data.names import role_key
 from fedgraph.data.schema import CATEGORICAL, Schema
 from fedgraph.errors import FedGraphError, require
-from fedgraph.run.config import Config
+from fedgraph.run.config import Config, merge
 from fedgraph.run.method import Method
 from fedgraph.run.migrations import FORMAT, KEY, migrate
 
@@ -129,6 +129,11 @@ def project_part(checkpoint: Any, path: Path | None = None) -> dict[str, Any]:
     return checkpoint[KEY]
 
 
+def for_refresh(saved: Mapping[str, Any]) -> Config:
+    """A checkpoint's config for a warm start. Its window would leave out the new events."""
+    return merge(saved["config"], {"data": {"since": None, "until": None}})
+
+
 def for_prediction(saved: Mapping[str, Any]) -> Config:
     """A checkpoint's config for new data: whole, undamaged, and in the model's columns."""
     config, schema = saved["config"], Schema.from_json(saved["server"]["schema"])
@@ -139,6 +144,8 @@ def for_prediction(saved: Mapping[str, Any]) -> Config:
         "num_clients": 1,
         "largest_component": False,
         "label_column": None,
+        "since": None,
+        "until": None,
         "exclude_columns": None,
         "categorical_columns": [
             name for name in schema.named(CATEGORICAL) if role_key(name) in LABEL_NAMES

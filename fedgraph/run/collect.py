@@ -10,6 +10,7 @@ from fedgraph.data.schema import Schema
 from fedgraph.errors import require
 from fedgraph.nn.levels import Tree
 from fedgraph.privacy.statement import privacy_notes, privacy_summary
+from fedgraph.results.activity.step import Activity
 from fedgraph.results.answer import (
     add_input,
     answer,
@@ -77,6 +78,8 @@ def _from_totals(federation: Federation, schema: Schema) -> Result:
         totals.site_sizes,
         totals.links,
     )
+    if activity := Activity.read(state):
+        summary.activity = activity.described
     summary.columns = schema.columns
     summary.input = tabulate((("", entry) for entry in schema_uses(schema, private)), 1)
     if word_columns(schema, state.space) and not private:

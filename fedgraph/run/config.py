@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from fedgraph.errors import FedGraphError, require
-from fedgraph.run.migrations import with_public_paths
+from fedgraph.run.migrations import with_plain_edges, with_public_paths
 
 Config = dict[str, Any]
 
@@ -44,7 +44,7 @@ def read_config(name: str | Path, above: tuple[Path, ...] = ()) -> Config:
     require(
         not (isinstance(data, dict) and data.get("source") == ""), f"{path}: `source` is empty."
     )
-    config = with_public_paths(config)
+    config = with_plain_edges(with_public_paths(config))
     import_from([path.parent, *(config.get("import_from") or [])])
     if "base" not in config:
         return config

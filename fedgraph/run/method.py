@@ -29,6 +29,7 @@ from fedgraph.privacy.guard import NoiseGuard, check_bounded
 from fedgraph.privacy.ledger import Ledger
 from fedgraph.privacy.settings import PrivateSettings, refuse_unusable
 from fedgraph.protocol.needs import AGGREGATION, ANCHORS, BUDGET, CENTRING, LOCAL_STEPS, Need
+from fedgraph.results.activity.step import DescribeActivity
 from fedgraph.results.closing.step import DescribeClusters
 from fedgraph.results.refresh.carry import CarryOver
 from fedgraph.seeding import seeded
@@ -128,7 +129,7 @@ class Method:
             )
             self.agreement = ColumnAgreement()
             describe = DescribeClusters(by_site=not self.settings.secure_aggregation)
-            self.callbacks = [self.agreement, *server, CarryOver(), describe]
+            self.callbacks = [self.agreement, *server, CarryOver(), describe, DescribeActivity()]
 
     @property
     def classes(self) -> list[type]:

@@ -44,6 +44,17 @@ def with_public_paths(config: Any) -> Any:
     return config
 
 
+def with_plain_edges(config: dict[str, Any]) -> dict[str, Any]:
+    """A config that a run recorded before repeated rows were summed goes on keeping the largest.
+
+    A run records every setting of its data. A config that somebody wrote has only a few.
+    """
+    data = config.get("data") if config else None
+    if isinstance(data, dict) and data.keys() >= {"root", "header", "perturb", "weight_column"}:
+        return config | {"data": {"repeats": "max"} | data}
+    return config
+
+
 def migrate(checkpoint: dict[str, Any], path: Path | None) -> None:
     """Change a loaded Lightning checkpoint in place. `path` is its file, if that is known."""
     saved = checkpoint[KEY]
@@ -59,7 +70,7 @@ def _states(saved: dict[str, Any]) -> list[dict[str, Any]]:
 
 def _from_format_2(saved: dict[str, Any]) -> None:
     saved["format"] = 3
-    saved["config"] = with_public_paths(saved["config"])
+    saved["config"] = with_plain_edges(with_public_paths(saved["config"]))
     for state in _states(saved):
         state["shared"] = state["space"].pop("extras", {}) | state["shared"]
         if findings := state["memory"].get("column_findings"):

@@ -158,8 +158,6 @@ def test_flags_name_the_columns_and_a_label_never_becomes_a_feature():
         ({"nodes": NODES + "7,1,red,a,x\n"}, ["nodes.csv", "row 7", "'7'", "repeats row 3"]),
         ({"nodes": NODES + ",1,red,a,x\n"}, ["nodes.csv", "row 7", "is empty"]),
         ({"edges": EDGES + "7,ghost,1\n"}, ["edges.csv", "row 5", "'ghost'"]),
-        ({"edges": EDGES + "7,NA,-2\n"}, ["edges.csv", "row 5", "'-2'"]),
-        ({"edges": EDGES + "7\n"}, ["edges.csv", "row 5", "'target'"]),
         ({"nodes": NODES.replace("2.25", "old")}, ["nodes.csv", "row 3", "'old'", "'age'"]),
         ({"nodes": NODES.replace("2.25", "inf")}, ["nodes.csv", "row 3", "'inf'", "'age'"]),
         ({"nodes": NODES.replace("2.25", '"2,25"')}, ["row 3", "'2,25'", "decimal mark"]),

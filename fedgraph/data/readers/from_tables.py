@@ -1,101 +1,78 @@
-"""Assemble a graph from a node table and an edge table."""
+"""Assemble a graph from a node table, an edge table, or both."""
 
 import re
 from dataclasses import replace
 from itertools import repeat
 
 import numpy as np
+import scipy.sparse as sp
 
 from fedgraph.data import layout as usual
-from fedgraph.data.account import NOT_USED, OF_EDGES, Account, listed
+from fedgraph.data.account import Account, listed
 from fedgraph.data.columns.column import Column
-from fedgraph.data.columns.number import read_numbers
 from fedgraph.data.layout import Layout
-from fedgraph.data.matrices import undirected
-from fedgraph.data.names import WHOLE_NUMBER, role_key
+from fedgraph.data.names import WHOLE_NUMBER, column_key, role_key
+from fedgraph.data.readers.log.assembly import with_events
+from fedgraph.data.readers.log.grouping import LargeLog
+from fedgraph.data.readers.log.roles import HOLDER_NAMES, find_roles, note_roles
+from fedgraph.data.readers.log.rows import TOTAL_NAMES, Rows, rows_of_table
 from fedgraph.data.readers.node_columns import with_node_columns
 from fedgraph.data.readers.tables import INDEX, Table
 from fedgraph.data.site_data import NodeTable, SiteData
 from fedgraph.errors import require
 
-TOTAL_NAMES = {
-    "total",
-    "totals",
-    "grandtotal",
-    "subtotal",
-    "sum",
-    "average",
-    "avg",
-    "mean",
-    "median",
-}
 FOOTER = re.compile(r"\W*|.*\s.*\s.*|\(\d+ rows?\)")
+NO_NODE_TABLE = (
+    "A private run needs a node table. Without one, removing a node would remove the nodes that "
+    "have events with it alone."
+)
 
 Positions = dict[str, int]
 
 
 def from_tables(
-    name: str, nodes: Table, edges: Table, layout: Layout, account: Account
+    name: str, nodes: Table | None, edges: Table | LargeLog | None, layout: Layout, account: Account
 ) -> tuple[SiteData, np.ndarray]:
     """A checked graph, and a mask of the node table's rows that are its nodes."""
-    require(len(nodes.rows), f"{nodes.where} has a header but no nodes.")
-    ends = [
-        edges.need(layout.source_column, (*usual.SOURCE_NAMES, "column1"), "source_column"),
-        edges.need(layout.target_column, (*usual.TARGET_NAMES, "column2"), "target_column"),
-    ]
-    require(ends[0] != ends[1], f"{edges.where}: '{ends[0]}' cannot be both ends of an edge.")
-    linked = {*edges.columns[ends[0]].keys, *edges.columns[ends[1]].keys}
-    id_column = _id_column(nodes, layout, linked)
-    extra = _rows_that_are_no_nodes(nodes, id_column, linked) & (not layout.legacy_reading)
-    given = NodeTable(nodes.columns, nodes.headers, id_column, np.flatnonzero(~extra))
-    if extra.any():
-        named = listed([f"'{own}'" for own in nodes.columns[id_column].cells()[extra]])
-        account.warnings.append(
-            f"{nodes.where}: not clustered: {named}. Such rows have no edge, and look like "
-            "totals or a footer."
-        )
-        nodes = nodes.without(extra)
-    positions = _positions(nodes, id_column)
-
-    sources, targets = (look_up(edges, end, positions, layout) for end in ends)
-    known = (sources >= 0) & (targets >= 0)
-    if not known.all():
-        account.warnings.append(
-            f"{edges.where}: {(~known).sum():,} of {len(known):,} edges were dropped, since they "
-            "name nodes that are not in the node table."
-        )
-    weight = edges.find(layout.weight_column, usual.WEIGHT_NAMES, "weight_column")
-    if layout.legacy_reading and weight and not layout.weight_column and ":" in weight:
-        weight = None
-    account.column_names.update(filter(None, [weight]))
-    weights = _weights(edges.columns[weight], layout, account)[known] if weight else None
-    adjacency = undirected(sources[known], targets[known], len(positions), weights)
-    if merged := int(known.sum()) - adjacency.nnz // 2:
-        account.notes.append(
-            f"{edges.where}: {merged:,} rows add no edge. They repeat one in either direction, "
-            "join a node to itself, or have weight 0."
-        )
-    roles = {ends[0]: "edge source", ends[1]: "edge target", weight: "edge weight"}
-    for column in edges.columns:
-        why = "" if column in roles else "an edge has only its ends and one --data.weight_column"
-        account.column(column + OF_EDGES, roles.get(column, NOT_USED), why)
-
-    account.column(id_column, "node id")
-    graph = SiteData(
-        name, nodes.columns[id_column].cells(), adjacency, account=account, table=given
-    )
-    return with_node_columns(graph, nodes, id_column, layout), ~extra
+    require(not nodes or len(nodes.rows), f"{nodes and nodes.where} has a header but no nodes.")
+    rows = edges and _rows(nodes, edges, layout, account)
+    ends = [rows.sources, rows.targets][: 1 if layout.item_column else 2] if rows else []
+    linked = {key for end in ends for key in end.keys}
+    if nodes:
+        graph, nodes, kept = _from_node_table(name, nodes, linked, layout, account)
+        assert graph.table
+        positions = _positions(nodes, graph.table.id_column)
+        account.column(graph.table.id_column, "node id")
+        of_nodes = replace(layout, site_column=None) if rows and rows.homes else layout
+        graph = with_node_columns(graph, nodes, graph.table.id_column, of_nodes)
+    else:
+        require(linked, f"Site '{name}' has no node table, and its edge table names no node.")
+        for flag in ("id_column", "label_column"):
+            require(
+                not getattr(layout, flag), f"Site '{name}' has no node table for --data.{flag}."
+            )
+        account.column_names.add(ends[0].name)  # It stands for the node table's column of ids.
+        ids = sorted(linked)
+        positions, kept = dict(zip(ids, range(len(ids)), strict=True)), np.ones(len(ids), bool)
+        graph = replace(_without_edges(name, ids, account), not_private=(NO_NODE_TABLE,))
+    if not rows:
+        return replace(graph, edges_given=False), kept
+    return with_events(graph, rows, [find(end, positions, layout) for end in ends], layout), kept
 
 
 def look_up(table: Table, name: str, positions: Positions, layout: Layout) -> np.ndarray:
+    """`find` for a table's column."""
+    return find(table.columns[name], positions, layout)
+
+
+def find(column: Column, positions: Positions, layout: Layout) -> np.ndarray:
     """Each row's node. An unknown one is refused or, if the user allows it, -1."""
-    column = table.columns[name]
     found = np.fromiter(map(positions.get, column.keys, repeat(-1)), np.int32)
     for index in sorted(np.flatnonzero(found < 0).tolist(), key=column.first_rows.__getitem__):
         value = column.keys[index]
         whole = WHOLE_NUMBER.fullmatch(value)
         if twin := next(
-            (own for own in (whole and whole[1], f"{value}.0") if own in positions), ""
+            (key for key in (whole and whole[1], f"{value}.0") if key in positions), ""
         ):
             raise column.refuse(
                 index,
@@ -109,19 +86,74 @@ def look_up(table: Table, name: str, positions: Positions, layout: Layout) -> np
             raise column.refuse(index, problem)
     require(
         not len(found) or (found >= 0).any(),
-        f"{table.where}: no id in column '{name}' is in the node table. Check --data.id_column.",
+        f"{column.where}: no id in column '{column.name}' is in the node table. Check "
+        "--data.id_column.",
     )
     return found[column.codes]
 
 
-def _id_column(nodes: Table, layout: Layout, linked: set[str]) -> str:
-    """The flag's column or, of those with a usual name, the first that the edges refer to."""
-    names = (*usual.ID_NAMES, "column1", role_key(INDEX))
-    if layout.id_column is None:
-        for column in nodes.usual((*names, "unnamed0", "indexlevel0")):
-            if not linked.isdisjoint(nodes.columns[column].keys):
-                return column
-    return nodes.need(layout.id_column, names, "id_column")
+def _rows(nodes: Table | None, edges: Table | LargeLog, layout: Layout, account: Account) -> Rows:
+    head = edges if isinstance(edges, Table) else edges.head
+    site = layout.site_column or ""
+    # A column that neither table has is missed in the node table, where it is usual.
+    with_site = not nodes or (_has(head, site) and not _has(nodes, site))
+    roles = find_roles(head, layout, with_site)
+    note_roles(head, roles, layout, account)
+    for part in ("weight", "time", "type") if layout.repeats == "sum" else ():
+        name = getattr(roles, part)
+        require(
+            name not in layout.excluded or (nodes and name in nodes.columns),
+            f"--data.exclude_columns is for the columns of nodes, and '{name}' is one of the log. "
+            f"To leave it out, pass --data.{part}_column none",
+        )
+    known = set[str]()
+    if nodes:
+        known = known.union(*(nodes.columns[name].keys for name in _id_columns(nodes, layout)))
+    if isinstance(edges, Table):
+        return rows_of_table(edges, roles, known, layout, account)
+    return edges.rows(roles, known, layout, account)
+
+
+def _has(table: Table, name: str) -> bool:
+    return column_key(name) in table.columns or bool(name and table.usual([role_key(name)]))
+
+
+def _without_edges(name: str, ids: list[str] | np.ndarray, account: Account) -> SiteData:
+    none = sp.csr_array((len(ids), len(ids)), dtype=np.float32)
+    return SiteData(name, np.asarray(ids, object), none, account=account)
+
+
+def _from_node_table(
+    name: str, nodes: Table, linked: set[str], layout: Layout, account: Account
+) -> tuple[SiteData, Table, np.ndarray]:
+    """The nodes without edges or features, the rows that are nodes, and a mask of those."""
+    candidates = _id_columns(nodes, layout)
+    # Of the columns with a usual name, the first that the edges refer to.
+    referred = (name for name in candidates if not linked.isdisjoint(nodes.columns[name].keys))
+    id_column = next(referred, None) or nodes.need(layout.id_column, _id_names(layout), "id_column")
+    extra = _rows_that_are_no_nodes(nodes, id_column, linked) & (not layout.legacy_reading)
+    given = NodeTable(nodes.columns, nodes.headers, id_column, np.flatnonzero(~extra))
+    if extra.any():
+        named = listed([f"'{cell}'" for cell in nodes.columns[id_column].cells()[extra]])
+        account.warnings.append(
+            f"{nodes.where}: not clustered: {named}. Such rows have no edge, and look like "
+            "totals or a footer."
+        )
+        nodes = nodes.without(extra)
+    graph = _without_edges(name, nodes.columns[id_column].cells(), account)
+    return replace(graph, table=given), nodes, ~extra
+
+
+def _id_names(layout: Layout) -> tuple[str, ...]:
+    holders = [role_key(layout.source_column or ""), *HOLDER_NAMES]
+    return (*usual.ID_NAMES, "column1", role_key(INDEX), *filter(None, holders))
+
+
+def _id_columns(nodes: Table, layout: Layout) -> list[str]:
+    """The columns that may hold the ids."""
+    if given := nodes.find(layout.id_column, (), "id_column"):
+        return [given]
+    return nodes.usual((*_id_names(layout), "unnamed0", "indexlevel0"))
 
 
 def _rows_that_are_no_nodes(nodes: Table, id_column: str, linked: set[str]) -> np.ndarray:
@@ -131,7 +163,7 @@ def _rows_that_are_no_nodes(nodes: Table, id_column: str, linked: set[str]) -> n
     for rows in (range(len(found) - 1, 0, -1), range(len(found) - 1)):
         for row in rows:
             node = ids.values[ids.codes[row]].strip()
-            alone = others and not any(own.values[own.codes[row]].strip() for own in others)
+            alone = others and not any(other.values[other.codes[row]].strip() for other in others)
             if node in linked or not (
                 role_key(node) in TOTAL_NAMES or (alone and FOOTER.fullmatch(node))
             ):
@@ -150,14 +182,3 @@ def _positions(nodes: Table, id_column: str) -> Positions:
         twice = f"id '{ids.cells()[row]}' repeats row {nodes.rows[positions[keys[row]]]}."
         raise nodes.refuse(row, twice if keys[row] else f"the id (column '{id_column}') is empty.")
     return positions
-
-
-def _weights(column: Column, layout: Layout, account: Account) -> np.ndarray:
-    column = replace(column, declared=layout.kinds.get(column.name, ""))
-    weights = read_numbers(column, otherwise="").numbers
-    if empty := int(column.counts[np.isnan(weights)].sum()):
-        account.notes.append(f"{column.where}: {empty:,} empty weights count as 1.")
-    weights = np.nan_to_num(weights, nan=1.0)
-    if (negative := np.flatnonzero(weights < 0)).size:
-        raise column.refuse(negative[0], "is negative, which a weight cannot be.")
-    return weights[column.codes]

@@ -10,6 +10,7 @@ from fedgraph.data.account import NOT_USED, SCORING_LABEL
 from fedgraph.data.columns.column import Column
 from fedgraph.data.layout import Layout
 from fedgraph.data.names import role_key, value_key
+from fedgraph.data.readers.identifying import identifies
 from fedgraph.data.readers.tables import INDEX, Table
 from fedgraph.data.site_data import SiteData
 
@@ -57,6 +58,8 @@ def _aside(name: str, nodes: Table) -> str:
             return reason
     if name in GEPHI_DRAWING <= nodes.columns.keys():
         return DRAWING
+    if personal := identifies(name, nodes.columns):
+        return f"it is named like a person's {personal}"
     # Such a column never becomes a feature unasked, whichever one is scored.
     return "it is named like a label" if role_key(name) in usual.LABEL_NAMES else ""
 

@@ -10,7 +10,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from fedgraph.data.readers.sources import file_stamps
+from fedgraph.data.readers.folders import file_stamps
 from fedgraph.errors import FedGraphError, require
 from fedgraph.output import show
 from fedgraph.run.build import resolve

@@ -121,9 +121,11 @@ def readable_cells(site: PreparedGraph) -> list[Cells]:
 
 def _cells(site: PreparedGraph, schema: Schema) -> Iterator[Cells]:
     columns, tokens = word_columns(schema, site.space), site_tokens(site.data, schema)
+    item_names = list(site.data.events.item_names) if site.data.events else []
     for (name, kind), counted in zip(columns, tokens, strict=False):
         rows = counted.rows if name else _ones(counted.rows)
-        yield Cells(name, kind, rows, counted.vocabulary, counted.columns(schema))
+        shown = item_names if item_names and not name else counted.vocabulary
+        yield Cells(name, kind, rows, shown, counted.columns(schema))
     if len(columns) > len(tokens):
         x, numbers = sp.csr_array(to_matrix(site.raw.x)), number_columns(schema, site.space)
         is_word = np.arange(x.shape[1]) < schema.matrix_width

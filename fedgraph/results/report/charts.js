@@ -104,6 +104,33 @@ figure("links", (chart) => {
   chart.on("plotly_unhover", () => fade(() => false));
 });
 
+figure("timeline", (chart) => {
+  const { starts, series } = data.timeline;
+  // One row for each cluster, in which its busiest period reaches nearly to the next row.
+  const traces = series.map(({ id, events }, row) => {
+    const most = largest(events) || 1;
+    return {
+      type: "bar",
+      x: starts,
+      y: events.map((count) => (0.85 * count) / most),
+      base: -row,
+      marker: { color: colourOf(id) },
+      hoverinfo: "text",
+      hovertext: events.map((count, period) => hover(nameOf(id), `From ${starts[period]}`, `${commas(count)} events`)),
+    };
+  });
+  const room = isNarrow(chart) ? 10 : 36;
+  const ticktext = series.map(({ id }) => plain(brief(numbered(id, nameOf(id)), room)) + " ");
+  draw(chart, traces, {
+    height: 60 + 44 * series.length,
+    barmode: "overlay",
+    bargap: 0.1,
+    xaxis: { type: typeof starts[0] === "string" ? "date" : "linear" },
+    yaxis: { tickvals: series.map((_, row) => 0.3 - row), ticktext, range: [0.95 - series.length, 1], showgrid: false },
+    margin: { l: 0, r: 10, t: 26, b: 0 },
+  });
+});
+
 function drawMix(chart, { names, totals, counts }) {
   const traces = data.clusters.map(({ id, name }, index) => {
     const groups = names.map((_, group) => group).filter((group) => counts[index][group]);

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from fedgraph.data.account import grouped
 from fedgraph.output import whole_file
 from fedgraph.results.console import score_rows
-from fedgraph.results.report import figures, tables
+from fedgraph.results.report import activity, figures, tables
 from fedgraph.results.result import Result
 
 PAGE = Path(__file__).parent
@@ -25,17 +25,20 @@ MOST = {"nodes": 25_000, "cards": 256, "rows": 200}
 def write_report(folder: Path, result: Result) -> None:
     summary = result.summary
     clusters, nodes = tables.cluster_rows(summary), figures.map_nodes(result.sample)
+    clusters = activity.with_activity(clusters, summary.activity)
     drawn = {
         "palette": tables.PALETTE,
         "clusters": [{key: row[key] for key in ("id", "name", "size")} for row in clusters],
         "hierarchy": figures.hierarchy_figure(summary),
         "links": figures.links_figure(summary, clusters),
+        "timeline": activity.timeline_figure(summary.activity, clusters),
         "sites": tables.cross_table(summary.site_sizes, clusters),
         "labels": tables.cross_table(summary.label_sizes, clusters),
         "evidence": figures.evidence_figure(summary.evidence),
         "training": figures.training_figure(summary.history),
     }
     rows = {"score_rows": score_rows(summary), "input_rows": grouped(summary.input, most=200)}
+    rows["flows"] = activity.flow_tables(summary.activity, clusters)
     for attempt in range(20):
         most = {part: max(1, int(count * 0.7**attempt)) for part, count in MOST.items()}
         drawn["map"] = figures.map_figure(nodes, result.sample, most["nodes"])
@@ -53,7 +56,7 @@ def _template() -> Template:
         loader=FileSystemLoader(PAGE), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
-    templates.filters |= {"clip": tables.clip, "brief": tables.brief}
+    templates.filters |= {"clip": tables.clip, "brief": tables.brief, "amount": activity.amount}
     templates.filters |= {"commas": "{:,}".format, "percent": _percent}
     return templates.get_template("report.html.jinja", globals=_assets())
 

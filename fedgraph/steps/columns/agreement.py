@@ -34,9 +34,8 @@ class Columns(Statistic):
         for site, reply in replies.items():
             try:
                 sent = Schema.from_json(tensor_to_json(reply["schema"]))
-                schemas[site] = Schema.of(
-                    sent.matrix_width, sent.kinds, sent.long_form, sent.hash_width
-                )
+                checked = Schema.of(sent.matrix_width, sent.kinds, sent.long_form, sent.hash_width)
+                schemas[site] = replace(checked, log=list(map(str, sent.log)))
             except (ValueError, TypeError, KeyError, AttributeError) as error:
                 raise FedGraphError(f"Site '{site}' sent a malformed list of columns.") from error
         return {"schema": json_to_tensor(agree(schemas).to_json())}
