@@ -9,7 +9,7 @@ install: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,flower,private]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[anndata,dev,flower,private]"
 	touch $@
 
 demo: $(READY)

@@ -12,6 +12,7 @@ from fedgraph.cli import Call
 from fedgraph.data.account import input_lines
 from fedgraph.data.columns import DECLARABLE
 from fedgraph.data.columns.kind import Hashed
+from fedgraph.data.columns.stored import StoredNumbers
 from fedgraph.data.declared import Bounds, by_key, declared_schema, read_alone
 from fedgraph.data.draft import draft_bounds, draft_kinds
 from fedgraph.data.features import build_matrices, measures, pooled_schema
@@ -32,7 +33,7 @@ BYTES_PER_EDGE = 24
 BYTES_PER_STORED_VALUE = 6
 BYTES_PER_PROJECTED_VALUE = 8
 BYTES_PER_NODE = 300
-BYTES_PER_CELL = 150
+BYTES_PER_CELL, BYTES_PER_NUMBER = 150, 20
 DRAFTED = (
     "The kinds and bounds were drafted from this data, and a private run makes them public without "
     "noise. Replace each by what you would know without the data, such as [0, 120] for an age."
@@ -124,10 +125,13 @@ def write_config(
 
 def cell_bytes(sites: list[SiteData]) -> int:
     """The memory of the tables' cells. Sites that were split from one table share its values."""
-    values = {
-        id(column.values): column.values for site in sites for column in site.columns.values()
-    }
-    return sum(BYTES_PER_CELL * len(cells) + sum(map(len, cells)) for cells in values.values())
+    columns = {id(column.values): column for site in sites for column in site.columns.values()}
+    return sum(
+        BYTES_PER_NUMBER * len(column.values)
+        if isinstance(column, StoredNumbers)
+        else BYTES_PER_CELL * len(column.values) + sum(map(len, column.values))
+        for column in columns.values()
+    )
 
 
 def expected_bytes(x: Matrix, num_edges: int) -> int:

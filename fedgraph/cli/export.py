@@ -7,7 +7,7 @@ from pathlib import Path
 from fedgraph.cli import Call
 from fedgraph.cli.data import add_data, data_settings
 from fedgraph.data.account import NOT_USED, OF_EDGES, listed
-from fedgraph.data.layout import ROLES
+from fedgraph.data.layout import ANNDATA_SUFFIX, ROLES, suffix_of
 from fedgraph.data.loader import SiteLoader
 from fedgraph.data.readers.public import public_name
 from fedgraph.data.readers.sources import read_graph, read_source
@@ -15,13 +15,14 @@ from fedgraph.data.site_data import SiteData
 from fedgraph.errors import require
 from fedgraph.output import show, whole_file
 from fedgraph.results.export.graph_files import WRITERS
+from fedgraph.results.export.h5ad import write_h5ad
 from fedgraph.results.export.network import build_network
 from fedgraph.results.export.saved import KEYS, Joined, free_names, join, read_results
 from fedgraph.results.export.tables import has_formulas, joined_table, node_table, write_table
 from fedgraph.run.config import Config, read_config
 from fedgraph.run.parser import CommandParser
 
-FORMATS = ("csv", *WRITERS)
+FORMATS = ("csv", "h5ad", *WRITERS)
 # Nodes and edges together. Gephi is of little use well before this.
 MAX_GRAPH_SIZE = 5_000_000
 # They shape a fit. An export has every row and column, and takes the sites from the results.
@@ -39,7 +40,7 @@ def export(call: Call) -> None:
         "--format",
         nargs="+",
         choices=FORMATS,
-        help="What to write; by default, the tables as csv and the graph as gexf.",
+        help="What to write; by default csv and gexf, or for AnnData files a copy of each.",
     )
     add_data(parser)
     folder = Path(parser.parse_args(call.flags).run)
@@ -61,17 +62,23 @@ def export(call: Call) -> None:
     warnings += _changed_since(path, paths, data)
     given = {flag.partition("=")[0].removeprefix("--data.").split(".")[0] for flag in call.flags}
     notes = [f"--data.{flag} changes nothing in an export." for flag in IDLE_FLAGS if flag in given]
-    if unused := _not_exported(graphs):
+    annotated = [path for path in paths if suffix_of(path) == ANNDATA_SUFFIX]
+    usual = ["csv", "gexf"] * (len(annotated) < len(graphs)) + ["h5ad"] * bool(annotated)
+    formats, with_site = options.format or usual, whole and len(set(results["site"])) > 1
+    if set(formats) != {"h5ad"} and (unused := _not_exported(graphs)):
         notes.append(f"Not in the export: {listed(unused)}.")
     if data.layout.item_column:
         notes.append("The graph's edges are a sample of the pairs of nodes that share an item.")
 
     files: Files = {}
-    formats = options.format or ["csv", "gexf"]
     if "csv" in formats:
-        files |= _tables(parts, whole and len(set(results["site"])) > 1, notes)
+        files |= _tables(parts, with_site, notes)
+    if "h5ad" in formats:
+        require(annotated, "--format h5ad writes a copy of an .h5ad file, and this data has none.")
+        sources = {p: part for p, part in zip(paths, parts, strict=True) if p in annotated}
+        files |= _anndata_copies(sources, with_site and not data.layout.site_column, notes)
     size = sum(graph.num_nodes + graph.num_edges for graph in graphs)
-    if size > MAX_GRAPH_SIZE and set(formats) != {"csv"}:
+    if size > MAX_GRAPH_SIZE and WRITERS.keys() & formats:
         problem = f"A graph file holds up to {MAX_GRAPH_SIZE:,} nodes and edges, and not {size:,}."
         require(not options.format, f"{problem} Pass --format csv, or one site as --data.source.")
         warnings.append(f"{problem} Only the tables are written.")
@@ -127,17 +134,19 @@ def _not_exported(graphs: list[SiteData]) -> list[str]:
         for entry in graph.account.entries
         if entry.use in (NOT_USED, "event time", "event type") and entry.name.endswith(OF_EDGES)
     ]
-    if any(graph.matrix is not None or graph.entries is not None for graph in graphs):
+    if any(map(_has_other_features, graphs)):
         found.insert(0, "the features that are not columns of a node table")
     return list(dict.fromkeys(found))
 
 
+def _has_other_features(graph: SiteData) -> bool:
+    beside = graph.table and graph.columns.keys() - graph.table.columns.keys()
+    return bool(beside) or graph.matrix is not None or graph.entries is not None
+
+
 def _tables(parts: list[Joined], with_site: bool, notes: list[str]) -> Files:
     tables = [node_table(part.graph) for part in parts]
-    added = ["site"] * with_site + [name for name in parts[0].results if name not in KEYS]
-    names = free_names(added, (name for table in tables for name in table.headers.values()))
-    if renamed := [f"{old} is {new}" for old, new in names.items() if old != new]:
-        notes.append(f"Your columns keep their names, so in the tables {', '.join(renamed)}.")
+    names = _result_names(parts, with_site, "the tables", notes)
     stems = [part.graph.name for part in parts]
     copies = free_names((f"{stem}-spreadsheet" for stem in stems), stems)
     files: Files = {}
@@ -151,6 +160,27 @@ def _tables(parts: list[Joined], with_site: bool, notes: list[str]) -> Files:
                 f"in a spreadsheet, open {copy}.csv."
             )
     return files
+
+
+def _anndata_copies(sources: dict[Path, Joined], with_site: bool, notes: list[str]) -> Files:
+    parts = list(sources.values())
+    names = _result_names(parts, with_site, "obs", notes)
+    return {
+        f"{part.graph.name}.h5ad": partial(write_h5ad, source=source, joined=part, names=names)
+        for source, part in sources.items()
+    }
+
+
+def _result_names(
+    parts: list[Joined], with_site: bool, place: str, notes: list[str]
+) -> dict[str, str]:
+    """The results to add to the node tables, each with a spelling that those do not have."""
+    added = ["site"] * with_site + [name for name in parts[0].results if name not in KEYS]
+    taken = (name for part in parts for name in node_table(part.graph).headers.values())
+    names = free_names(added, taken)
+    if renamed := [f"{old} is {new}" for old, new in names.items() if old != new]:
+        notes.append(f"Your columns keep their names, so in {place} {', '.join(renamed)}.")
+    return names
 
 
 def _graph_files(parts: list[Joined], kinds: list[str], notes: list[str]) -> Files:

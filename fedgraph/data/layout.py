@@ -21,8 +21,10 @@ TABLE_SUFFIXES = (*TEXT_SUFFIXES, ".parquet", *WORKBOOK_SUFFIXES)
 MATRIX_SUFFIXES = (".npy", ".npz")
 JSON_SUFFIXES = _or_gzipped(".json")
 JSON_LINES_SUFFIXES = _or_gzipped(".jsonl", ".ndjson")
+ANNDATA_SUFFIX = ".h5ad"
 GRAPH_SUFFIXES = (
     ".npz",
+    ANNDATA_SUFFIX,
     *_or_gzipped(".graphml", ".gexf", ".gml"),
     *JSON_SUFFIXES,
     *WORKBOOK_SUFFIXES,

@@ -9,6 +9,7 @@ from fedgraph.data.columns.column import Column, Doubt
 from fedgraph.data.columns.kind import Kind
 from fedgraph.data.columns.left_out import Empty, LeftOut, nearly_all_differ
 from fedgraph.data.columns.number import MARKS, Number
+from fedgraph.data.columns.stored import StoredNumbers
 from fedgraph.data.columns.tags import Tags
 from fedgraph.data.columns.text import Embedded, Text
 from fedgraph.data.columns.time import ORDERS, Time
@@ -35,6 +36,8 @@ def _infer(column: Column) -> Kind:
         return Empty()
     if column.declared:
         return DECLARABLE[column.declared].of(column)
+    if isinstance(column, StoredNumbers):
+        return Number.of(column)
     kind = next((found for kind in RECOGNISED if (found := kind.recognise(column))), None)
     if isinstance(kind, Text) and column.text_model:
         return Embedded.of(column)

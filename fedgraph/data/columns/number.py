@@ -11,6 +11,7 @@ import regex
 
 from fedgraph.data.columns.column import Column, Doubt, TypedNumber
 from fedgraph.data.columns.kind import Measured
+from fedgraph.data.columns.stored import StoredNumbers
 from fedgraph.errors import require
 
 MAX_VALUE = float(np.finfo(np.float32).max)
@@ -115,6 +116,8 @@ def read_numbers(column: Column, otherwise: str = "categorical") -> Reading:
 
 
 def _read(column: Column, otherwise: str) -> Reading:
+    if isinstance(column, StoredNumbers):
+        return Reading(_finite(column, column.values.numbers.astype(float)))
     # A number that the file holds as such has no spelling to tell, or to be misread by.
     typed = [isinstance(value, TypedNumber) for value in column.values]
     if not any(typed):

@@ -11,6 +11,7 @@ from fedgraph.data.readers.feature_files import with_long_form
 from fedgraph.data.readers.folders import noted, read_folder, read_tables, wanted_for
 from fedgraph.data.readers.from_tables import from_tables
 from fedgraph.data.readers.graph_files import read_graph_file
+from fedgraph.data.readers.h5ad import read_h5ad
 from fedgraph.data.readers.npz import read_npz
 from fedgraph.data.readers.public import LOADERS, load_public, public_name
 from fedgraph.data.readers.tables import Table
@@ -51,8 +52,9 @@ def read_graph(path: Path, layout: Layout, name: str | None = None) -> SiteData:
     if suffix not in usual.GRAPH_SUFFIXES:
         require(
             layout.item_column and suffix in usual.TABLE_SUFFIXES + usual.JSON_LINES_SUFFIXES,
-            f"{path} is no .npz, GraphML, GEXF, GML, JSON or Excel graph. For tables, give the "
-            "folder that holds them. A log of purchases can stand alone, with --data.item_column.",
+            f"{path} is no .npz, .h5ad, GraphML, GEXF, GML, JSON or Excel graph. For tables, "
+            "give the folder that holds them. A log of purchases can stand alone, with "
+            "--data.item_column.",
         )
         return read_tables(name, {"edges": path}, layout, account)[0]
     account.file(path.name, "graph")
@@ -61,6 +63,8 @@ def read_graph(path: Path, layout: Layout, name: str | None = None) -> SiteData:
     if suffix in usual.WORKBOOK_SUFFIXES:
         return _read_workbook(path, name, layout, account)
     require(not layout.item_column, f"--data.item_column needs a log, and {path} is a graph.")
+    if suffix == usual.ANNDATA_SUFFIX:
+        return read_h5ad(path, name, layout, account)
     return read_graph_file(path, name, layout, account)
 
 
