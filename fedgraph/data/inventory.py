@@ -75,8 +75,9 @@ def schema_uses(schema: Schema, declared: bool = False) -> list[Entry]:
         entries.append(
             Entry("column", f"{schema.matrix_width} matrix columns", "aligned by position")
         )
-    if schema.long_form and "items" not in schema.log:
-        entries.append(Entry("column", "long-form features", "aligned by name"))
+    if schema.long_form:
+        name = "shared items" if "items" in schema.log else "long-form features"
+        entries.append(Entry("column", name, "aligned by name"))
     return entries
 
 

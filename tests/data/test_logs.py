@@ -107,6 +107,12 @@ def test_a_total_or_a_row_without_an_end_is_left_out_and_counted(row):
     assert "1 of 3 rows are left out" in account()[2]
 
 
+def test_a_row_that_only_the_reader_in_memory_takes_is_read_and_listed_once():
+    site = read_edges("source,target\n" + "1,2\n" * 200 + "2,3,,\n")
+    assert weights(site) == {"12": 200, "23": 1}
+    assert len(site.account.entries) == len(set(site.account.entries))
+
+
 def test_a_node_may_be_called_total_or_null():
     files(nodes_csv="id,x\ntotal,1\nnull,2\n", edges_csv="source,target\ntotal,null\n")
     assert weights(load()[0]) == {"nulltotal": 1}

@@ -56,7 +56,9 @@ def joined(source, **policy):
     if not folder.exists():
         roster = Roster(Path("hq")) if Path("hq").exists() else Roster.create(Path("hq"), "a:1", 9)
         roster.invite(source.name, invitation := folder.with_suffix(".invitation"))
-        SiteFolder.join(folder, Invitation.read(invitation), {"source": str(source)})
+        SiteFolder.join(
+            folder, Invitation.read(invitation), {"source": str(source)} | policy.get("data", {})
+        )
     data = {"source": str(source.absolute())} | policy.pop("data", {})
     (folder / "policy.yaml").write_text(yaml.safe_dump(policy | {"data": data}))
     return SiteFolder(folder)

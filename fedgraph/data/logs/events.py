@@ -98,7 +98,7 @@ class Events:
         width = (len(self.items) or self.num_nodes) * count
         typed = columns.astype(np.int64) * count + self.types
         totals = self._positive(rows, typed, weights, width)[0].tocoo()
-        return totals.row, *np.divmod(totals.col, count), totals.data
+        return totals.row, *np.divmod(totals.col.astype(np.int64), count), totals.data
 
     def held(self, totals: sp.csr_array, by_type: np.ndarray | None = None) -> sp.csr_array:
         """A 1 for each item of which a node has a positive total, or the weight of its best type.
@@ -122,11 +122,14 @@ class Events:
     def _positive(
         self, rows: np.ndarray, columns: np.ndarray, weights: np.ndarray, width: int
     ) -> tuple[sp.csr_array, int]:
-        if not self.items and not (proper := self.sources != self.targets).all():
-            rows, columns, weights = rows[proper], columns[proper], weights[proper]
+        loops = np.flatnonzero(self.sources == self.targets) if not self.items else []
+        # In float64, the order of the rows does not show in the float32 result.
+        weights = weights.astype(np.float64)
+        weights[loops] = 0
         merge = _sums if self.summed else _largest
         totals = merge(rows, columns, weights, (self.num_nodes, width))
-        pairs = totals.nnz
+        del weights
+        pairs = totals.nnz - len(np.unique(columns[loops]))
         totals.data = totals.data.clip(0, LARGEST, out=totals.data).astype(np.float32, copy=False)
         totals.eliminate_zeros()
         return totals, pairs - totals.nnz
@@ -141,10 +144,9 @@ class Events:
 def _sums(
     rows: np.ndarray, columns: np.ndarray, weights: np.ndarray, shape: tuple[int, int]
 ) -> sp.csr_array:
-    # In float64, the order of the rows does not show in the float32 result.
-    totals = sp.csr_array((weights.astype(np.float64), (rows, columns)), shape)
+    totals = sp.csr_array((weights, (rows, columns)), shape)
     if weights.min(initial=0) < 0:
-        turnover = sp.csr_array((np.abs(weights), (rows, columns)), shape)
+        turnover = sp.csr_array((np.abs(weights, dtype=np.float32), (rows, columns)), shape)
         totals.data[totals.data <= CANCELLED * turnover.data] = 0
     return totals
 

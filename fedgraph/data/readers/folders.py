@@ -1,6 +1,7 @@
 """Read a folder of tables: nodes, edges or a log, features, and what is related to them."""
 
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -18,7 +19,7 @@ from fedgraph.data.readers.files import read_table
 from fedgraph.data.readers.from_tables import from_tables
 from fedgraph.data.readers.graph_files import read_json
 from fedgraph.data.readers.item_names import item_columns, with_item_names
-from fedgraph.data.readers.log.grouping import LargeLog, database_for
+from fedgraph.data.readers.log.grouping import LargeLog, NotStreamed, database_for
 from fedgraph.data.readers.log.roles import HOLDER_NAMES, source_names
 from fedgraph.data.readers.npz import read_matrix
 from fedgraph.data.readers.related import notice_related, with_related
@@ -29,6 +30,7 @@ from fedgraph.errors import FedGraphError, require
 
 # From this size on disk, DuckDB reads an edge table, and only the start of an unnamed one is seen.
 LARGE_BYTES = 2**23
+MOST_BYTES_IN_MEMORY = 2**30
 MOST_TABLES_SEEN = 20
 LOG_FLAGS = ("source", "target", "item", "weight", "time", "type")
 
@@ -80,12 +82,18 @@ def read_tables(
     if not path:
         return from_tables(name, nodes, None, layout, account)
     wanted = wanted_for("edges", f"{site}, {path.name}", layout, nodes)
-    # Release 0.1's checkpoints name columns in a way that a relation does not.
-    if stored_bytes(path) >= LARGE_BYTES and not layout.legacy_reading:
-        with database_for(wanted.where) as database:
-            if found := table_relation(database, path, wanted, layout):
-                log = LargeLog(database, found[0], noted(found[1], path.name, "edges", account))
-                return from_tables(name, nodes, log, layout, account)
+    size, before = stored_bytes(path), deepcopy(account)
+    try:
+        if size >= LARGE_BYTES:
+            with database_for(wanted.where) as database:
+                if found := table_relation(database, path, wanted, layout):
+                    head = noted(found[1], path.name, "edges", account)
+                    log = LargeLog(database, found[0], head)
+                    return from_tables(name, nodes, log, layout, account)
+    except NotStreamed:  # The reader below takes more, and says better what is wrong.
+        if size > MOST_BYTES_IN_MEMORY:
+            raise
+        vars(account).update(vars(before))
     edges = noted(read_table(path, "edges", wanted, layout), path.name, "edges", account)
     return from_tables(name, nodes, edges, layout, account)
 

@@ -57,7 +57,12 @@ def from_tables(
         graph = replace(_without_edges(name, ids, account), not_private=(NO_NODE_TABLE,))
     if not rows:
         return replace(graph, edges_given=False), kept
-    return with_events(graph, rows, [find(end, positions, layout) for end in ends], layout), kept
+    at_ends = [find(end, positions, layout) for end in ends]
+    # In a large log, the ends as text take a fifth of all memory.
+    spent = Column.of(rows.sources.name, [], rows.sources.where)
+    rows = replace(rows, sources=spent, targets=rows.targets if layout.item_column else spent)
+    del ends, linked, positions
+    return with_events(graph, rows, at_ends, layout), kept
 
 
 def look_up(table: Table, name: str, positions: Positions, layout: Layout) -> np.ndarray:
@@ -68,6 +73,7 @@ def look_up(table: Table, name: str, positions: Positions, layout: Layout) -> np
 def find(column: Column, positions: Positions, layout: Layout) -> np.ndarray:
     """Each row's node. An unknown one is refused or, if the user allows it, -1."""
     found = np.fromiter(map(positions.get, column.keys, repeat(-1)), np.int32)
+    any_known = (found >= 0).any()
     for index in sorted(np.flatnonzero(found < 0).tolist(), key=column.first_rows.__getitem__):
         value = column.keys[index]
         whole = WHOLE_NUMBER.fullmatch(value)
@@ -79,16 +85,17 @@ def find(column: Column, positions: Positions, layout: Layout) -> np.ndarray:
                 f"is not in the node table, but '{twin}' is. Ids are text, so the .0 matters: "
                 "save both columns as whole numbers.",
             )
-        if not layout.drop_unknown_nodes:
+        if not layout.drop_unknown_nodes and any_known:
             problem = (
                 "is not in the node table. To drop such rows, pass --data.drop_unknown_nodes true"
             )
             raise column.refuse(index, problem)
-    require(
-        not len(found) or (found >= 0).any(),
-        f"{column.where}: no id in column '{column.name}' is in the node table. Check "
-        "--data.id_column.",
-    )
+    if len(found) and not any_known:
+        raise column.refuse(
+            0,
+            "is not in the node table, and no id in that column is. Check --data.id_column or, if "
+            "the column holds things that nodes share, name it as --data.item_column.",
+        )
     return found[column.codes]
 
 

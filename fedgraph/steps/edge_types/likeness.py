@@ -13,6 +13,7 @@ from fedgraph.core.statistic import Shapes, Statistic
 from fedgraph.data.features import build_features
 from fedgraph.data.logs.items import hashes, rings
 from fedgraph.data.matrices import Matrix
+from fedgraph.data.rare import without_rare
 from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
 from fedgraph.data.type_weights import TYPE_SLOTS, type_slots
@@ -35,6 +36,16 @@ def comparable(x: Matrix) -> sp.csr_array:
     return sp.csr_array(rows / np.sqrt((rows * rows).sum(1)).clip(min=1e-12)[:, None])
 
 
+def item_rows(
+    nodes: np.ndarray, columns: np.ndarray, types: np.ndarray, count: int
+) -> sp.csr_array:
+    """The items of `count` nodes. Each type has length 1 in a row, so none drowns another."""
+    _, group, sizes = np.unique(types * count + nodes, return_inverse=True, return_counts=True)
+    return sp.csr_array(
+        (sizes[group] ** -0.5, (nodes, columns)), (count, columns.max(initial=0) + 1)
+    )
+
+
 def correlations(rows: sp.csr_array, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Each pair's product of centred rows. Its mean is 0 for random pairs, and 1 for equal ones."""
     count, mean = rows.shape[0], rows.sum(0, dtype=np.float64) / rows.shape[0]
@@ -55,13 +66,18 @@ def likeness_sums(
     if not (events and events.type_names):
         return {key: np.zeros(TYPE_SLOTS) for key in SUMS}
     first, second, types, totals = events.totals_by_type()
-    if events.items:
+    if not events.items:
+        rows = comparable(build_features(site, schema))
+    else:
         # Two holders of an item are alike in having it. So half the items link, and half compare.
-        linking = hashes(events.items) % 2 == 0
-        site = replace(site, entries=sp.csr_array(site.entries * ~linking))
-        first, second, types = (part[linking[second]] for part in (first, second, types))
-        groups = np.unique(second * len(events.type_names) + types, return_inverse=True)[1]
-        ties, following = rings(groups, random.integers(2**32, size=len(groups)))
+        linking = (hashes(events.items) % 2 == 0)[second]
+        items = np.unique(second * len(events.type_names) + types, return_inverse=True)[1]
+        none = sp.csr_array((site.num_nodes, len(events.items)), dtype=np.float32)
+        others = build_features(replace(site, entries=none), schema)
+        held = item_rows(first[~linking], items[~linking], types[~linking], site.num_nodes)
+        rows = sp.hstack([comparable(others), without_rare(held, site.withhold_below)], "csr")
+        first, items, types = first[linking], items[linking], types[linking]
+        ties, following = rings(items, random.integers(2**32, size=len(items)))
         pairs = np.stack([*np.sort([first[ties], first[following]], 0), types[ties]])
         first, second, types = np.unique(pairs, axis=1)
         totals = np.ones(len(types))
@@ -76,7 +92,7 @@ def likeness_sums(
 
     typical = by_slot(logs) / by_slot(None).clip(min=1)
     weights = np.exp(logs - typical[slots]).clip(max=HEAVIEST)
-    products = weights * correlations(comparable(build_features(site, schema)), first, second)
+    products = weights * correlations(rows, first, second)
     covered = np.unique(np.r_[first, second].astype(np.int64) * TYPE_SLOTS + np.r_[slots, slots])
     allowed = np.bincount(covered % TYPE_SLOTS, minlength=TYPE_SLOTS) >= least
     terms = (None, logs, weights, products, products**2)

@@ -30,7 +30,7 @@ def with_events(graph: SiteData, rows: Rows, ends: list[np.ndarray], layout: Lay
     events = replace(events, summed=layout.repeats == "sum")
     if layout.item_column:
         items, names, codes = _merged(rows.targets)
-        events = replace(events, targets=codes, items=items, item_names=names)
+        events = replace(events, targets=codes.astype(np.int32), items=items, item_names=names)
     if rows.types:
         types, _, codes = _merged(rows.types)
         require(
@@ -39,7 +39,7 @@ def with_events(graph: SiteData, rows: Rows, ends: list[np.ndarray], layout: Lay
             f"{MAX_TYPES:,}. Name another with --data.type_column, or none.",
         )
         names = tuple(name or NO_TYPE for name in types)
-        events = replace(events, types=codes.astype(np.int16), type_names=names)
+        events = replace(events, types=codes, type_names=names)
     homes = rows.homes
     if not (known := (ends[0] >= 0) & (ends[-1] >= 0)).all():
         account.warnings.append(
@@ -67,7 +67,8 @@ def _merged(column: Column) -> tuple[tuple[str, ...], tuple[str, ...], np.ndarra
     keys = [value_key(text) for text in column.texts]
     spelling = {keys[code]: column.texts[code] for code in np.argsort(column.counts, kind="stable")}
     position = {key: index for index, key in enumerate(sorted(spelling))}
-    codes = np.fromiter(map(position.__getitem__, keys), np.int32)[column.codes]
+    narrow = np.min_scalar_type(-len(position) - 1)  # A large log has a code for each of its rows.
+    codes = np.fromiter(map(position.__getitem__, keys), narrow)[column.codes]
     return tuple(position), tuple(map(spelling.__getitem__, position)), codes
 
 

@@ -29,16 +29,21 @@ from fedgraph.errors import FedGraphError, require
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
+    from pandas import Index
 
 MAX_GROUPS = 2**30
 # Beyond this, DuckDB works in temporary files. Each thread needs a share of it.
-MEMORY, MOST_THREADS = "2GB", 8
-ROWS_AT_ONCE = 2**22
+MEMORY, MOST_THREADS = "1.5GB", 8
+VECTORS_AT_ONCE = 256
 # Dates are kept to the day or, if they span only a few, to the minute.
 FEW_DAYS, MINUTES_A_DAY, MOST_STEPS = 31, 1440, 10_000
 CLOCK = r"(?:^|[Tt, ]+)(\d\d?:\d\d.*)$"
 AS_NUMBER = "try_cast({} as double)"
 AS_DAYS = f"epoch_us(try_cast({{}} as timestamptz)) / 864e8 + {UNIX_ORIGIN}"
+
+
+class NotStreamed(FedGraphError):
+    """DuckDB could not read a file. It is stricter than the reader of tables in memory."""
 
 
 @contextmanager
@@ -56,7 +61,7 @@ def database_for(where: str) -> Iterator["DuckDBPyConnection"]:
                 yield database
         except duckdb.Error as error:
             cause = " ".join(line for line in str(error).splitlines()[:4] if line)
-            raise FedGraphError(f"{where} cannot be read: {cause}") from error
+            raise NotStreamed(f"{where} cannot be read: {cause}") from error
 
 
 @dataclass(frozen=True)
@@ -90,7 +95,7 @@ class LargeLog:
             rules.do_without_times(error, layout, account)
         if time and layout.has_window:
             inside = "{} between '{}'::double and '{}'::double".format(time, *window(layout, dated))
-        keys, sums = {role: f"{role}s.rowid::int" for role in columns}, {"counts": "count(*)::int"}
+        keys, sums = {}, {"counts": "count(*)::int"}
         if time:
             keys["time"], moments = log.ticks(time, dated, inside)
         if roles.weight:
@@ -100,7 +105,6 @@ class LargeLog:
             total_weight = f"{layout.repeats}(coalesce({weight}, 1)::float)"
             sums["amounts"] = f"least({total_weight}, {MAX_VALUE})::float"
         groups = log.groups(keys, sums, inside)
-        self.database.close()
 
         if time and layout.has_window:
             rules.note_window(where, int(groups["counts"].sum()), total - lacking, account)
@@ -197,30 +201,45 @@ class _Stored:
         first, last = (int(np.floor(end * per_unit + 1e-6)) for end in (low, high))
         moments = np.append(np.arange(first, last + 1) / per_unit, np.nan)
         tick = f"floor({time} * {per_unit}::double + 1e-6) - {first}"
-        return f"coalesce({tick}, {len(moments) - 1})::int", moments
+        width = "usmallint" if len(moments) < 2**16 else "int"
+        return f"coalesce({tick}, {len(moments) - 1})::{width}", moments
 
     def groups(
         self, keys: dict[str, str], sums: dict[str, str], inside: str
     ) -> dict[str, np.ndarray]:
-        joins = " ".join(f"join {role}s on {role}s.text = log.{role}" for role in self.texts)
+        """The rows grouped by their texts, as positions in `distinct`, and by any further keys."""
+        positions = {}
+        for role in self.texts:
+            keys[role], positions[role] = self._hashed(role)
         selected = ", ".join(f"{cell} as {name}" for name, cell in (keys | sums).items())
         order = ", ".join(map(str, range(1, len(keys) + 1)))
         self.run("set preserve_insertion_order = false")
-        query = f"select {selected} from log {joins} where {inside} group by {order}"
-        count = self.run(f"create table grouped as {query}").fetchall()[0][0]
-        require(
-            count <= MAX_GROUPS,
-            f"{self.head.where} has {count:,} different rows; the limit is {MAX_GROUPS:,}. Pick "
-            "fewer with --data.since and --data.until.",
-        )
-        self.run("drop table log")
-        found = {name: np.empty(count, "f" if name == "amounts" else "i") for name in keys | sums}
-        for start in range(0, count, ROWS_AT_ONCE):  # All at once, they would be held three times.
-            stop = start + ROWS_AT_ONCE
-            part = self.run(f"from grouped where rowid >= {start} and rowid < {stop}").fetchnumpy()
-            for name, values in found.items():
-                values[start:stop] = part[name]
-        return found
+        result = self.run(f"select {selected} from log where {inside} group by {order}")
+        parts: dict[str, list[np.ndarray]] = {name: [] for name in keys | sums}
+        count, chunk = 0, None
+        while chunk is None or len(chunk):  # All at once, the rows would be held twice.
+            chunk = result.fetch_df_chunk(VECTORS_AT_ONCE)
+            count += len(chunk)
+            require(
+                count <= MAX_GROUPS,
+                f"{self.head.where} has over {MAX_GROUPS:,} different rows. Pick fewer with "
+                "--data.since and --data.until, or pass --data.time_column none",
+            )
+            for name, found in parts.items():
+                values = chunk[name].to_numpy(copy=True)
+                found.append(_narrow(positions[name], values) if name in positions else values)
+        self.database.close()
+        return {name: np.concatenate(parts.pop(name)) for name in list(parts)}
+
+    def _hashed(self, role: str) -> tuple[str, "Index"]:
+        """A hash that tells all of a column's values apart, which is quicker than a join."""
+        from pandas import Index
+
+        for function in ("hash", "md5_number_lower"):
+            found = self.run(f"select {function}(text) as key from {role}s").fetchnumpy()
+            if (hashes := Index(found["key"])).is_unique:
+                break
+        return f"{function}({role})", hashes
 
     def _store(self, relation: "DuckDBPyRelation") -> None:
         cells, empty = [], ", ".join(f"'{mark}'" for mark in sorted(EMPTY_CELLS))
@@ -252,6 +271,11 @@ class _Stored:
             f"from {table} join numbers on code = {table}.rowid"
         )
         return f"(select number from read_{table} where spelled = {cell})"
+
+
+def _narrow(hashes: "Index", values: np.ndarray) -> np.ndarray:
+    """The values' positions among the hashes, in as few bytes as they need."""
+    return hashes.get_indexer(values).astype(np.min_scalar_type(-len(hashes)))
 
 
 def _in_use(column: Column, codes: np.ndarray, whole: bool) -> Column:
