@@ -104,9 +104,10 @@ def write_config(
     }
     everywhere = [name for name in schema.columns if all(name in s.columns for s in data.sites)]
     kinds = {name: schema.columns[name] for name in everywhere if schema.columns[name] != EMPTY}
-    settings["column_kinds"] = kinds | data.layout.kinds
+    given = {schema.kinds.find(name) or name: kind for name, kind in data.layout.kinds.items()}
+    settings["column_kinds"] = kinds | given
     if bounds is not None:
-        settings["column_kinds"] = data.layout.kinds | draft_kinds(data.sites, schema)
+        settings["column_kinds"] = given | draft_kinds(data.sites, schema)
         settings.pop("text_model", None)
     for key in ("source", "categorical_columns"):
         settings.pop(key, None)
@@ -115,7 +116,8 @@ def write_config(
     )
     text = yaml.safe_dump({"data": settings}, sort_keys=False, allow_unicode=True)
     if bounds is not None:
-        model = {"column_bounds": draft_bounds(data.sites, schema) | by_key(bounds)}
+        known = {schema.kinds.find(name) or name: ends for name, ends in by_key(bounds).items()}
+        model = {"column_bounds": draft_bounds(data.sites, schema) | known}
         text += "".join(f"# {line}\n" for line in textwrap.wrap(DRAFTED, 98))
         text += yaml.safe_dump({"model": model}, default_flow_style=None, allow_unicode=True)
         show(f"Warning: {DRAFTED}")

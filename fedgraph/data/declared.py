@@ -20,7 +20,7 @@ from fedgraph.data.columns.number import MAX_VALUE, Number, read_numbers
 from fedgraph.data.columns.text import Embedded
 from fedgraph.data.columns.time import ORIGIN
 from fedgraph.data.columns.vector import Vector
-from fedgraph.data.names import column_key, nearest, untyped
+from fedgraph.data.names import Named, column_key, nearest, untyped
 from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import FedGraphError, require
@@ -46,8 +46,8 @@ def declared_schema(site: SiteData, bounds: Bounds, hash_width: int) -> Schema:
     require(0 < hash_width <= 2**24, f"The hash width {hash_width} is out of range.")
     require(not site.not_private, " ".join(site.not_private))
     columns = {
-        name: column
-        for name, column in site.columns.items()
+        column.name: column
+        for column in site.columns.values()
         if column.declared != LeftOut.name and (column.declared or not column.aside)
     }
     undeclared = [name for name, column in columns.items() if not column.declared]
@@ -75,7 +75,8 @@ def with_middles(schema: Schema, bounds: Bounds) -> Schema:
 
 def bounded_columns(schema: Schema, bounds: Bounds) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The feature columns that measure something, with their lowest and highest values."""
-    given, measured = by_key(bounds), schema.of_kind(Measured)
+    measured = Named(schema.of_kind(Measured))
+    given = {measured.find(name) or name: ends for name, ends in by_key(bounds).items()}
     widths = {MATRIX: schema.matrix_width} if schema.matrix_width else {}
     for name in sorted(given.keys() - widths.keys() - measured.keys()):
         raise FedGraphError(

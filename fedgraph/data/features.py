@@ -20,6 +20,7 @@ from fedgraph.data.columns.kind import Hashed, Measured
 from fedgraph.data.columns.text import Embedded
 from fedgraph.data.doubts import for_each_column
 from fedgraph.data.matrices import Matrix
+from fedgraph.data.names import across_sites, column_key
 from fedgraph.data.rare import without_rare
 from fedgraph.data.schema import Schema, agree, agreed_kind, check_fits, describe
 from fedgraph.data.site_data import SiteData
@@ -45,10 +46,13 @@ class Tokens:
     hashes: np.ndarray
 
     @classmethod
-    def of(cls, rows: sp.csr_array, vocabulary: list[str]) -> Self:
+    def of(cls, rows: sp.csr_array, terms: list[str], column: str = "", joiner: str = "") -> Self:
+        """The tokens of a column's terms. The letter case of a name changes no hash."""
+        prefix = column_key(column) + joiner
         # MurmurHash3, as in scikit-learn, whose import would triple the time of `fedgraph check`.
-        hashes = (mmh3.hash(token.encode(errors="surrogatepass")) for token in vocabulary)
-        return cls(rows, vocabulary, np.fromiter(hashes, np.int32))
+        folded = (prefix + term for term in terms) if column else map(column_key, terms)
+        hashes = (mmh3.hash(token.encode(errors="surrogatepass")) for token in folded)
+        return cls(rows, [column + joiner + term for term in terms], np.fromiter(hashes, np.int32))
 
     def columns(self, schema: Schema) -> np.ndarray:
         """The feature column that each token hashes to."""
@@ -112,7 +116,8 @@ def measures(site: SiteData, schema: Schema) -> np.ndarray:
 
 def site_tokens(site: SiteData, schema: Schema) -> list[Tokens]:
     """The tokens of each hashed column, and then the long-form features."""
-    found = [_tokens(site.columns[name], kind) for name, kind in schema.of_kind(Hashed).items()]
+    kinds = schema.of_kind(Hashed)
+    found = [_tokens(name, site.columns[name], kind) for name, kind in kinds.items()]
     if site.entries is not None:
         found.append(Tokens.of(site.entries, list(site.vocabulary)))
     # Before hashing, or a rare word would pass in the column of a common one.
@@ -154,18 +159,19 @@ def pooled_schema(sites: list[SiteData], hash_width: int) -> Schema:
 
 def refuse_doubts(sites: list[SiteData]) -> None:
     """Read every column at these sites, and refuse all that are in doubt at once."""
+    found = across_sites(
+        {site.name: {column.name: column for column in site.columns.values()} for site in sites}
+    )
 
     def read(name: str) -> None:
-        columns = {site.name: site.columns[name] for site in sites if name in site.columns}
-        found = {site: {name: infer(column)} for site, column in columns.items()}
-        kind = agreed_kind(name, {site.name: found.get(site.name, {}) for site in sites})
+        kinds = {site: infer(column) for site, column in found[name].items()}
+        kind = agreed_kind(name, kinds, [site.name for site in sites])
         if isinstance(kind, Measured) and not isinstance(kind, Embedded):
-            for column in columns.values():
+            for column in found[name].values():
                 _numbers(column, kind)
 
-    columns = {name: column for site in sites for name, column in site.columns.items()}
-    declared = {name: column.declared for name, column in columns.items() if column.declared}
-    for_each_column(columns, read, declared)
+    given = {name: column.declared for name in found for column in found[name].values()}
+    for_each_column(found, read, {name: kind for name, kind in given.items() if kind})
 
 
 def _matrix(site: SiteData) -> list[Matrix]:
@@ -196,12 +202,13 @@ def _filled(site: SiteData, schema: Schema) -> np.ndarray:
     return values.astype(np.float32, copy=False)
 
 
-def _tokens(column: Column, kind: Hashed) -> Tokens:
-    whole = column.remember(kind, lambda: _tokens_of_values(column, kind))
+def _tokens(name: str, column: Column, kind: Hashed) -> Tokens:
+    """The column's tokens, under the name that the sites agreed on."""
+    whole = column.remember((name, kind), lambda: _tokens_of_values(name, column, kind))
     return replace(whole, rows=whole.rows[column.codes])
 
 
-def _tokens_of_values(column: Column, kind: Hashed) -> Tokens:
+def _tokens_of_values(name: str, column: Column, kind: Hashed) -> Tokens:
     """A row for each of the column's values, with a 1 for each token that it has."""
     coder, lengths = Coder(), [0]
 
@@ -211,12 +218,11 @@ def _tokens_of_values(column: Column, kind: Hashed) -> Tokens:
             yield terms
 
     indices = coder(chain.from_iterable(counted()))
-    prefix = column.name + kind.joiner
-    vocabulary = [prefix + term for term in coder.values]
+    terms = coder.values
     cells = np.ones(len(indices), bool), indices, np.cumsum(lengths, dtype=np.int32)
-    rows = sp.csr_array(cells, (len(column.values), len(vocabulary)))
+    rows = sp.csr_array(cells, (len(column.values), len(terms)))
     rows.sum_duplicates()
-    return Tokens.of(rows.astype(np.float32), vocabulary)
+    return Tokens.of(rows.astype(np.float32), terms, name, kind.joiner)
 
 
 def _slots(hashes: np.ndarray, width: int) -> np.ndarray:

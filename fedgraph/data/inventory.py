@@ -84,18 +84,19 @@ def schema_uses(schema: Schema, declared: bool = False) -> list[Entry]:
 def column_uses(site: SiteData, schema: Schema) -> list[Entry]:
     """How each of a site's possible features is used."""
     uses = {entry.name: entry for entry in schema_uses(schema)}
-    for name in schema.columns.keys() - site.columns.keys():
-        del uses[name]
-    for name, column in site.columns.items():
-        if name not in uses:
-            uses[name] = Entry("column", name, NOT_USED, column.aside or "it is not in the model")
+    for lacking in [name for name in schema.columns if name not in site.columns]:
+        del uses[lacking]
+    for key, column in site.columns.items():
+        if not (name := schema.kinds.find(key)):
+            why = column.aside or "it is not in the model"
+            uses[column.name] = Entry("column", column.name, NOT_USED, why)
         elif column.declared and uses[name].use != NOT_USED:
             require(
                 isinstance(schema.kinds[name], DECLARABLE[column.declared])
                 or schema.details is None,
                 f"Column '{name}' is {uses[name].use} in the model, and not {column.declared}.",
             )
-            uses[name] = replace(uses[name], why=site.account.joined.get(name, GIVEN))
+            uses[name] = replace(uses[name], why=site.account.joined.get(key, GIVEN))
     return list(uses.values())
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from fedgraph.data.columns import DECLARABLE
-from fedgraph.data.names import column_key, nearest, untyped
+from fedgraph.data.names import Named, column_key, nearest, untyped, words_key
 from fedgraph.errors import FedGraphError, require
 
 
@@ -182,24 +182,25 @@ class Layout:
         return self.since is not None or self.until is not None
 
     @cached_property
-    def excluded(self) -> set[str]:
-        return set(map(self._key, self.exclude_columns or ()))
+    def excluded(self) -> Named[None]:
+        return Named(dict.fromkeys(map(self._key, self.exclude_columns or ())))
 
     @cached_property
-    def kinds(self) -> dict[str, str]:
+    def kinds(self) -> Named[str]:
         """The kind that the user gave each column."""
         kinds = dict.fromkeys(self.categorical_columns or (), "categorical")
         kinds |= self.column_kinds or {}
-        return {self._key(name): kind for name, kind in kinds.items()}
+        return Named({self._key(name): kind for name, kind in kinds.items()})
 
     def unknown_names(self, found: Iterable[str]) -> list[str]:
         """A sentence for each listed column that is none of those found."""
         known = sorted(found)
+        keys = set(map(words_key, known))
         return [
             f"--data.{flag} names '{name}', but there is no such column. {nearest(name, known)}"
             for flag in ("exclude_columns", "categorical_columns", "column_kinds")
             for name in getattr(self, flag) or ()
-            if self._key(name) not in known
+            if words_key(self._key(name)) not in keys
         ]
 
     def idle_flags(self, found: set[str]) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fedgraph.data.account import listed
 from fedgraph.data.columns.column import Coder, Column
-from fedgraph.data.names import column_key, nearest, untyped, value_key
+from fedgraph.data.names import Named, column_key, nearest, untyped, value_key, words_key
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import require
 
@@ -20,20 +20,20 @@ TRUTHS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
 def recoded(site: SiteData, recode: Recode) -> SiteData:
     """The site with its values replaced. An entry that changes nothing is named."""
-    maps = {_column(name): values for name, values in recode.get(site.name, {}).items()}
-    for name in maps.keys() - site.columns.keys():
+    maps = Named({_column(name): values for name, values in recode.get(site.name, {}).items()})
+    for name in [name for name in maps if name not in site.columns]:
         require(
-            name in site.account.column_names,
+            words_key(name) in map(words_key, site.account.column_names),
             f"--data.recode names '{name}', but site '{site.name}' has no such column. "
             f"{nearest(name, site.columns)}",
         )
         site.account.warnings.append(f"--data.recode is not used for '{name}': it is no feature.")
     # Sites that come from one table share its values, so each must forget those of the others.
-    named = {_column(name) for columns in recode.values() for name in columns}
+    named = {words_key(_column(name)) for columns in recode.values() for name in columns}
     changed = {
         name: _replaced(column, maps.get(name, {}), site)
         for name, column in site.columns.items()
-        if name in named
+        if words_key(name) in named
     }
     return replace(site, columns=site.columns | changed)
 

@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, Self, TypeVar
@@ -13,7 +13,7 @@ from fedgraph.data.columns.left_out import Empty, LeftOut
 from fedgraph.data.columns.released import ReleasedCategory, ReleasedText
 from fedgraph.data.doubts import for_each_column
 from fedgraph.data.logs.events import LOG_PARTS
-from fedgraph.data.names import nearest
+from fedgraph.data.names import Named, across_sites, column_key, nearest
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import FedGraphError, require
 
@@ -53,15 +53,16 @@ class Schema:
     def of(
         cls, matrix_width: int, kinds: Mapping[str, Kind], long_form: bool, hash_width: int
     ) -> Self:
-        columns = {name: kinds[name].name for name in sorted(kinds)}
+        columns = {name: kinds[name].name for name in sorted(kinds, key=column_key)}
         details = {name: asdict(kinds[name]) for name in columns}
         return cls(matrix_width, columns, long_form, hash_width, details)
 
     @cached_property
-    def kinds(self) -> dict[str, Kind]:
+    def kinds(self) -> Named[Kind]:
+        columns = self.columns.items()
         if self.details is None:
-            return {name: RELEASED_KINDS[kind]() for name, kind in self.columns.items()}
-        return {name: KINDS[kind](**self.details[name]) for name, kind in self.columns.items()}
+            return Named({name: RELEASED_KINDS[kind]() for name, kind in columns})
+        return Named({name: KINDS[kind](**self.details[name]) for name, kind in columns})
 
     def of_kind(self, kind: type[K]) -> dict[str, K]:
         return {name: found for name, found in self.kinds.items() if isinstance(found, kind)}
@@ -90,6 +91,12 @@ class Schema:
             for item in range(kind.width)
         ]
 
+    def respelled(self, spell: Callable[[str], str]) -> Self:
+        """The same columns under other names."""
+        columns = {spell(name): kind for name, kind in self.columns.items()}
+        details = self.details and {spell(name): fields for name, fields in self.details.items()}
+        return replace(self, columns=columns, details=details)
+
     def to_json(self) -> str:
         return json.dumps(asdict(self))
 
@@ -101,7 +108,7 @@ class Schema:
 
 def describe(site: SiteData, hash_width: int) -> Schema:
     """A site's columns, as far as it can tell their kinds alone."""
-    kinds = {name: infer(column) for name, column in site.columns.items()}
+    kinds = {column.name: infer(column) for column in site.columns.values()}
     schema = Schema.of(site.matrix_width, kinds, site.entries is not None, hash_width)
     return replace(schema, log=site.events.parts if site.events else [])
 
@@ -114,9 +121,8 @@ def agree(schemas: Mapping[str, Schema]) -> Schema:
             _layout(schema) == _layout(first),
             f"Site '{name}' has {_layout(schema)}, but site '{first_name}' has {_layout(first)}.",
         )
-    site_kinds = {site: schema.kinds for site, schema in schemas.items()}
-    names = sorted({column for schema in schemas.values() for column in schema.columns})
-    kinds = for_each_column(names, lambda column: agreed_kind(column, site_kinds))
+    found = across_sites({site: schema.kinds for site, schema in schemas.items()})
+    kinds = for_each_column(found, lambda column: agreed_kind(column, found[column], schemas))
     agreed = Schema.of(first.matrix_width, kinds, first.long_form, first.hash_width)
     unused = "".join(f" '{name}' is left out: {kind.explain()}." for name, kind in kinds.items())
     require(
@@ -134,10 +140,9 @@ def agree(schemas: Mapping[str, Schema]) -> Schema:
     return replace(agreed, log=[part for part in LOG_PARTS if part in holders])
 
 
-def agreed_kind(column: str, site_kinds: Mapping[str, Mapping[str, Kind]]) -> Kind:
+def agreed_kind(column: str, found: Mapping[str, Kind], sites: Iterable[str]) -> Kind:
     """One kind for a column. A site may lack the column only if that kind leaves it out."""
-    found = {site: kinds[column] for site, kinds in site_kinds.items() if column in kinds}
-    kind, lacking = agree_on(column, found), [site for site in site_kinds if site not in found]
+    kind, lacking = agree_on(column, found), [site for site in sites if site not in found]
     if lacking and not isinstance(kind, LeftOut | Empty):
         raise FedGraphError(
             f"Site '{lacking[0]}' has no column '{column}', which other sites have. Add it "
@@ -153,9 +158,12 @@ def check_fits(site: SiteData, schema: Schema) -> None:
         _layout(found) == _layout(schema),
         f"Site '{site.name}' has {_layout(found)}, but the model needs {_layout(schema)}.",
     )
+    unused = {column.name for column in site.columns.values()}
     for name in schema.of_kind(Measured) | schema.of_kind(Hashed):
-        if name not in site.columns:
-            spare = nearest(name, site.columns.keys() - schema.columns.keys())
+        if name in site.columns and site.columns[name].name in unused:
+            unused.remove(site.columns[name].name)
+        else:
+            spare = nearest(name, [other for other in unused if other not in schema.kinds])
             advice = f" {spare}" if spare.endswith("?") else ""
             raise FedGraphError(
                 f"Site '{site.name}' has no column '{name}', which the model needs.{advice}"

@@ -13,6 +13,7 @@ from fedgraph.data.columns.column import Column
 from fedgraph.data.logs.events import Events
 from fedgraph.data.logs.items import item_links
 from fedgraph.data.matrices import Matrix
+from fedgraph.data.names import Named
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +48,7 @@ class SiteData:
         classes: The label values.
         account: What the reader found, and how it used it.
         corrupt: A change to the built features and the edges, for robustness studies.
-        columns: The columns that may become features, by name.
+        columns: The columns that may become features, under any spelling of their names.
         homes: Each node's site, if the graph is still to be split by a column.
         table: The node table, if the source has one.
         withhold_below: Features are built as if no node had one that fewer nodes than this have.
@@ -74,6 +75,9 @@ class SiteData:
     events: Events | None = None
     edges_given: bool = True
     not_private: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        vars(self)["columns"] = Named(self.columns)
 
     @property
     def matrix_width(self) -> int:

@@ -1,8 +1,8 @@
 """Write a site as a folder of tables that reads back as the same site."""
 
-import csv
 import json
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -11,21 +11,22 @@ import scipy.sparse as sp
 from fedgraph.data.logs.events import Events
 from fedgraph.data.logs.times import as_moments
 from fedgraph.data.site_data import SiteData
+from fedgraph.output import write_rows
 
 
 def write_site(folder: Path, site: SiteData) -> None:
     """Write `nodes.csv`, `edges.csv` and, if the site has them, its features."""
     folder.mkdir(parents=True)
     columns: dict[str, Iterable[object]] = {
-        name: column.cells()
-        for name, column in site.columns.items()
+        column.name: column.cells()
+        for column in site.columns.values()
         if column.declared or not column.aside
     }
     if site.labels is not None:
-        columns["class" if "label" in columns else "label"] = np.array([*site.classes, ""], object)[
-            site.labels
-        ]
-    _write_table(folder / "nodes.csv", {"node" if "id" in columns else "id": site.ids} | columns)
+        labels = np.array([*site.classes, ""], object)[site.labels]
+        columns["class" if "label" in site.columns else "label"] = labels
+    ids = {"node" if "id" in site.columns else "id": site.ids}
+    _write_table(folder / "nodes.csv", ids | columns)
 
     events = site.events if site.events and site.events.is_log else None
     _write_table(folder / "edges.csv", _log_columns(events, site.ids) if events else _edges(site))
@@ -83,7 +84,4 @@ def _log_columns(events: Events, ids: np.ndarray) -> dict[str, Iterable[object]]
 
 
 def _write_table(path: Path, columns: dict[str, Iterable[object]]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(columns)
-        writer.writerows(zip(*columns.values(), strict=True))
+    write_rows(path, chain([columns], zip(*columns.values(), strict=True)))

@@ -1,8 +1,10 @@
 """What stands between a site's data and its uploads under `--model.epsilon`."""
 
 import hashlib
+import json
 import logging
 from collections.abc import Iterable
+from dataclasses import asdict
 
 import torch
 
@@ -10,6 +12,7 @@ from fedgraph.core.messages import Broadcast, Tensors, pack, unpack
 from fedgraph.core.site import Site
 from fedgraph.core.statistic import Statistic
 from fedgraph.data.declared import Bounds, declared_schema
+from fedgraph.data.names import column_key, words_key
 from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import fingerprint
 from fedgraph.errors import FedGraphError, refuse_unless, require
@@ -57,8 +60,10 @@ class NoiseGuard:
         require(not site.data.withhold_below, "A private site cannot withhold its rare words.")
         if broadcast.schema:  # Under other kinds, whether the cells can be read would be an answer.
             asked = Schema.from_json(broadcast.schema)
+            declared = declared_schema(site.data, self.bounds, asked.hash_width)
             refuse_unless(
-                asked == declared_schema(site.data, self.bounds, asked.hash_width),
+                asked.respelled(words_key) == declared.respelled(words_key)
+                and len(asked.columns) == len(declared.columns),
                 "The coordinator's columns or bounds are not those that this site has declared.",
             )
         if broadcast.requests:
@@ -73,7 +78,8 @@ class NoiseGuard:
         statistic.sizes(request)
         job, data = self.job, site.fingerprint
         # The key leaves the data out. A new reply only after a change would tell of the change.
-        key = _digest(job, site.name, statistic.name, site.broadcast.schema, *_described(request))
+        columns = _columns_for_ledger(site.broadcast.schema)
+        key = _digest(job, site.name, statistic.name, columns, *_described(request))
         rho = self.budget.rho * statistic.share
         if not (saved := self.ledger.charge(key, job, self.budget, statistic.name, rho)):
             return unpack(self.ledger.keep(key, pack(_noisy(site, statistic, request, rho)), data))
@@ -100,6 +106,13 @@ def _noisy(site: Site, statistic: BoundedStatistic, request: Tensors, rho: float
     noisy = torch.from_numpy(add_noise(values, statistic.sensitivity(request), rho)).float()
     parts = noisy.split([value.numel() for value in exact.values()])
     return {key: part.view(exact[key].shape) for key, part in zip(exact, parts, strict=True)}
+
+
+def _columns_for_ledger(text: str) -> str:
+    """All of an admitted schema that a reply depends on, in the form that stored ledgers have."""
+    fields = asdict(Schema.from_json(text).respelled(column_key))
+    kept = ("matrix_width", "columns", "long_form", "hash_width", "details", "means")
+    return json.dumps({name: fields[name] for name in kept})
 
 
 def _described(request: Tensors) -> list[object]:

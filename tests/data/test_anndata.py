@@ -42,7 +42,7 @@ def test_obs_gives_sites_and_labels_and_is_a_feature_only_when_asked():
     path = save(obs=obs | {"age": [1, 2, 3, 4]}, obsp={"connectivities": LINKS}, layers={"c": X})
     flags = {"site_column": "batch", "label_column": "type", "exclude_columns": ["ID"]}
     data, schema = read(path, **flags, column_kinds={"age": "numeric"})
-    assert schema.unhashed_names() == ["age", "cd4", "label"]
+    assert schema.unhashed_names() == ["age", "CD4", "Label"]
     assert [part.ids.tolist() for part in data.sites] == [["n0", "n1"], ["n2", "n3"]]
     assert [part.labels.tolist() for part in data.sites] == [[1, -1], [0, 1]]
     assert [part.adjacency[0, 1] for part in data.sites] == [0.5, 2]
@@ -70,7 +70,7 @@ def test_repeated_variables_stay_apart_and_very_many_align_by_name(monkeypatch):
     ("given", "words"),
     [
         ({"cells": list("abca")}, "obs_names_make_unique"),
-        ({"x": np.where(X == 3, np.inf, X)}, "row 3: 'inf' in column 'cd4' is not a finite"),
+        ({"x": np.where(X == 3, np.inf, X)}, "row 3: 'inf' in column 'CD4' is not a finite"),
         ({"obsp": {"connectivities": -LINKS}}, "not negative"),
         ({"obsp": {"a_connectivities": LINKS, "b_connectivities": LINKS}}, "Store the one"),
     ],

@@ -25,7 +25,7 @@ from tests.data.helpers import NODES, files, read, site
 def test_the_hash_is_scikit_learns():
     rng = np.random.default_rng(0)
     texts = ["".join(rng.choice(list("ab \0é東😀"), length)) for length in [*range(40), 500] * 3]
-    assert Tokens.of(None, texts).hashes.tolist() == [murmurhash3_32(text) for text in texts]
+    assert Tokens.of(None, texts, "c").hashes.tolist() == [murmurhash3_32(f"c{t}") for t in texts]
 
 
 def test_tokens_land_in_scikit_learns_columns():

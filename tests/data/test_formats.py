@@ -214,7 +214,7 @@ def test_a_column_splits_one_graph_into_real_sites():
         "up_north": ["1", "2", "4"],
     }
     assert "The 1 edges between sites, 50.0% of all" in data.describe_split()
-    assert list(schema.columns) == ["x"] and "no 'place'" in data.account.warnings[0]
+    assert list(schema.columns) == ["x"] and "no 'Place'" in data.account.warnings[0]
 
 
 def test_the_papers_run_by_conference():

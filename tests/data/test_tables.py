@@ -166,7 +166,7 @@ def test_flags_name_the_columns_and_a_label_never_becomes_a_feature():
             ["row 3", "'more'", "past the columns"],
         ),
         ({"nodes": NODES.replace("label", "squad")}, ["column 'squad'"]),
-        ({"nodes": NODES.replace("team", "AGE")}, ["two columns named 'age'"]),
+        ({"nodes": NODES.replace("team", "AGE")}, ["two columns named 'AGE'"]),
         ({"nodes": "id,age,team,bio\n"}, ["nodes.csv", "no nodes"]),
         ({"nodes": 'id,age\n7,"1\n' + "8,2\n" * 5}, ["nodes.csv", "quote"]),
         ({"nodes": ""}, ["nodes.csv", "empty"]),

@@ -7,7 +7,7 @@ from typing import Self
 
 from fedgraph.data.columns.column import Column
 from fedgraph.data.columns.kind import Hashed
-from fedgraph.data.names import value_key
+from fedgraph.data.names import column_key, value_key
 
 CODE_NAME = re.compile(r"(^|[\W_])(zip|zip.?code|post.?code|postal.?code|plz|fips|code|id)$")
 DIGITS = re.compile(r"\d+(\.0|-\d{4})?")
@@ -33,7 +33,7 @@ class Category(Hashed):
         if column.share(column.texts, DIGITS.fullmatch) <= 0.5:
             return None
         padded = any(LEADING_ZERO.fullmatch(text) for text in column.texts)
-        return cls(codes=True) if padded or CODE_NAME.search(column.name) else None
+        return cls(codes=True) if padded or CODE_NAME.search(column_key(column.name)) else None
 
     @classmethod
     def of(cls, column: Column) -> Self:

@@ -67,7 +67,7 @@ class Column:
     """One column of one file. A part of it, from `take`, still knows how the whole is spelled.
 
     Attributes:
-        name: The column's name.
+        name: The column's name, as its file spells it.
         values: Its distinct cells.
         codes: Each row's position in `values`.
         counts: How many rows of the whole file have each value.

@@ -7,6 +7,7 @@ from typing import Self
 
 from fedgraph.data.columns.column import Column
 from fedgraph.data.columns.kind import Kind
+from fedgraph.data.names import column_key
 
 ADDRESSES = {
     "e-mail addresses": re.compile(r"[^@\s]+@[^@\s]+\.[^@\s]+"),
@@ -51,7 +52,7 @@ class LeftOut(Kind):
                 return cls(f"it holds {what}, which identify nodes")
         if not nearly_all_differ(column):
             return None
-        if IDENTIFIER_NAME.search(column.name):
+        if IDENTIFIER_NAME.search(column_key(column.name)):
             return cls("it is named like an identifier, and nearly every value differs")
         if all(text.isdecimal() and len(text) < 19 for text in column.texts):
             numbers = [int(text) for text in column.texts]

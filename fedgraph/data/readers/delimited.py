@@ -7,6 +7,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import chain, compress, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -189,7 +190,7 @@ def _sniff(text: str, path: Path, wanted: Wanted, layout: Layout) -> Dialect:
     suffixes = {suffix.lower() for suffix in path.suffixes}
     known = [layout.separator, "\t" if ".tsv" in suffixes else None]
     given = next((separator for separator in known if separator and separator in lines[0]), None)
-    with TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as database:
+    with TemporaryDirectory() as folder, _database().cursor() as database:
         sample = Path(folder, "sample.csv")
         sample.write_bytes("\n".join(lines).encode())
         values = {"path": str(sample)} | ({"given": given} if given else {})
@@ -201,6 +202,14 @@ def _sniff(text: str, path: Path, wanted: Wanted, layout: Layout) -> Dialect:
     if separator not in lines[0]:  # There is one column, or spaces, which DuckDB never tries.
         separator = "\t" if ".tsv" in suffixes else "," if ".csv" in suffixes else " "
     return Dialect(given or separator, layout.quotes, layout.quotes and escape == "\\")
+
+
+@cache
+def _database() -> Any:
+    """One for the process, since opening it takes ten times as long as a sniff."""
+    import duckdb
+
+    return duckdb.connect(config={"threads": 1})
 
 
 def _is_marked(cells: list[str]) -> bool:

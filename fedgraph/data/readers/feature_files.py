@@ -37,7 +37,11 @@ def with_long_form(graph: SiteData, table: Table, layout: Layout) -> SiteData:
             "Put wide features in the node table.",
         )
     for name in others:
-        graph.account.column(f"{name} (features)", NOT_USED, "it is not the node, feature or value")
+        graph.account.column(
+            f"{table.columns[name].name} (features)",
+            NOT_USED,
+            "it is not the node, feature or value",
+        )
     values = np.ones(len(table.rows))
     if value:
         graph.account.column_names.add(value)

@@ -11,7 +11,7 @@ from fedgraph.data import layout as usual
 from fedgraph.data.columns.column import Coder, Column, not_empty
 from fedgraph.data.columns.number import QUANTITY
 from fedgraph.data.layout import Layout, suffix_of
-from fedgraph.data.names import column_key
+from fedgraph.data.names import column_key, spelling_of
 from fedgraph.data.readers.delimited import read_delimited, read_text
 from fedgraph.data.readers.tables import Table, Wanted
 from fedgraph.data.readers.typed_tables import Workbook, parse_json_records, read_parquet
@@ -69,7 +69,7 @@ def parts_of(folder: Path, wanted: Wanted) -> Iterator[tuple[Path, Wanted, dict[
 def with_constants(table: Table, constants: dict[str, str]) -> Table:
     for name, value in constants.items():
         key = column_key(name)
-        table.columns.setdefault(key, Column.of(key, [value] * len(table.rows), table.where))
+        table.columns.setdefault(key, Column.of(name, [value] * len(table.rows), table.where))
         table.headers.setdefault(key, name)
     return table
 
@@ -81,19 +81,21 @@ def stacked(parts: list[Table], where: str) -> Table:
         # A writer of JSON leaves out a column that is empty throughout a part.
         require(
             2 * len(part.columns.keys() - widest.columns.keys()) < len(part.columns),
-            f"{part.where} has the columns {', '.join(part.columns)}, but {widest.where} has "
-            f"{', '.join(widest.columns)}. The files in such a folder must be parts of one table.",
+            f"{part.where} has the columns {', '.join(part.names)}, but {widest.where} has "
+            f"{', '.join(widest.names)}. The files in such a folder must be parts of one table.",
         )
     starts = np.cumsum([0, *(part.rows.max(initial=0) for part in parts)])
     rows = np.concatenate([part.rows + start for part, start in zip(parts, starts, strict=False)])
     headers = {key: name for part in (widest, *parts) for key, name in part.headers.items()}
     columns = {}
-    for key in headers:
+    for key, header in headers.items():
         coder, codes = Coder(), []
         for part in parts:
             column = part.columns.get(key) or Column.of(key, [""] * len(part.rows), where)
             codes.append(coder(column.values)[column.codes])
-        columns[key] = Column.coded(key, coder.values, np.concatenate(codes), where, rows)
+        columns[key] = Column.coded(
+            spelling_of(header, key), coder.values, np.concatenate(codes), where, rows
+        )
     skipped = [
         f"{phrase} of {part.where.removeprefix(f'{where}/')}" if len(parts) > 1 else phrase
         for part in parts

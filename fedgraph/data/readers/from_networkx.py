@@ -117,7 +117,7 @@ def _table(where: str, records: list[Record], keys: list[str], split_lists: bool
                     columns[key] = [""] * len(records)
                     headers[key] = str(attribute) + key.removeprefix(column_key(str(attribute)))
                 columns[key][row] = as_cell(cell)
+    built = {key: Column.of(headers[key].strip(), cells, where) for key, cells in columns.items()}
     if ID in headers and "id" not in headers:
         headers[ID] = "id"
-    built = {key: Column.of(key, cells, where) for key, cells in columns.items()}
     return Table(where, built, np.arange(1, len(records) + 1), headers=headers)

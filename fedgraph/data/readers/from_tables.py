@@ -42,7 +42,7 @@ def from_tables(
         graph, nodes, kept = _from_node_table(name, nodes, linked, layout, account)
         assert graph.table
         positions = _positions(nodes, graph.table.id_column)
-        account.column(graph.table.id_column, "node id")
+        account.column(nodes.columns[graph.table.id_column].name, "node id")
         of_nodes = replace(layout, site_column=None) if rows and rows.homes else layout
         graph = with_node_columns(graph, nodes, graph.table.id_column, of_nodes)
     else:
@@ -109,7 +109,7 @@ def _rows(nodes: Table | None, edges: Table | LargeLog, layout: Layout, account:
     for part in ("weight", "time", "type") if layout.repeats == "sum" else ():
         name = getattr(roles, part)
         require(
-            name not in layout.excluded or (nodes and name in nodes.columns),
+            not name or name not in layout.excluded or (nodes and name in nodes.columns),
             f"--data.exclude_columns is for the columns of nodes, and '{name}' is one of the log. "
             f"To leave it out, pass --data.{part}_column none",
         )
@@ -187,5 +187,5 @@ def _positions(nodes: Table, id_column: str) -> Positions:
     if "" in positions or len(positions) < len(keys):
         row = next(row for row, key in enumerate(keys) if not key or positions[key] != row)
         twice = f"id '{ids.cells()[row]}' repeats row {nodes.rows[positions[keys[row]]]}."
-        raise nodes.refuse(row, twice if keys[row] else f"the id (column '{id_column}') is empty.")
+        raise nodes.refuse(row, twice if keys[row] else f"the id (column '{ids.name}') is empty.")
     return positions

@@ -16,7 +16,7 @@ from fedgraph.data.columns.column import Column
 from fedgraph.data.columns.stored import StoredNumbers
 from fedgraph.data.layout import Layout
 from fedgraph.data.matrices import Matrix
-from fedgraph.data.names import column_key, untyped
+from fedgraph.data.names import Named, column_key, spelling_of, untyped
 from fedgraph.data.readers.arrays import checked_matrix, from_adjacency
 from fedgraph.data.readers.node_columns import with_node_columns
 from fedgraph.data.readers.tables import MAX_COLUMNS, Table
@@ -134,7 +134,9 @@ def _table(obs: Any, where: str) -> Table:
     columns = [obs.index.to_series(), *(obs[header] for header in obs)]
     for key, header, column in zip(_keys(headers), headers, columns, strict=True):
         cells = map(as_cell, column.astype(object).where(column.notna(), None))
-        table.columns[key] = replace(Column.of(key, cells, where), aside=ANNOTATION)
+        table.columns[key] = replace(
+            Column.of(spelling_of(header, key), cells, where), aside=ANNOTATION
+        )
         table.headers[key] = header
     return table
 
@@ -164,14 +166,17 @@ def _with_variables(
     keys, account = _keys(names, tuple(graph.columns)), graph.account
     if renamed := [key for key, name in zip(keys, names, strict=True) if key != _keys([name])[0]]:
         account.notes.append(f"{where}: repeated names got a number: {listed(renamed, 3)}.")
-    account.column_names.update(keys)
-    for key in layout.excluded.intersection(keys):
-        account.column(key, NOT_USED, "--data.exclude_columns lists it")
-    kept = [place for place, key in enumerate(keys) if key not in layout.excluded]
+    spelled = list(map(spelling_of, names, keys))
+    account.column_names.update(spelled)
+    named = Named(dict(zip(keys, spelled, strict=True)))
+    excluded = {key for given in layout.excluded for key in named.alike(given)}
+    for key in sorted(excluded):
+        account.column(named[key], NOT_USED, "--data.exclude_columns lists it")
+    kept = [place for place, key in enumerate(keys) if key not in excluded]
     if len(keys) > MAX_COLUMNS:
         account.file("X", "features", f"with over {MAX_COLUMNS:,} variables, they count as words")
         entries = sp.csr_array(checked_matrix(x, graph.num_nodes, where))[:, kept]
-        return replace(graph, entries=entries, vocabulary=tuple(keys[place] for place in kept))
+        return replace(graph, entries=entries, vocabulary=tuple(spelled[place] for place in kept))
     account.file("X", "features", "each variable is a numeric column")
     _require_memory(BYTES_PER_VALUE * graph.num_nodes * len(kept), where)
     by_variable: Any = sp.csr_array(x.T) if sp.issparse(x) else x.T
@@ -179,5 +184,5 @@ def _with_variables(
     for place in kept:
         cells = by_variable[[place]].toarray()[0] if sp.issparse(x) else by_variable[place]
         kind = layout.kinds.get(keys[place], "")
-        columns[keys[place]] = StoredNumbers.of_array(keys[place], cells * 1, where, kind)
+        columns[keys[place]] = StoredNumbers.of_array(spelled[place], cells * 1, where, kind)
     return replace(graph, columns=graph.columns | columns)

@@ -39,10 +39,10 @@ def with_item_names(graph: SiteData, table: Table, layout: Layout) -> SiteData:
         "and a column such as name, title or description.",
     )
     assert found and events
-    for name in table.columns:
+    for name, column in table.columns.items():
         use = dict(zip(found, ("item id", "item name"), strict=True)).get(name, NOT_USED)
         why = "an item table gives only names" * (use == NOT_USED)
-        graph.account.column(name + OF_ITEMS, use, why)
+        graph.account.column(column.name + OF_ITEMS, use, why)
     ids, captions = (table.columns[name] for name in found)
     pairs = zip(ids.codes.tolist(), captions.codes.tolist(), strict=True)
     named = [(value_key(ids.texts[item]), captions.texts[caption]) for item, caption in pairs]

@@ -9,7 +9,7 @@ from fedgraph.data import layout as usual
 from fedgraph.data.account import NOT_USED, SCORING_LABEL
 from fedgraph.data.columns.column import Column
 from fedgraph.data.layout import Layout
-from fedgraph.data.names import role_key, value_key
+from fedgraph.data.names import Named, role_key, value_key
 from fedgraph.data.readers.identifying import identifies
 from fedgraph.data.readers.tables import INDEX, Table
 from fedgraph.data.site_data import SiteData
@@ -27,18 +27,20 @@ DRAWING = "it says how the node is drawn"
 def with_node_columns(graph: SiteData, nodes: Table, id_column: str, layout: Layout) -> SiteData:
     """The graph with its label, and with the columns that may become features."""
     account, taken = graph.account, {id_column}
-    account.column_names.update(nodes.columns)
-    for name in layout.excluded & nodes.columns.keys() - taken:
-        account.column(name, NOT_USED, "--data.exclude_columns lists it")
+    account.column_names.update(nodes.names)
+    named = Named(nodes.columns)
+    kinds = {key: kind for name, kind in layout.kinds.items() for key in named.alike(name)}
+    for name in {key for given in layout.excluded for key in named.alike(given)} - taken:
+        account.column(named[name].name, NOT_USED, "--data.exclude_columns lists it")
         taken.add(name)
     if site := nodes.find(layout.site_column, (), "site_column"):
-        account.column(site, "site")
+        account.column(named[site].name, "site")
         graph, taken = replace(graph, homes=nodes.columns[site]), {*taken, site}
 
     columns = {
         name: replace(
             column,
-            declared=layout.kinds.get(name, ""),
+            declared=kinds.get(name, ""),
             aside=column.aside or _aside(name, nodes),
             text_model=layout.text_model or "",
         )
@@ -46,7 +48,7 @@ def with_node_columns(graph: SiteData, nodes: Table, id_column: str, layout: Lay
         if name not in taken
     }
     if label := nodes.find(layout.label_column, (), "label_column") or _usual_label(columns):
-        account.column(label, SCORING_LABEL)
+        account.column(named[label].name, SCORING_LABEL)
         graph = _with_labels(graph, nodes.columns[label])
         columns.pop(label, None)
     return replace(graph, columns=columns)

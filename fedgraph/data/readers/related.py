@@ -21,7 +21,7 @@ from fedgraph.data.columns.text import Text
 from fedgraph.data.columns.time import Time
 from fedgraph.data.layout import Layout
 from fedgraph.data.logs.times import as_moments
-from fedgraph.data.names import nearest, role_key
+from fedgraph.data.names import column_key, nearest, role_key
 from fedgraph.data.readers.from_tables import find
 from fedgraph.data.readers.identifying import identifies
 from fedgraph.data.readers.log.roles import HOLDER_NAMES
@@ -58,24 +58,27 @@ def with_related(
     account.column_names.update(f"{stem}.{name}" for name in chosen)
     columns, not_private = dict(graph.columns), list(graph.not_private)
     for name, column in table.columns.items():
-        full = f"{stem}.{name}"
+        full = f"{stem}.{column.name}"
         if name == key:
             account.column(full, "node id")
         elif name not in chosen:
             account.column(full, NOT_USED, "--data.related does not list it")
-        elif {full, name} & layout.excluded:
+        elif layout.excluded.alike(full) or layout.excluded.alike(name):
             account.column(full, NOT_USED, "--data.exclude_columns lists it")
         else:
             require(
-                full not in columns, f"{table.where}: the nodes have a column '{full}' already."
+                column_key(full) not in columns,
+                f"{table.where}: the nodes have a column '{full}' already.",
             )
             declared = layout.kinds.get(full, "")
             personal = identifies(name, table.columns)
             aside = personal and f"it is named like a person's {personal}"
             column = replace(column, name=full, declared=declared, aside=aside)
             column = _by_node(column.read_alone() if declared else column, nodes, graph.num_nodes)
-            columns[full] = replace(column, text_model=layout.text_model or "")
-            account.joined[full] = JOINED.get(column.declared, "each of a node's rows adds to it")
+            columns[column_key(full)] = replace(column, text_model=layout.text_model or "")
+            account.joined[column_key(full)] = JOINED.get(
+                column.declared, "each of a node's rows adds to it"
+            )
             if declared not in READ_ALONE and not (aside and not declared):
                 not_private.append(
                     f"A private run does not learn from the data how to join the rows of '{full}'. "
@@ -131,7 +134,7 @@ def _named(table: Table, name: str) -> str:
     found = table.usual([role_key(name)])
     require(
         found,
-        f"{table.where} has no column '{name}' (--data.related). {nearest(name, table.columns)}",
+        f"{table.where} has no column '{name}' (--data.related). {nearest(name, table.names)}",
     )
     return found[0]
 

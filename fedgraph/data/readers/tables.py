@@ -8,7 +8,7 @@ import numpy as np
 
 from fedgraph.data.columns.column import Coder, Column, not_empty
 from fedgraph.data.layout import TARGET_NAMES
-from fedgraph.data.names import column_key, nearest, role_key, untyped
+from fedgraph.data.names import column_key, nearest, role_key, spelling_of, untyped
 from fedgraph.errors import FedGraphError, require
 
 MAX_COLUMNS = 4096
@@ -65,7 +65,7 @@ class Table:
 
     Attributes:
         where: The site and file, for messages.
-        columns: The columns, by name.
+        columns: The columns, by the `column_key` of their names.
         rows: Each row's number in the file.
         skipped: A phrase for each thing that was passed over.
         headers: How the file spells the columns' names.
@@ -77,19 +77,21 @@ class Table:
     skipped: list[str] = field(default_factory=list)
     headers: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns.values()]
+
     def refuse(self, index: int, problem: str) -> FedGraphError:
         return FedGraphError(f"{self.where}, row {self.rows[index]}: {problem}")
 
     def without(self, unwanted: np.ndarray) -> "Table":
         """The table without the rows of a mask, as if the file had never had them."""
-        rows = self.rows[~unwanted]
-        columns = {
-            name: replace(
-                Column.coded(name, column.values, column.codes[~unwanted], self.where, rows),
-                aside=column.aside,
-            )
-            for name, column in self.columns.items()
-        }
+        kept = ~unwanted
+        rows = self.rows[kept]
+        columns = {}
+        for key, column in self.columns.items():
+            rest = Column.coded(column.name, column.values, column.codes[kept], self.where, rows)
+            columns[key] = replace(rest, aside=column.aside)
         return replace(self, columns=columns, rows=rows)
 
     def usual(self, names: Sequence[str]) -> list[str]:
@@ -106,7 +108,7 @@ class Table:
         found = exact or self.usual([role_key(given)])
         require(
             found,
-            f"{self.where} has no column '{given}' (--data.{flag}). {nearest(given, self.columns)}",
+            f"{self.where} has no column '{given}' (--data.{flag}). {nearest(given, self.names)}",
         )
         return found[0]
 
@@ -114,7 +116,7 @@ class Table:
         """As `find`, for a column that must be there."""
         if found := self.find(given, usual, flag):
             return found
-        names = list(self.columns)
+        names = self.names
         raise FedGraphError(
             f"{self.where} has no column named {' or '.join(usual[:2])}. Its columns are: "
             f"{', '.join(names[:8])}{', ...' * (len(names) > 8)}. Name one with --data.{flag}, "
@@ -169,15 +171,17 @@ def make_table(
     table = Table(where, {}, numbers[kept], skipped + counted(int(blank.sum()), "blank row"))
     for position, (values, codes) in enumerate(columns):
         key = name_at(names, position, wanted.typed_names)
-        column = Column.coded(key or f"{position + 1}", values, codes[kept], where, table.rows)
+        header = names[position] if names and position < len(names) else key
+        name = spelling_of(header, key) or f"{position + 1}"
+        column = Column.coded(name, values, codes[kept], where, table.rows)
         filled = next((index for index, value in enumerate(column.keys) if value), None)
         if not key and filled is not None:
             problem = "is past the columns that have names. Look for a separator that needs quotes."
             raise column.refuse(filled, problem)
         if filled is not None or (names and key not in ("", INDEX)):
-            require(key not in table.columns, f"{where} has two columns named '{key}'.")
+            require(key not in table.columns, f"{where} has two columns named '{name}'.")
             table.columns[key] = column
-            table.headers[key] = names[position] if names else key
+            table.headers[key] = header
     return table
 
 

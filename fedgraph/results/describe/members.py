@@ -53,9 +53,8 @@ def _caption_column(site: PreparedGraph) -> Column | None:
     for key in CAPTION_NAMES:
         if key in named and 2 * len(named[key].values) > named[key].counts.sum():
             return named[key]
-    texts = [
-        columns[name] for name in Schema.from_json(site.schema).named(Text.name, Embedded.name)
-    ]
+    names = Schema.from_json(site.schema).named(Text.name, Embedded.name)
+    texts = [site.data.columns[name] for name in names]
     return min(
         texts, key=lambda column: np.mean([len(text) for text in column.values]), default=None
     )

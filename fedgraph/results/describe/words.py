@@ -85,7 +85,7 @@ def tallies(parts: Iterable[dict[str, Any]]) -> list[Tally]:
     by_column: dict[str, list[dict[str, Any]]] = {}
     for part in parts:
         by_column.setdefault(part["column"], []).append(part)
-    return [Tally.of(by_column[column]) for column in sorted(by_column)]
+    return [Tally.of(by_column[column]) for column in sorted(by_column, key=str.casefold)]
 
 
 def effects(tally: Tally, group: int, least: int) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fedgraph.data.columns.column import Column
-from fedgraph.data.names import column_key, role_key
+from fedgraph.data.names import across_sites, column_key, role_key
 from fedgraph.data.site_data import SiteData
 from fedgraph.results.export.attributes import Attribute, node_columns, typed
 from fedgraph.results.export.saved import Joined, free_names, result_type
@@ -56,9 +56,12 @@ class Network:
 def build_network(parts: list[Joined]) -> Network:
     tables = [node_table(part.graph) for part in parts]
     columns = [node_columns(part.graph, table) for part, table in zip(parts, tables, strict=True)]
+    names = [part.graph.name for part in parts]
+    shared = across_sites(dict(zip(names, columns, strict=True)))
     headers: dict[str, str] = {}
     for key, header in (item for table in tables for item in table.headers.items()):
-        headers.setdefault(key, _legal(header).strip() or key)
+        if key in shared:
+            headers.setdefault(key, _legal(header).strip() or key)
 
     ids = _ids(parts)
     labels = [
@@ -70,7 +73,7 @@ def build_network(parts: list[Joined]) -> Network:
     attributes: dict[str, Attribute] = {}
     renamed = {}
     for key, header in headers.items():
-        attribute = _for_xml(typed(_parts_of(key, parts, columns)))
+        attribute = _for_xml(typed(_parts_of(key, parts, shared[key])))
         if attribute.values != {"id": ids, "label": labels}.get(column_key(header)):
             renamed[header] = free_names([header], [*RESERVED, *attributes], "data_")[header]
             attributes[renamed[header]] = attribute
@@ -84,11 +87,11 @@ def build_network(parts: list[Joined]) -> Network:
     return Network(ids, labels, attributes, results["cluster"].values, upper, renamed)
 
 
-def _parts_of(key: str, parts: list[Joined], columns: list[dict[str, Column]]) -> list[Column]:
+def _parts_of(key: str, parts: list[Joined], by_site: dict[str, Column]) -> list[Column]:
     """A column at each site. Where a site lacks it, it is empty."""
     return [
-        held.get(key) or Column.of(key, [""] * part.graph.num_nodes, part.graph.name)
-        for part, held in zip(parts, columns, strict=True)
+        by_site.get(graph.name) or Column.of(key, [""] * graph.num_nodes, graph.name)
+        for graph in (part.graph for part in parts)
     ]
 
 

@@ -25,10 +25,16 @@ def node_table(graph: SiteData) -> NodeTable:
     columns = dict(graph.columns)
     if graph.labels is not None:
         labels = np.array([*graph.classes, ""], object)[graph.labels]
-        columns["class" if "label" in columns else "label"] = Column.of("label", labels, graph.name)
+        name = "class" if "label" in columns else "label"
+        columns[name] = Column.of(name, labels, graph.name)
     key = "node" if "id" in columns else "id"
     columns = {key: Column.of(key, map(str, graph.ids.tolist()), graph.name)} | columns
-    return NodeTable(columns, {name: name for name in columns}, key, np.arange(graph.num_nodes))
+    return NodeTable(
+        columns,
+        {name: column.name for name, column in columns.items()},
+        key,
+        np.arange(graph.num_nodes),
+    )
 
 
 def joined_table(joined: Joined, table: NodeTable, names: Mapping[str, str]) -> Cells:

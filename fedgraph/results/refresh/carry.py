@@ -111,7 +111,7 @@ class CarryOver(ServerCallback):
 
 def _check_columns(earlier: Schema, today: Schema) -> None:
     needed = [*earlier.of_kind(Measured), *earlier.of_kind(Hashed)]
-    missing = ", ".join(f"'{name}'" for name in needed if name not in today.columns)
+    missing = ", ".join(f"'{name}'" for name in needed if name not in today.kinds)
     advice = "A warm start applies the earlier model to the new data, so it needs its features."
     require(not missing, f"The data has no column {missing}. {advice}")
     require(

@@ -21,6 +21,7 @@ from fedgraph.data.columns.number import MAX_VALUE, read_numbers
 from fedgraph.data.columns.time import Time
 from fedgraph.data.layout import Layout
 from fedgraph.data.logs.times import UNIX_ORIGIN, Times, holds_dates, unix_units, window
+from fedgraph.data.names import column_key
 from fedgraph.data.readers.log import rows as rules
 from fedgraph.data.readers.log.roles import Roles, with_declared_kind
 from fedgraph.data.readers.log.rows import Rows
@@ -244,7 +245,7 @@ class _Stored:
     def _store(self, relation: "DuckDBPyRelation") -> None:
         cells, empty = [], ", ".join(f"'{mark}'" for mark in sorted(EMPTY_CELLS))
         for role, head in self.heads.items():
-            name = '"' + head.name.replace('"', '""') + '"'
+            name = '"' + column_key(head.name).replace('"', '""') + '"'
             cell = f"coalesce({name}::varchar, '')"
             if role in self.cast:  # NaN marks a cell that the cast cannot read.
                 failed = f"case when lower(trim({cell})) not in ({empty}) then 'nan'::double end"

@@ -105,8 +105,8 @@ def note_roles(edges: Table, roles: Roles, layout: Layout, account: Account) -> 
     account.column_names.update(filter(None, [roles.weight, roles.time]))  # They may have a kind.
     others = [name for name in edges.columns if name not in uses]
     why = "it is not the --data.weight_column, time_column or type_column"
-    for name in edges.columns:
-        account.column(name + OF_EDGES, uses.get(name, NOT_USED), why * (name in others))
+    for name, column in edges.columns.items():
+        account.column(column.name + OF_EDGES, uses.get(name, NOT_USED), why * (name in others))
     only = [edges.columns[name] for name in others if name != INDEX]
     unweighted = not (roles.weight or layout.weight_column) and layout.repeats == "sum"
     if unweighted and len(only) == 1 and len(only[0].values) > 1 and _is_number(only[0]):
