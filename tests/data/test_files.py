@@ -89,8 +89,8 @@ def test_the_folders_of_a_partitioned_table_are_a_column():
 
 
 def test_rows_that_are_left_out_are_counted():
-    files(e_csv="# one\nTitle\n" + PLAIN + "\n,,\n% two\n" + PLAIN)
-    counts = ["1 title row", "2 comment lines", "1 repeated header", "2 blank rows"]
+    files(e_csv="# one\nTitle\n" + PLAIN + "\n,,\n% two\n# a,b,5\n" + PLAIN)
+    counts = ["1 title row", "3 comment lines", "1 repeated header", "2 blank rows"]
     assert whole(edge_table()).skipped == counts
 
 

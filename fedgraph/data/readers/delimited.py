@@ -218,8 +218,11 @@ def _is_marked(cells: list[str]) -> bool:
 
 def _is_comment(cells: list[str], wanted: Wanted, width: int = 0) -> bool:
     """Whether a line that starts like a comment is one. An id may start so too, as `#12` does."""
-    if not cells[0].strip("#% ") or not wanted.edges:
-        return wanted.edges
+    first, rest = cells[0].strip(), cells[0].strip("#% ")
+    if not wanted.edges or first in wanted.ids:
+        return False
+    if not rest or rest in wanted.ids:  # Such as an edge that was commented out.
+        return True
     fits = len(cells) == width and (width > 2 or not wanted.ids)
     return not (fits or (bool(wanted.ids) and wanted.is_edge(cells)))
 
