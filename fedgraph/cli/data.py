@@ -33,7 +33,7 @@ BYTES_PER_EDGE = 24
 BYTES_PER_STORED_VALUE = 6
 BYTES_PER_PROJECTED_VALUE = 8
 BYTES_PER_NODE = 300
-BYTES_PER_CELL, BYTES_PER_NUMBER = 150, 20
+BYTES_PER_CELL, BYTES_PER_NUMBER = 150, 15
 DRAFTED = (
     "The kinds and bounds were drafted from this data, and a private run makes them public without "
     "noise. Replace each by what you would know without the data, such as [0, 120] for an age."
@@ -129,7 +129,7 @@ def cell_bytes(sites: list[SiteData]) -> int:
     """The memory of the tables' cells. Sites that were split from one table share its values."""
     columns = {id(column.values): column for site in sites for column in site.columns.values()}
     return sum(
-        BYTES_PER_NUMBER * len(column.values)
+        BYTES_PER_NUMBER * int(column.counts.sum())
         if isinstance(column, StoredNumbers)
         else BYTES_PER_CELL * len(column.values) + sum(map(len, column.values))
         for column in columns.values()

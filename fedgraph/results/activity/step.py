@@ -29,7 +29,7 @@ class Activity(Record):
 class TimeSums(Statistic):
     """The count, sum and sum of squares of the events' times, to choose the report's periods."""
 
-    any_scale = reads_columns = True
+    any_scale = True
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
         return {"sums": torch.from_numpy(time_sums(site.data.events, site.min_group_size))}
@@ -41,7 +41,7 @@ class TimeSums(Statistic):
 class ActivitySums(Statistic):
     """Each cluster's events and amounts: in all, towards each cluster, and in each period."""
 
-    any_scale = reads_columns = True
+    any_scale = True
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
         clusters, count = site.received.clusters.cpu().numpy(), len(site.received.anchors)

@@ -102,8 +102,6 @@ def likeness_sums(
 class TypeLikeness(Statistic):
     """For each hashed type of edge, sums of how alike its pairs' ends are, to weigh the type."""
 
-    reads_columns = True
-
     def compute(self, site: Site, request: Tensors) -> Tensors:
         random = np.random.default_rng(int(torch.randint(2**62, (), generator=site.generator)))
         schema = Schema.from_json(site.broadcast.schema)
