@@ -59,10 +59,10 @@ def test_distances_are_no_weights_and_a_file_may_have_no_graph():
 
 
 def test_repeated_variables_stay_apart_and_very_many_align_by_name(monkeypatch):
-    save(genes=("Dl", "Dl", "x"))
+    save(genes=("Dl", "dl", "x"))
     assert numbers() == [X.tolist()] and "repeated names got a number: dl-1" in account()[1]
     monkeypatch.setattr(h5ad, "MAX_COLUMNS", 2)
-    save("b", sp.csr_matrix(X), genes=("x", "y", "Dl"))
+    save("b", sp.csr_matrix(X), genes=("x", "y", "dl"))
     assert tokens()[3:6] == [{"Dl"}, {"x", "Dl"}, {"Dl"}]
 
 

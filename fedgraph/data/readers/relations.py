@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from fedgraph.data import layout as usual
 from fedgraph.data.layout import Layout, suffix_of
 from fedgraph.data.names import column_key
-from fedgraph.data.readers.delimited import LINE_BREAK, Dialect, parse_delimited
+from fedgraph.data.readers.delimited import parse_delimited
+from fedgraph.data.readers.dialect import LINE_BREAK, Dialect
 from fedgraph.data.readers.files import (
     JSON_TABLE_SUFFIXES,
     checked_shape,
