@@ -16,6 +16,7 @@ from fedgraph.core.runtime import Runtime, fault
 from fedgraph.core.space import FeatureSpace
 from fedgraph.core.state import ServerState, Settings
 from fedgraph.core.statistic import Statistic, check_names
+from fedgraph.data.account import listed
 from fedgraph.data.schema import Schema
 from fedgraph.errors import RunStopped, require, visible
 from fedgraph.nn.embedding import require_anchors
@@ -243,9 +244,10 @@ class Server:
 
     def _note_too_small(self, site: str) -> None:
         self.state.too_small.append(site)
-        self.state.warnings[f"too small: {site}"] = (
-            f"Site '{site}' has fewer nodes than its min_group_size, so it uploaded nothing. "
-            "Its nodes still get clusters."
+        names = listed([f"'{name}'" for name in sorted(self.state.too_small)], 5)
+        self.state.warnings["too small"] = (
+            f"A site with fewer nodes than its min_group_size uploads nothing: {names}. Its nodes "
+            "still get clusters."
         )
 
     def _leave_out(self, site: str, problem: str) -> str:

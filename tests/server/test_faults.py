@@ -96,7 +96,7 @@ def test_a_late_update_enters_the_next_rounds_average(monkeypatch):
 def test_a_site_below_the_minimum_uploads_nothing_and_changes_nothing():
     sites = toy_sites()
     outcome = fit([*sites, sites[0].subgraph("tiny", range(4))], max_clusters=6)
-    assert warned(outcome, "Site 'tiny' has fewer nodes")
+    assert warned(outcome, "uploads nothing: 'tiny'")
     assert clusters_of(outcome)[:3] == clusters_of(fit(sites, max_clusters=6))
     assert clusters_of(outcome)[3] == clusters_of(outcome)[0][:4]
 

@@ -33,8 +33,6 @@ CAPTION_NAMES = ("name", "title", "description", "label", "caption")
 # Under these kinds, what a node gets does not depend on the rows of other nodes.
 READ_ALONE = ("tags", "text", "numeric-point", "ignore")
 JOINED = {"numeric-point": "the mean of a node's rows", "time": "the latest of a node's rows"}
-# A list of tags is split at these.
-SEPARATORS = str.maketrans(";|", ",,")
 
 
 def with_related(
@@ -158,11 +156,8 @@ def _by_node(column: Column, nodes: np.ndarray, count: int) -> Column:
         cells = np.where(rows > 0, shown, "").tolist()
     else:
         prose = isinstance(kind, Text) and (column.declared or _mostly_differ(column))
-        if isinstance(kind, Tags) and not column.declared:
-            texts = [";".join(terms) for terms in kind.terms(column)]
-        else:
-            texts = [text.translate(SEPARATORS) for text in column.texts]
-        ends = np.array([text and text + (" " if prose else ";") for text in texts], object)
+        joiner = " " if prose else ";"
+        ends = np.array([text and text + joiner for text in column.texts], object)
         held = sp.csr_array((np.ones(len(nodes), bool), (nodes, column.codes)), (count, len(ends)))
         cells = ["".join(sorted(part)) for part in np.split(ends[held.indices], held.indptr[1:-1])]
         declared = Text.name if prose else Tags.name
