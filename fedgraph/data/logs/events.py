@@ -122,7 +122,7 @@ class Events:
     def _positive(
         self, rows: np.ndarray, columns: np.ndarray, weights: np.ndarray, width: int
     ) -> tuple[sp.csr_array, int]:
-        loops = np.flatnonzero(self.sources == self.targets) if not self.items else []
+        loops = np.flatnonzero((self.sources == self.targets) & (not self.items))
         # In float64, the order of the rows does not show in the float32 result.
         weights = weights.astype(np.float64)
         weights[loops] = 0
