@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -160,9 +161,8 @@ def test_a_deployment_of_item_logs_under_secure_aggregation():
     for folder in Path("banks").iterdir():
         names = "".join(f"item{k},Thing {k} of kind {k % 3}\n" for k in range(90))
         (folder / "catalogue.csv").write_text(f"id,name\n{names}")
-    hosts = [
-        joined(site, data={"item_column": "target"}) for site in sorted(Path("banks").iterdir())
-    ]
+    data = {"item_column": "target", "since": date(2024, 1, 1)}
+    hosts = [joined(site, data=data) for site in sorted(Path("banks").iterdir())]
     deploy(Direct(hosts), {"secure_aggregation": True, "withhold_rare_words": True})
     (whole,) = Path().glob("lightning_logs/*/summary.json")
     at_sites = [summary_of(host.path / "results/job") for host in hosts]

@@ -90,13 +90,15 @@ def column_uses(site: SiteData, schema: Schema) -> list[Entry]:
         if not (name := schema.kinds.find(key)):
             why = column.aside or "it is not in the model"
             uses[column.name] = Entry("column", column.name, NOT_USED, why)
+        elif key in site.account.joined and uses[name].use != NOT_USED:
+            uses[name] = replace(uses[name], why=site.account.joined[key])
         elif column.declared and uses[name].use != NOT_USED:
             require(
                 isinstance(schema.kinds[name], DECLARABLE[column.declared])
                 or schema.details is None,
                 f"Column '{name}' is {uses[name].use} in the model, and not {column.declared}.",
             )
-            uses[name] = replace(uses[name], why=site.account.joined.get(key, GIVEN))
+            uses[name] = replace(uses[name], why=GIVEN)
     return list(uses.values())
 
 

@@ -77,6 +77,8 @@ class Policy:
             found = parser.parse_object(given).as_dict()
             files = {name: path.parent / name for name in found["methods"]}
             found["methods"] = [str(f) if f.is_file() else name for name, f in files.items()]
+            for bound in found["data"].keys() & {"since", "until"}:  # YAML makes dates of them.
+                found["data"][bound] = found["data"][bound] and str(found["data"][bound])
             if source := found["data"].get("source"):
                 found["data"]["source"] = str(path.parent / Path(str(source)).expanduser())
             policy = cls(**found)

@@ -268,3 +268,8 @@ def test_a_missing_edge_file_is_refused_only_if_something_points_to_one():
     )
     files(links_csv="from,to\n1,2\n")
     assert "links.csv looks like one" in refusal("check", "--data.source", "sites")
+
+
+def test_a_title_above_a_log_that_has_no_node_table():
+    Path("log.csv").write_text("Sales,,,\n,,,\n" + PURCHASES)
+    assert load("log.csv", item_column="product")[0].ids.tolist() == ["ann", "bob", "cy"]

@@ -28,6 +28,17 @@ def test_a_nodes_rows_become_its_values_its_mean_and_its_latest_time():
     assert kinds == ["tags", "numeric", "time"]
 
 
+def test_sites_agree_on_a_related_column_though_each_would_read_it_its_own_way():
+    few = "patient,note,dose\n1,a long and rare sort of cough,5 mg\n2,fell off a high ladder,2 mg\n"
+    many = "patient,note,dose\n" + "1,common cold in the head,1 {}\n" * 9
+    files(a__nodes_csv=PATIENTS, a__visits_csv=few, b__nodes_csv=PATIENTS)
+    files(b__visits_csv=many.replace("{}", "mg"))
+    related = {"visits.csv": ["note", "dose"]}
+    assert account(related=related)[0]["visits.dose"] == "numeric"
+    files(b__visits_csv=many.replace("{}", "g"))
+    assert "'mg' at site 'a' and 'g'" in refusal(*CHECK, "--data.related", related)
+
+
 def test_check_prints_the_flag_for_a_table_and_uses_none_unasked(capsys):
     files(nodes_csv=PATIENTS, visits_csv=VISITS, prices_csv="thing,price\nx,7\n", bad_csv=b"\xff\0")
     uses, notes, _ = account()

@@ -10,15 +10,16 @@ import numpy as np
 import scipy.sparse as sp
 
 from fedgraph.data.account import NOT_USED, listed
-from fedgraph.data.columns import DECLARABLE, infer
+from fedgraph.data.columns import infer
 from fedgraph.data.columns.boolean import Boolean
 from fedgraph.data.columns.column import Column
 from fedgraph.data.columns.kind import Hashed
 from fedgraph.data.columns.left_out import LeftOut
 from fedgraph.data.columns.number import Number
 from fedgraph.data.columns.tags import Tags
-from fedgraph.data.columns.text import Text
+from fedgraph.data.columns.text import Embedded, Text
 from fedgraph.data.columns.time import Time
+from fedgraph.data.columns.vector import Vector
 from fedgraph.data.layout import Layout
 from fedgraph.data.logs.times import as_moments
 from fedgraph.data.names import column_key, nearest, role_key
@@ -30,9 +31,6 @@ from fedgraph.data.site_data import SiteData
 from fedgraph.errors import FedGraphError, require
 
 CAPTION_NAMES = ("name", "title", "description", "label", "caption")
-# Under these kinds, what a node gets does not depend on the rows of other nodes.
-READ_ALONE = ("tags", "text", "numeric-point", "ignore")
-JOINED = {"numeric-point": "the mean of a node's rows", "time": "the latest of a node's rows"}
 
 
 def with_related(
@@ -68,19 +66,16 @@ def with_related(
                 column_key(full) not in columns,
                 f"{table.where}: the nodes have a column '{full}' already.",
             )
-            declared = layout.kinds.get(full, "")
-            personal = identifies(name, table.columns)
+            declared, personal = layout.kinds.get(full, ""), identifies(name, table.columns)
             aside = personal and f"it is named like a person's {personal}"
             column = replace(column, name=full, declared=declared, aside=aside)
-            column = _by_node(column.read_alone() if declared else column, nodes, graph.num_nodes)
-            columns[column_key(full)] = replace(column, text_model=layout.text_model or "")
-            account.joined[column_key(full)] = JOINED.get(
-                column.declared, "each of a node's rows adds to it"
-            )
-            if declared not in READ_ALONE and not (aside and not declared):
+            column = replace(column, text_model=layout.text_model or "")
+            joined, account.joined[column_key(full)] = _by_node(column, nodes, graph.num_nodes)
+            columns[column_key(full)] = joined
+            if not (declared or personal):
                 not_private.append(
                     f"A private run does not learn from the data how to join the rows of '{full}'. "
-                    f"Declare it in --data.column_kinds, as one of {', '.join(READ_ALONE)}."
+                    "Declare its kind in --data.column_kinds."
                 )
     return replace(graph, columns=columns, not_private=tuple(not_private))
 
@@ -137,34 +132,39 @@ def _named(table: Table, name: str) -> str:
     return found[0]
 
 
-def _by_node(column: Column, nodes: np.ndarray, count: int) -> Column:
-    """One cell for each node: the mean of its numbers, its latest time, or all of its values."""
-    kind = DECLARABLE[column.declared]() if column.declared else infer(column)
-    declared = ""
+def _by_node(column: Column, nodes: np.ndarray, count: int) -> tuple[Column, str]:
+    """A column with one cell for each node, and a phrase for how that was made of its rows."""
+    # With a declared kind, no node's cell depends on another's rows, as a private run needs.
+    column = column.read_alone() if column.declared else column
+    kind, aside = infer(column), ""
+    require(
+        not isinstance(kind, Vector),
+        f"{column.where}: column '{column.name}' holds vectors, which --data.related cannot join.",
+    )
     if isinstance(kind, Number | Boolean | Time):
-        kind = type(kind).of(column)
         values = kind.numbers(column)[column.codes, 0]
         nodes, values = nodes[~np.isnan(values)], values[~np.isnan(values)]
         rows = np.bincount(nodes, minlength=count)
         if isinstance(kind, Time):
             latest = np.full(count, values.min(initial=0))
             np.maximum.at(latest, nodes, values)
-            shown, declared = as_moments(latest).astype(str), Time.name
+            shown, declared, how = as_moments(latest).astype(str), Time.name, "the latest"
         else:
             means = np.bincount(nodes, values, count) / rows.clip(min=1)
-            shown, declared = np.char.mod("%.7g", means), "numeric-point"
-        cells = np.where(rows > 0, shown, "").tolist()
+            shown = np.char.mod("%.7g ", means) + getattr(kind, "unit", "")
+            declared, how = "numeric-point", "the mean"
+        cells = np.where(rows > 0, np.char.strip(shown), "").tolist()
     else:
-        prose = isinstance(kind, Text) and (column.declared or _mostly_differ(column))
-        joiner = " " if prose else ";"
-        ends = np.array([text and text + joiner for text in column.texts], object)
+        ends = np.array([text and f"{text};" for text in column.texts], object)
         held = sp.csr_array((np.ones(len(nodes), bool), (nodes, column.codes)), (count, len(ends)))
         cells = ["".join(sorted(part)) for part in np.split(ends[held.indices], held.indptr[1:-1])]
-        declared = Text.name if prose else Tags.name
-        if column.declared == "embedded" or isinstance(kind, LeftOut):
-            declared = column.declared
-    aside = kind.explain() if isinstance(kind, LeftOut) else ""
-    return replace(Column.of(column.name, cells, column.where), declared=declared, aside=aside)
+        declared, how = Tags.name, "all the values"
+        if isinstance(kind, Text | Embedded) and (column.declared or _mostly_differ(column)):
+            declared, how = kind.name, "all the words"
+        elif isinstance(kind, LeftOut) and kind.certain:
+            declared, aside = column.declared, kind.explain()
+    joined = replace(Column.of(column.name, cells, column.where), declared=declared, aside=aside)
+    return replace(joined, text_model=column.text_model), f"{how} of a node's rows"
 
 
 def _mostly_differ(column: Column) -> bool:

@@ -53,7 +53,7 @@ class Wanted:
         """Whether a row links a node. With no node table, that is a number or an id from below."""
         ends = [cell.strip() for cell in cells[:2]]
         ids = self.ids or {cell.strip() for row in below if row != cells for cell in row[:2]}
-        known = sum(end in ids or (end.isdecimal() and not self.ids) for end in ends)
+        known = sum(end in ids or (end.isdecimal() and not self.ids) for end in ends if end)
         if self.is_header(cells):  # A node may happen to be named "u" or "from".
             return known == 2 and not any(role_key(cell) in TARGET_NAMES for cell in cells)
         return len(cells) > 1 and known > 0
