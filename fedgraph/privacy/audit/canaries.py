@@ -23,6 +23,7 @@ def with_canaries(site: SiteData, count: int, rng: np.random.Generator) -> SiteD
         copied,
         ids=np.array([*site.ids, *(f"canary {index}" for index in range(count))], object),
         adjacency=sp.block_array([[site.adjacency, spokes.T], [spokes, None]], format="csr"),
+        events=None,  # Or the edges would be derived from them again, without the spokes.
         matrix=None if copied.matrix is None else _marked(copied.matrix, size, rng),
         entries=None if copied.entries is None else _marked(copied.entries, size, rng),
         columns={
