@@ -10,6 +10,7 @@ from fedgraph.cli import Call
 from fedgraph.cli.actions import Actions, job_config
 from fedgraph.deploy import credentials
 from fedgraph.deploy.job import NAME
+from fedgraph.deploy.peers import roster_fingerprint
 from fedgraph.deploy.roster import Roster
 from fedgraph.errors import require
 from fedgraph.output import show, write_text
@@ -63,7 +64,7 @@ def invite(folder: Path, name: str, output: Path | None) -> None:
 
 
 def sites(folder: Path) -> None:
-    """List the sites, with the fingerprints of their keys."""
+    """List the sites, with the fingerprints of their keys and of the roster."""
     _describe(roster := Roster(folder))
     entries = roster.sites()
     width = max(map(len, ["site", *entries]))
@@ -71,12 +72,15 @@ def sites(folder: Path) -> None:
     for name, entry in entries.items():
         key = credentials.fingerprint(entry["key"]) if "key" in entry else "it has not called yet"
         show(f"{name:{width}}  {entry['invited']}  {entry.get('joined', ''):10}  {key}")
+    if keys := roster.keys():
+        show(f"\nRoster {roster_fingerprint(keys)}")
 
 
 def remove(folder: Path, name: str) -> None:
     """Shut a site out, even from a running job."""
     Roster(folder).remove(name)
     show(f"Removed site '{name}'. Its key and its invitation are of no use now.")
+    show("Before the next job runs, each other site's officer must accept the changed roster.")
 
 
 def renew(folder: Path, days: int) -> None:

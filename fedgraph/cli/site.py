@@ -1,4 +1,4 @@
-"""`fedgraph site`: join a federation, preview a job, and serve."""
+"""`fedgraph site`: join a federation, preview a job, serve, and check the roster."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,6 +9,7 @@ from fedgraph.cli import Call
 from fedgraph.cli.actions import Actions, job_config
 from fedgraph.deploy import credentials
 from fedgraph.deploy.credentials import Invitation
+from fedgraph.deploy.peers import PinnedRoster, changes, roster_fingerprint, roster_lines
 from fedgraph.errors import FedGraphError, require
 from fedgraph.output import show
 from fedgraph.run.config import SHIPPED, merge, read_config
@@ -25,6 +26,9 @@ def main(call: Call) -> None:
     joining.add_argument("invitation", type=Path, help="The file from the coordinator.")
     actions.add(preview, "Give the job's --config and flags, as the coordinator would.")
     actions.add(serve).add_argument("--once", action="store_true", help="End after one job.")
+    actions.add(roster).add_argument(
+        "--accept", metavar="FINGERPRINT", help="Pin the changed roster that has this fingerprint."
+    )
     actions.run()
 
 
@@ -86,6 +90,27 @@ def serve(folder: Path, once: bool) -> None:
                 show(f"The job failed. {failure}" if failure else "The job is done.")
     except Timeout as error:
         raise FedGraphError(f"Another process is serving {folder}.") from error
+
+
+def roster(folder: Path, accept: str | None) -> None:
+    """Show the sites whose keys this site trusts, and any change that waits to be accepted."""
+    from fedgraph.deploy.site_folder import SiteFolder
+
+    held = PinnedRoster(SiteFolder(folder).path)
+    if accept is not None:
+        held.accept(accept)
+    if not (pinned := held.pinned):
+        show("No roster is pinned yet. This site pins that of the first job that it is offered.")
+        return
+    show(f"Pinned: {roster_fingerprint(pinned)}", *roster_lines(pinned))
+    if offered := held.offered:
+        show(
+            f"\nOffered and refused: {roster_fingerprint(offered)}",
+            *roster_lines(offered),
+            f"In it, {changes(pinned, offered)}.",
+            "Ask the officers of these sites for their fingerprint, and not the coordinator. Then:",
+            f"  fedgraph site roster {folder} --accept FINGERPRINT",
+        )
 
 
 def _open(folder: Path) -> "SiteFolder":

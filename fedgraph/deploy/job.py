@@ -5,7 +5,7 @@ import json
 import re
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
@@ -37,12 +37,14 @@ class Job:
         config: The seed, the method spelled out, and the flags for the data and the local steps.
         code: The digest of each source file that the coordinator runs, by module.
         version: The coordinator's version of fedgraph.
+        roster: The public key of each site that has joined, whether or not it is in this job.
     """
 
     name: str
     config: Config
     code: dict[str, str]
     version: str = VERSION
+    roster: dict[str, str] = field(default_factory=dict)
 
     @property
     def fingerprint(self) -> str:

@@ -10,19 +10,18 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
-from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
-from cryptography.hazmat.primitives.hashes import SHA256
-from cryptography.hazmat.primitives.kdf.hkdf import HKDF
-from flwr.common.secure_aggregation.crypto.shamir import create_shares
 
-from fedgraph.deploy import wire
+from fedgraph.deploy import shamir
+from fedgraph.deploy.channel import KEY_BYTES, Channel, Offer, Signatures, agreed_key, public_key
 from fedgraph.deploy.digits import carried
-from fedgraph.errors import Refusal, refuse_unless
+from fedgraph.deploy.peers import Keys
+from fedgraph.errors import refuse_unless
 
-KEY_BYTES = 32
+PURPOSE = "secure sum"
+# A site's two secrets: the key of the mask that it alone adds, and that behind its pairs' masks.
+USES = ("single", "pairs")
 
 
 def add_mask(arrays: list[np.ndarray], key: bytes, sign: int) -> None:
@@ -31,17 +30,6 @@ def add_mask(arrays: list[np.ndarray], key: bytes, sign: int) -> None:
     for row in (row for array in arrays for row in array):
         mask = np.frombuffer(stream.update(bytes(4 * len(row))), "<i4")
         (np.add if sign > 0 else np.subtract)(row, mask, out=row)
-
-
-def public_key(secret: bytes) -> bytes:
-    return X25519PrivateKey.from_private_bytes(secret).public_key().public_bytes_raw()
-
-
-def agreed_key(secret: bytes, public: bytes, purpose: str = "mask") -> bytes:
-    """The key that two sites share, from one's secret and the other's public key."""
-    private = X25519PrivateKey.from_private_bytes(secret)
-    shared = private.exchange(X25519PublicKey.from_public_bytes(public))
-    return HKDF(SHA256(), KEY_BYTES, salt=None, info=purpose.encode()).derive(shared)
 
 
 def pair_sign(site: str, other: str) -> int:
@@ -58,44 +46,44 @@ class Masker:
 
     Attributes:
         name: The site's name.
+        key: Its lasting key, with which it signs.
         secrets: What it holds between the stages.
     """
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, key: EllipticCurvePrivateKey) -> None:
+        self.name, self.key = name, key
         self.secrets: dict[str, Any] = {}
 
-    def keys(self, min_sites: int) -> dict[str, Any]:
-        """Stage 0: fresh public keys, for the masks and for sealing shares."""
-        fresh = {use: os.urandom(KEY_BYTES) for use in ("pairs", "seal", "single")}
-        self.secrets = fresh | {"stage": 0, "min_sites": min_sites}
-        public = {use: public_key(fresh[use]) for use in ("pairs", "seal")}
-        return public | {"min_sites": min_sites}
+    def keys(self, roster: Keys, min_sites: int) -> dict[str, Any]:
+        """Stage 0: fresh public keys, signed. They also show whether a secret was opened right."""
+        fresh = {use: os.urandom(KEY_BYTES) for use in USES}
+        public = {use: public_key(secret) for use, secret in fresh.items()}
+        channel = Channel(self.name, self.key, Signatures(roster, PURPOSE), **public)
+        self.secrets = fresh | {"stage": 0, "min_sites": min_sites, "channel": channel}
+        return {**channel.offer, "min_sites": min_sites}
 
-    def shares(self, keys: Mapping[str, Mapping[str, bytes]], threshold: int) -> dict[str, bytes]:
+    def shares(self, offers: Mapping[str, Offer], threshold: int) -> dict[str, bytes]:
         """Stage 1: each site's shares of this one's secrets, sealed for it."""
         secrets = self._enter(1)
-        fewest = max(secrets["min_sites"], majority(len(keys)))
+        fewest = max(secrets["min_sites"], majority(len(offers)))
         refuse_unless(
-            self.name in keys and fewest <= threshold <= len(keys),
-            f"A total could be opened by {threshold} of {len(keys)} sites, and this site needs "
+            self.name in offers and fewest <= threshold <= len(offers),
+            f"A total could be opened by {threshold} of {len(offers)} sites, and this site needs "
             f"{fewest} (min_sites).",
         )
-        secrets |= {"keys": keys, "threshold": threshold}
-        dealt = [create_shares(secrets[use], threshold, len(keys)) for use in ("single", "pairs")]
-        return {
-            site: self._seal(site, self.name, site).encrypt(bytes(12), wire.encode(pair), None)
-            for site, *pair in zip(sorted(keys), *dealt, strict=True)
-        }
+        secrets["threshold"] = threshold
+        dealt = [shamir.split(secrets[use], threshold, len(offers)) for use in USES]
+        pairs = {site: pair for site, *pair in zip(sorted(offers), *dealt, strict=True)}
+        return secrets["channel"].seal(offers, pairs, threshold)
 
     def masked(self, sealed: Mapping[str, bytes], arrays: list[np.ndarray]) -> list[bytes]:
         """Stage 2: the integers under this site's own mask, and one for each sender of shares."""
         secrets = self._enter(2)
         self._require_threshold(sealed)
-        secrets["held"] = {site: self._open(site, box) for site, box in sealed.items()}
+        secrets["held"] = secrets["channel"].open(sealed)
         add_mask(arrays, secrets["single"], 1)
         for site in sealed.keys() - {self.name}:
-            key = agreed_key(secrets["pairs"], secrets["keys"][site]["pairs"])
+            key = agreed_key(secrets["pairs"], secrets["channel"].offers[site]["keys"]["pairs"])
             add_mask(arrays, key, pair_sign(self.name, site))
         return [carried(array).tobytes() for array in arrays]
 
@@ -109,23 +97,16 @@ class Masker:
         }
 
     def _enter(self, stage: int) -> dict[str, Any]:
-        refuse_unless(self.secrets.get("stage") == stage - 1, "It is not at that stage of a sum.")
-        self.secrets["stage"] = stage
-        return self.secrets
+        secrets = self.secrets
+        refuse_unless(
+            secrets.get("stage") == stage - 1,
+            "It is not at that stage of a sum. It may have been started again.",
+        )
+        secrets["stage"] = stage
+        return secrets
 
     def _require_threshold(self, sites: Any) -> None:
         refuse_unless(
             self.name in sites and len(sites) >= self.secrets["threshold"],
             f"The total would cover fewer than {self.secrets['threshold']} sites (min_sites).",
         )
-
-    def _seal(self, other: str, sender: str, receiver: str) -> ChaCha20Poly1305:
-        """A key for one message in one direction, so its nonce can be zero."""
-        public = self.secrets["keys"][other]["seal"]
-        return ChaCha20Poly1305(agreed_key(self.secrets["seal"], public, repr((sender, receiver))))
-
-    def _open(self, sender: str, box: bytes) -> list[bytes]:
-        try:
-            return wire.decode(self._seal(sender, sender, self.name).decrypt(bytes(12), box, None))
-        except InvalidTag as error:
-            raise Refusal(f"The shares from site '{sender}' are damaged.") from error

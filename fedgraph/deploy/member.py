@@ -25,7 +25,7 @@ class Member:
     """
 
     def __init__(self, site: SiteFolder) -> None:
-        self.site, self.masker = site, Masker(site.name)
+        self.site, self.masker = site, Masker(site.name, site.key)
         self.ended: str | None = None
         self._problem, self._delivered = "", False
 
@@ -50,6 +50,8 @@ class Member:
             return wire.encode({"failed": True})
 
     def _answer(self, step: str, job: dict[str, Any], arguments: dict[str, Any]) -> object:
+        if step != "end":
+            self.site.check_roster(job["roster"])
         match step:
             case "offer":
                 self.site.work_on(Job(**job))
@@ -59,7 +61,7 @@ class Member:
                 self._delivered = arguments["broadcast"]["deliver"]
                 return values
             case "keys":
-                return self.masker.keys(self.site.policy.min_sites)
+                return self.masker.keys(job["roster"], self.site.policy.min_sites)
             case "shares":
                 return self.masker.shares(**arguments)
             case "masked":

@@ -69,6 +69,10 @@ class Roster:
         paths = sorted((self.folder / "sites").glob("*.json"))
         return {path.stem: self._entry(path.stem) for path in paths}
 
+    def keys(self) -> dict[str, str]:
+        """The public key of each site that has called."""
+        return {name: entry["key"] for name, entry in self.sites().items() if "key" in entry}
+
     def invite(self, name: str, path: Path) -> None:
         """Write an invitation. It ends an earlier one, but a site that has joined keeps its key."""
         require(

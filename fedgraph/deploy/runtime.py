@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from typing import Any, Protocol
 
 import torch
@@ -12,6 +13,7 @@ from fedgraph.core.messages import Broadcast, Totals, Update
 from fedgraph.core.runtime import Expected
 from fedgraph.deploy import digits, wire
 from fedgraph.deploy.job import Job
+from fedgraph.deploy.peers import roster_fingerprint
 from fedgraph.deploy.secure import SecureSum
 from fedgraph.errors import require
 from fedgraph.steps.columns.agreement import is_open
@@ -31,6 +33,9 @@ class Link(Protocol):
 
     def online(self) -> set[str]:
         """The sites that are connected now."""
+
+    def keys(self) -> dict[str, str]:
+        """The public key of each site that has joined."""
 
     def ask(self, requests: Mapping[str, bytes], timeout: float) -> dict[str, bytes]:
         """The replies that came in time."""
@@ -66,7 +71,10 @@ class RemoteSites:
                 log.info(f"Waiting up to {self.timeout:g} s for {', '.join(sorted(away))}")
             shown = away
             time.sleep(0.2)
-        needs = self._ask("offer", {site: {} for site in set(self.names) - away}, int)
+        self.job = replace(self.job, roster=self.link.keys())
+        log.info(f"The roster is {roster_fingerprint(self.job.roster)}")
+        present = {site: dict[str, Any]() for site in set(self.names) - away}
+        needs = self._ask("offer", present, lambda _, fewest: int(fewest))
         refusing = [
             update for update in self._without_values.values() if update.error.startswith(REFUSES)
         ]
@@ -86,11 +94,11 @@ class RemoteSites:
         shapes = [shape for parts in expected.values() for shape in parts.values()]
         cells = sum(math.prod(FREE_LENGTH if n is None else n for n in shape) for shape in shapes)
         self._limit = BYTES_PER_VALUE * cells + SLACK_BYTES
-        plain = {site: broadcast.to_plain() for site, broadcast in broadcasts.items()}
+        plain = {site: {"broadcast": sent.to_plain()} for site, sent in broadcasts.items()}
         if self.secure and not is_open(expected):
             values = self._secure_total(plain, expected)
         else:
-            values = self._ask("plain", {s: {"broadcast": plain[s]} for s in plain}, _read_values)
+            values = self._ask("plain", plain, _read_values)
         round = max((broadcast.round for broadcast in broadcasts.values()), default=0)
         log.info(
             f"{f'Round {round}' if round else 'Set-up':9}{len(values)} of {len(plain)} sites "
@@ -105,10 +113,12 @@ class RemoteSites:
     def end(self, failure: str) -> None:
         """Tell the sites that the job is over."""
         request = self._request("end", {"failure": failure})
-        self.link.ask(dict.fromkeys(self.names, request), min(self.timeout, FAREWELL_SECONDS))
+        patience = min(self.timeout, FAREWELL_SECONDS) if failure else self.timeout
+        self.link.ask(dict.fromkeys(self.names, request), patience)
 
-    def _secure_total(self, broadcasts: dict[str, Any], expected: Expected) -> dict[str, Totals]:
-        secure_sum = SecureSum(self._ask, broadcasts, digits.shapes(expected, self.any_scale))
+    def _secure_total(self, requests: dict[str, Any], expected: Expected) -> dict[str, Totals]:
+        shapes = digits.shapes(expected, self.any_scale)
+        secure_sum = SecureSum(self._ask, self.job.roster, requests, shapes)
         sites, sums = secure_sum.run()
         self._without_values |= {s: Update(s, error=why) for s, why in secure_sum.too_few.items()}
         if not sites:
@@ -122,7 +132,7 @@ class RemoteSites:
         return dict.fromkeys(sites, zeros) | {sites[0]: totals}
 
     def _ask(
-        self, step: str, arguments: Mapping[str, dict[str, Any]], read: Callable[[Any], Any]
+        self, step: str, arguments: Mapping[str, dict[str, Any]], read: Callable[[str, Any], Any]
     ) -> dict[str, Any]:
         """What `read` makes of each site's answer. For any other site, note why there is none."""
         requests = {site: self._request(step, given) for site, given in arguments.items()}
@@ -131,7 +141,7 @@ class RemoteSites:
             try:
                 reply = self._opened(replies.get(site))
                 if "answer" in reply:
-                    answers[site] = read(reply["answer"])
+                    answers[site] = read(site, reply["answer"])
                     continue
                 problem = _problem(reply)
             except wire.MALFORMED:
@@ -158,7 +168,7 @@ def _problem(reply: dict[str, Any]) -> str:
     return "" if "too_small" in reply else wire.printable(reply["problem"])
 
 
-def _read_values(answer: Totals) -> Totals:
+def _read_values(site: str, answer: Totals) -> Totals:
     tensors = (value for parts in answer.values() for value in parts.values())
     if not all(isinstance(value, torch.Tensor) for value in tensors):
         raise TypeError("An upload is not a tensor.")

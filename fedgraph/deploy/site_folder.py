@@ -1,4 +1,4 @@
-"""A site's folder: its invitation, its key, its policy, and the results of each job."""
+"""A site's folder: its invitation, its key, its policy, its roster, and the results of each job."""
 
 import logging
 from pathlib import Path
@@ -16,6 +16,7 @@ from fedgraph.deploy import credentials
 from fedgraph.deploy.credentials import Invitation, write_new
 from fedgraph.deploy.greeting import check_version
 from fedgraph.deploy.job import NAME, VERSION, Job, code_of, installed_code
+from fedgraph.deploy.peers import Keys, PinnedRoster
 from fedgraph.deploy.policy import Policy, resolve_job, template
 from fedgraph.deploy.site_input import read_site
 from fedgraph.deploy.work import Work
@@ -89,6 +90,10 @@ class SiteFolder:
     @property
     def ledger(self) -> Ledger:
         return Ledger(self.path / LEDGER, self.policy.budget)
+
+    def check_roster(self, keys: Keys) -> None:
+        """Refuse any roster but the pinned one. The first is pinned."""
+        PinnedRoster(self.path).admit(keys, self.name, credentials.public_text(self.key))
 
     def work_on(self, job: Job) -> Work:
         """The site's work on a job, or a `Refusal`."""

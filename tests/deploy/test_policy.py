@@ -20,7 +20,7 @@ from fedgraph.errors import FedGraphError, Refusal
 from fedgraph.run.build import build, resolve
 from fedgraph.run.config import merge
 from fedgraph.run.method import Method
-from tests.deploy.federation import SHORT, Direct, deploy, hosts_for, joined
+from tests.deploy.federation import SHORT, Direct, deploy, hosts_for, joined, roster_of
 
 TRAP = "from pathlib import Path\nPath('imported').touch()\nclass Trap: ...\n"
 OWN_LOSS = "from fedgraph.losses import NodeLoss\nclass Own(NodeLoss): ...\n"
@@ -43,7 +43,11 @@ def source(toy_folder):
 
 def ask(site, job, **broadcast):
     arguments = {"broadcast": Broadcast(space=FeatureSpace(), **broadcast).to_plain()}
-    request = {"step": "plain", "job": vars(job), "arguments": arguments}
+    request = {
+        "step": "plain",
+        "job": vars(job) | {"roster": roster_of([site])},
+        "arguments": arguments,
+    }
     return wire.decode(Member(site).handle(wire.encode(request)))
 
 

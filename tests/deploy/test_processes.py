@@ -9,6 +9,10 @@ import yaml
 pytest.importorskip("flwr", reason="needs the flower extra")
 
 from fedgraph.__main__ import main
+from fedgraph.deploy.peers import roster_fingerprint
+from fedgraph.deploy.roster import Roster
+from fedgraph.deploy.site_folder import SiteFolder
+from fedgraph.errors import Refusal
 from tests.deploy.federation import HOST, SHORT, free_port
 from tests.helpers import FEDGRAPH, assert_same_assignments, command, rows_of, summary_of
 
@@ -69,7 +73,9 @@ def test_a_secure_job_gives_the_simulations_assignments(start, toy_folder):
 
 def test_a_job_survives_one_killed_site_and_resumes_after_losing_its_quorum(start):
     sites = {site: start(f"site serve {site}") for site in SITES}
-    job = start("coordinator run hq --config job.yaml --name first --trainer.max_epochs 5")
+    job = start(
+        "coordinator run hq --config job.yaml --name first --trainer.max_epochs 5 --timeout 30"
+    )
     read_until(job, "Round 1 ")
     sites["site2"].kill()
     read_until(job, "2 of 3 sites")
@@ -78,6 +84,11 @@ def test_a_job_survives_one_killed_site_and_resumes_after_losing_its_quorum(star
     assert status == 1 and "quorum" in output and "coordinator resume hq --name first" in output
     assert "Site 'site2' was left out" in output
 
+    fingerprint = roster_fingerprint(keys := Roster(Path("hq")).keys())
+    for site in keys:
+        with pytest.raises(Refusal, match="'site1' is gone"):
+            SiteFolder(Path(site)).check_roster(keys)
+        main(["site", "roster", site, "--accept", fingerprint])
     again = start("site serve site2 --once")
     status, output = ended(start("coordinator resume hq"))
     assert status == 0 and ended(again)[0] == 0, output

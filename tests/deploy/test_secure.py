@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from types import SimpleNamespace
+import random
 
 import numpy as np
 import pytest
@@ -10,44 +10,19 @@ import torch
 
 pytest.importorskip("flwr", reason="needs the flower extra")
 
+from Crypto.Protocol.SecretSharing import Shamir
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
 from flwr.common.secure_aggregation.secaggplus_utils import pseudo_rand_gen
 
-from fedgraph.core.messages import Broadcast
-from fedgraph.deploy import digits, wire
+from fedgraph.deploy import digits, shamir, wire
 from fedgraph.deploy.job import Job
 from fedgraph.deploy.masking import Masker, add_mask
 from fedgraph.deploy.runtime import RemoteSites
 from fedgraph.errors import FedGraphError, Refusal
-from tests.deploy.federation import Direct
+from tests.deploy.federation import Direct, roster_of, total
+from tests.deploy.federation import fixed_hosts as hosts
 
 STAGES = ["keys", "shares", "masked", "reveal"]
-EXPECTED = {"Sums": {"value": (2,)}}
-
-
-def host(name, value, min_sites=2):
-    values = {"Sums": {"value": torch.tensor([value, -value / 3], dtype=torch.float64)}}
-    work = SimpleNamespace(answer=lambda *_, **__: values, any_scale=())
-    return SimpleNamespace(
-        name=name, policy=SimpleNamespace(min_sites=min_sites), work_on=lambda job: work
-    )
-
-
-def hosts(count, **min_sites):
-    """Site a has 1, b has 10 and so on, so a total tells who is in it."""
-    return [host(n, 10.0**k, min_sites.get(n, 2)) for k, n in enumerate("abcde"[:count])]
-
-
-def total(link, secure=True):
-    """The first value of the total, and each other site's fault."""
-    job = Job("job", {"model": {"secure_aggregation": secure}}, {})
-    sites = RemoteSites(link, job, list(link.members), 1, ())
-    updates = sites.exchange(dict.fromkeys(link.members, Broadcast()), EXPECTED)
-    found = sum(
-        update.values["Sums"]["value"] for update in updates if update.values
-    ) + torch.zeros(2)
-    assert found[1] == pytest.approx(-found[0] / 3)
-    return found[0].item(), {update.site: update.error for update in updates if not update.values}
 
 
 def lost_from(stage, *sites):
@@ -118,7 +93,12 @@ def test_a_job_with_too_few_sites_for_one_of_them_does_not_start():
     ("reply", "words"),
     [
         (b"junk", "malformed"),
-        (wire.encode({"answer": {"pairs": bytes(32), "seal": bytes(32)}}), "malformed"),
+        (
+            wire.encode(
+                {"answer": {"keys": {"seal": bytes(32)}, "signature": b"", "min_sites": 2}}
+            ),
+            "malformed",
+        ),
         (wire.encode({"answer": [b"short"]}), "malformed"),
         (bytes(2**21), "over the limit"),
     ],
@@ -134,9 +114,30 @@ def test_a_bad_reply_leaves_out_its_sender_alone(stage, reply, words):
     assert value == 110 and list(faults) == ["a"] and words in faults["a"]
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_many_secrets_open_at_once_as_the_library_opens_each(seed):
+    draws = random.Random(seed)
+    count = draws.randint(2, 12)
+    holders = draws.sample(range(1, count + 1), draws.randint(2, count))
+    secrets = [bytes(32), draws.randbytes(32), b"\xff" * 32]
+    dealt = [shamir.split(secret, len(holders), count) for secret in secrets]
+    assert shamir.combine({k: [shares[k - 1] for shares in dealt] for k in holders}) == secrets
+    junk = {holder: draws.randbytes(16) for holder in (*holders, 300, 2048)}
+    assert shamir.combine({k: [junk[k]] for k in junk}) == [Shamir.combine(list(junk.items()))]
+
+
+def test_a_damaged_share_gives_no_total():
+    link = Direct(hosts(3))
+    link.members["a"].masker.reveal = lambda uploaded: dict.fromkeys(uploaded, bytes(32))
+    with pytest.raises(FedGraphError, match="damaged share"):
+        total(link)
+
+
 def up_to_upload(value=0.0, threshold=2):
-    maskers = {name: Masker(name) for name in "abc"}
-    keys = {name: masker.keys(2) for name, masker in maskers.items()}
+    sites = hosts(3)
+    maskers = {site.name: Masker(site.name, site.key) for site in sites}
+    keys = {name: masker.keys(roster_of(sites), 2) for name, masker in maskers.items()}
+    keys = {name: {part: keys[name][part] for part in ("keys", "signature")} for name in keys}
     sealed = {name: masker.shares(keys, threshold) for name, masker in maskers.items()}
     integers = digits.encode({"Sums": {"value": torch.full((4000,), value)}}, ())
     (upload,) = maskers["a"].masked({name: boxes["a"] for name, boxes in sealed.items()}, integers)

@@ -13,9 +13,10 @@ from types import SimpleNamespace
 
 import uvicorn
 from fastapi import FastAPI, HTTPException, Request, Response
-from flwr.app import Metadata
+from flwr.app import Message, Metadata
 from flwr.app.message import make_message
 from flwr.common.constant import NOOP_ACCOUNT_NAME, NOOP_FLWR_AID, SUPERLINK_NODE_ID, Status
+from flwr.proto.message_pb2 import ObjectTree
 from flwr.server.superlink.linkstate import InMemoryLinkState
 from flwr.supercore.constant import NOOP_FEDERATION_ID, NodeStatus, TaskType
 from flwr.supercore.error import http_error_translator
@@ -45,6 +46,29 @@ class _State(InMemoryLinkState):
         """Flower would wait for the heartbeats of an app. This run lasts as long as its process."""
         return {run_id: RunStatus(Status.RUNNING, "", "") for run_id in run_ids}
 
+    def get_message_ins(
+        self, node_id: int, limit: int | None, *, run_id: int | None = None
+    ) -> list[Message]:
+        """Flower hands a message out once. Here it is handed out until its whole reply has come."""
+        with self.lock:
+            for key, message in list(self.message_ins_store.items()):
+                if message.metadata.dst_node_id == node_id and not self.reply_to(key):
+                    if part := self.message_ins_id_to_message_res_id.pop(key, None):
+                        del self.message_res_store[part]
+                    message.metadata.delivered_at = ""
+            return super().get_message_ins(node_id, limit, run_id=run_id)
+
+    def reply_to(self, message_id: str) -> tuple[ObjectTree, dict[str, bytes]] | None:
+        """The tree and the objects of a reply, once all of them have come."""
+        store = self.object_store
+        try:
+            tree = store.get_object_tree(self.message_ins_id_to_message_res_id[message_id])
+        except (KeyError, NoObjectInStoreError):
+            return None
+        keys = [part.object_id for part in iterate_object_tree(tree)]
+        objects = {key: store.get(key) or b"" for key in keys}
+        return (tree, objects) if all(objects.values()) else None
+
 
 class Hub:
     """A link to the given `sites` of a roster. A site's name comes from its key."""
@@ -56,7 +80,7 @@ class Hub:
             None, None, None, {}, NOOP_FEDERATION_ID, None, NOOP_FLWR_AID, TaskType.SERVER_APP
         )
         self._nodes: dict[str, int] = {}
-        self._greeted: dict[str, float] = {}
+        self._missed: set[str] = set()
 
     @contextlib.contextmanager
     def serving(self, host: str, port: int) -> Iterator[None]:
@@ -100,20 +124,32 @@ class Hub:
         up = {node.node_id for node in self.state.get_node_info(statuses=[NodeStatus.ONLINE])}
         return {site for site, node in list(self._nodes.items()) if node in up}
 
+    def keys(self) -> dict[str, str]:
+        return self.roster.keys()
+
     def ask(self, requests: Mapping[str, bytes], timeout: float) -> dict[str, bytes]:
-        start, replies = time.monotonic(), {}
-        sent = {s: self._post(s, requests[s], timeout) for s in self.online() & requests.keys()}
-        waiting = set(sent)
-        while waiting and time.monotonic() < start + timeout:
+        """A silent site may be back, so it is waited for, unless it missed the last message too."""
+        online, replies = self.online(), {}
+        asked = (requests.keys() & self._nodes.copy().keys()) - (self._missed - online)
+        sent = {site: self._post(site, requests[site], timeout) for site in asked}
+        waiting, silent, deadline = set(sent), set[str](), time.monotonic() + timeout
+        while waiting and time.monotonic() < deadline:
             time.sleep(POLL_SECONDS)
-            # A site that has started again has forgotten what it was asked.
-            present = {site for site in self.online() if self._greeted[site] < start}
+            online = self.online()
             for site in waiting:
-                if (reply := self._reply_to(sent[site])) is not None:
-                    replies[site] = reply
-            waiting = (waiting - replies.keys()) & present
-        self.state.delete_messages(set(sent.values()))
-        self.state.object_store.delete_objects_in_run(self.run_id)
+                if reply := self.state.reply_to(sent[site]):
+                    replies[site] = payload_of(*reply)
+            waiting = {site for site in waiting - replies.keys() if site in self._nodes}
+            waiting -= self._missed - online
+            for site in sorted(waiting - online - silent):
+                left = deadline - time.monotonic()
+                log.warning(f"Site '{site}' has gone silent. Waiting up to {left:.0f} s for it.")
+            silent |= waiting - online
+        self._missed = (self._missed | asked) - replies.keys()
+        with self.state.lock:
+            self.state.delete_messages(set(sent.values()))
+            self.state.delete_sessions_in_run(self.run_id)
+            self.state.object_store.delete_objects_in_run(self.run_id)
         return replies
 
     def _post(self, site: str, payload: bytes, timeout: float) -> str:
@@ -133,16 +169,6 @@ class Hub:
             self.state.object_store.put(key, objects[key])
         self.state.store_message_ins(head)
         return tree.object_id
-
-    def _reply_to(self, message_id: str) -> bytes | None:
-        """A site's reply, once all of its objects have come."""
-        store = self.state.object_store
-        try:
-            tree = store.get_object_tree(self.state.message_ins_id_to_message_res_id[message_id])
-        except (KeyError, NoObjectInStoreError):
-            return None
-        objects = {part.object_id: store.get(part.object_id) for part in iterate_object_tree(tree)}
-        return payload_of(tree, objects) if all(objects.values()) else None  # type: ignore[arg-type]
 
     def _app(self) -> FastAPI:
         app = FastAPI(openapi_url=None)
@@ -175,7 +201,7 @@ class Hub:
         if node is None:
             self.state.node_public_key_to_node_id.pop(key, None)  # It may have been removed.
             node = self.state.create_node(NOOP_FLWR_AID, NOOP_ACCOUNT_NAME, key, 0)
-        self._greeted[hello.name], self._nodes[hello.name] = time.monotonic(), node
+        self._nodes[hello.name] = node
         log.info(f"Site '{hello.name}' has connected.")
         return {"node": node}
 
