@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
-from Crypto.Protocol.SecretSharing import Shamir, _Element  # type: ignore[attr-defined]
+from Crypto.Protocol.SecretSharing import Shamir, _Element
 
 # The library shares blocks of 16 bytes, as elements of the field GF(2^128).
 BLOCK_BYTES, BLOCK_BITS = 16, 128
@@ -32,14 +33,14 @@ def combine(held: Mapping[int, Sequence[bytes]]) -> list[bytes]:
     return [secret.tobytes() for secret in secrets]
 
 
-def _weight(holder: int, holders: list[int]) -> _Element:
+def _weight(holder: int, holders: list[int]) -> Any:
     """The value at 0 of the polynomial that is 1 at `holder`, and 0 at the others."""
     others, one = [_Element(other) for other in holders if other != holder], _Element(1)
     gaps = [other + _Element(holder) for other in others]
-    return math.prod(others, start=one) * math.prod(gaps, start=one).inverse()
+    return math.prod(others, start=one) * math.prod(gaps, start=one).inverse()  # type: ignore[operator]
 
 
-def _matrix(weight: _Element) -> np.ndarray:
+def _matrix(weight: Any) -> np.ndarray:
     """The weight times each single bit of a block, from the highest."""
     products = [weight]
     while len(products) < BLOCK_BITS:

@@ -158,6 +158,7 @@ def test_a_site_sends_nothing_unmasked_unknown_or_excluded(source, job, policy):
 
 
 def test_an_error_that_could_quote_data_stays_at_the_site(source, job, caplog):
+    joined(source)  # Or `join` would name the column first.
     site = joined(source, data={"id_column": "patient_number"})
     assert ask(site, job, requests={"Columns": {}}) == {"failed": True}
     assert "patient_number" in caplog.text
