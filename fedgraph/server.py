@@ -20,10 +20,10 @@ from fedgraph.steps.anchors.start import AnchorStart
 from fedgraph.steps.columns.findings import ColumnFindings
 from fedgraph.steps.columns.scaling import FeatureScaling
 from fedgraph.steps.columns.weighing import ColumnWeighing
-from fedgraph.steps.count.communities import CommunityMerging
-from fedgraph.steps.count.evidence import EvidenceMerging
+from fedgraph.steps.count.merging import CommunityMerging, EvidenceMerging
 from fedgraph.steps.edge_types.weighing import EdgeTypeWeighing
 from fedgraph.steps.filter.choice import FilterChoice
+from fedgraph.steps.filter.gaps import GapFilling
 from fedgraph.steps.filter.spectral import SpectralStart
 from fedgraph.steps.levels.hierarchy import Hierarchy
 
@@ -40,6 +40,7 @@ __all__ = [
     "FeatureScaling",
     "FedAvg",
     "FilterChoice",
+    "GapFilling",
     "Hierarchy",
     "LloydStep",
     "Record",

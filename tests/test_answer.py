@@ -141,13 +141,10 @@ def test_a_cluster_of_isolated_or_empty_nodes_is_marked_and_names_differ():
 
 def test_stability_is_the_mean_jaccard_index_with_the_other_clusterings():
     points, clusters = randn(40, 3), torch.arange(40) % 3
-    others = [
-        (randn(4, 3, seed=1), torch.arange(4)),
-        (randn(3, 3, seed=2), torch.tensor([0, 1, 0])),
-    ]
+    others = [randn(4, 3, seed=1), randn(3, 3, seed=2)]
     expected = torch.zeros(40)
-    for centres, groups in others:
-        theirs = groups[torch.cdist(points, centres).argmin(1)]
+    for centres in others:
+        theirs = torch.cdist(points, centres).argmin(1)
         for node in range(40):
             ours, other = clusters == clusters[node], theirs == theirs[node]
             expected[node] += (ours & other).sum() / (ours | other).sum() / 2

@@ -14,10 +14,9 @@ from fedgraph import FederatedClustering
 from fedgraph.data.graph import undirected
 from fedgraph.data.module import FederatedGraphs
 from fedgraph.nn import MixingEncoder
-from fedgraph.steps.count.cells import PRIOR_WEIGHT, CellLinks, Groups
-from fedgraph.steps.count.gap import scatter
 from fedgraph.steps.filter.choice import telling_first
 from fedgraph.steps.filter.edge_moments import Covariances, edge_moments
+from fedgraph.steps.levels.links import PRIOR_WEIGHT, Groups
 from tests.helpers import (
     build,
     clusters_of,
@@ -29,7 +28,6 @@ from tests.helpers import (
     shared,
     small_graph,
     summary_of,
-    toy_sites,
     train,
     warned,
     write_sites,
@@ -56,34 +54,21 @@ def test_edge_moments_match_loops_over_edges_and_paths():
     assert_close(edge_moments(z, graph.adjacency, graph.degree), expected, atol=1e-4, rtol=1e-4)
 
 
-def test_cell_links_and_their_ratios_match_a_loop_and_withhold_small_cells():
-    site = train(build(num_clusters=3), toy_sites(), rounds=0).sites[0]
-    z = site.encoder.unfiltered(site.graph).detach()
-    anchors = torch.cat([z[:3], -z.mean(0, keepdim=True), z[3:9]])
-    cells = (z @ torch.nn.functional.normalize(anchors).T).argmax(1).tolist()
-    expected = torch.zeros(10, 10, dtype=torch.float64)
-    for u, v in site.graph.edge_index.T.tolist():
-        expected[cells[u], cells[v]] += min(cells.count(cells[u]), cells.count(cells[v])) >= 5
-    assert 0 < expected.sum() < site.graph.edge_index.shape[1]
-    assert_close(CellLinks().compute(site, {"cells": anchors})["links"], expected)
-    groups = Groups(torch.arange(10) % 2, expected)
-    first, second = (expected[k::2, k::2].sum() + PRIOR_WEIGHT for k in (0, 1))
-    assert_close(groups.link_ratios()[0, 1], expected[::2, 1::2].sum() / (first * second).sqrt())
+def test_link_ratios_compare_the_weight_between_groups_with_that_inside_them():
+    links = (randn(10, 10).abs() + randn(10, 10).abs().T).double()
+    first, second = (links[k::2, k::2].sum() + PRIOR_WEIGHT for k in (0, 1))
+    found = Groups(torch.arange(10) % 2, links).link_ratios()[0, 1]
+    assert_close(found, links[::2, 1::2].sum() / (first * second).sqrt())
 
 
-def test_scatter_is_the_mean_squared_distance_from_each_groups_mean():
-    groups = torch.nn.functional.normalize(randn(12, 3)).view(3, 4, 3)
-    expected = (groups - groups.mean(1, keepdim=True)).square().sum(2).mean()
-    assert scatter(groups.sum(1), torch.full((3,), 4)) == pytest.approx(float(expected))
-
-
-def test_own_features_are_mixed_in_for_clustering_and_not_for_the_losses():
+def test_a_nodes_features_and_the_constant_are_mixed_in_for_clustering_and_not_for_the_losses():
     graph, encoder = replace(small_graph(), channels={"smoothed": randn(12, 5)}), MixingEncoder(5)
     encoder.build(5)
     encoder.own_weight.data.fill_(2)
+    encoder.constant.data.fill_(3)
     unit = torch.nn.functional.normalize
     assert_close(encoder.train()(graph), unit(graph.smoothed))
-    assert_close(encoder.eval()(graph), unit(graph.smoothed + 2 * graph.x))
+    assert_close(encoder.eval()(graph), unit(graph.smoothed + 2 * graph.x + 3 * torch.eye(5)[-1]))
 
 
 @pytest.mark.parametrize("sizes", [[700, 200, 70, 30], [500, 250, 120, 60, 40, 20, 10]])
@@ -136,7 +121,7 @@ def test_the_weight_of_own_features_is_high_on_blogcatalog_and_nil_in_a_block_mo
     sites = FederatedGraphs(str(shared("graphs/blogcatalog.npz"))).load()
     federation = train(build(num_clusters=6), sites, rounds=1)
     assert float(federation.state.weights["encoder.own_weight"]) > 0.8
-    assert found(block_sites([300] * 4, noise=3), rounds=0)[2]["filter"]["stand_in"] > 0.9
+    assert found(block_sites([300] * 4, noise=3), rounds=0)[2].filter["stand_in"] > 0.9
 
 
 def test_wisconsin_is_clustered_on_its_features():
@@ -168,25 +153,25 @@ def test_the_levels_nest_and_any_can_be_taken_without_a_new_fit():
         "fit", "--data.source", folder, "--trainer.max_epochs=2", "--model.max_clusters=12"
     )
     rows, summary = rows_of(run / "hierarchy.csv"), summary_of(run)
-    assert list(rows[0]) == ["site", "node", "level_1", "level_2"]
-    assert [(own["clusters"], own["main"]) for own in summary["levels"]] == [(3, False), (6, True)]
-    assert summary["levels"][0]["link_ratio"] < summary["levels"][1]["link_ratio"]
-    assert [row["level_2"] for row in rows] == [
+    counts, columns = [level["clusters"] for level in summary["levels"]], list(rows[0])[2:]
+    families, main = counts.index(3) + 1, counts.index(6) + 1
+    assert summary["level"] == main and columns == [f"level_{k + 1}" for k in range(len(counts))]
+    assert [row[f"level_{main}"] for row in rows] == [
         row["cluster"] for row in rows_of(run / "assignments.csv")
     ]
-    coarse, truth = [int(row["level_1"]) for row in rows], np.concatenate([s.labels for s in sites])
-    assert adjusted_rand_score(truth // 2, coarse) > 0.98
-    assert len({(row["level_1"], row["level_2"]) for row in rows}) == 6
+    coarse = [int(row[f"level_{families}"]) for row in rows]
+    assert adjusted_rand_score(np.concatenate([s.labels for s in sites]) // 2, coarse) > 0.98
+    assert len({tuple(row[column] for column in columns[:main]) for row in rows}) == 6
     assert "<h2>Levels</h2>" in (run / "report.html").read_text()
 
     checkpoint = run / "checkpoints/last.ckpt"
-    taken = command("predict", "--ckpt_path", checkpoint, "--level=1")
+    taken = command("predict", "--ckpt_path", checkpoint, f"--level={families}")
     assert rows_of(taken / "hierarchy.csv") == rows and summary_of(taken)["num_clusters"] == 3
     assert [int(row["cluster"]) for row in rows_of(taken / "assignments.csv")] == coarse
-    assert "from 1 to 2" in refusal("predict", "--ckpt_path", checkpoint, "--level=3")
+    assert f"from 1 to {len(counts)}" in refusal("predict", "--ckpt_path", checkpoint, "--level=9")
     model = FederatedClustering.load(checkpoint)
-    assert np.concatenate(list(model.predict(folder, level=1).values())).tolist() == coarse
-    assert model.predict_levels(folder)["a"].shape == (360, 2)
+    assert np.concatenate(list(model.predict(folder, level=families).values())).tolist() == coarse
+    assert model.predict_levels(folder)["a"].shape == (360, len(counts))
 
 
 def test_a_real_graph_has_finer_levels_that_nest():
@@ -196,11 +181,3 @@ def test_a_real_graph_has_finer_levels_that_nest():
     assert levels[:, main - 1].tolist() == [c for own in clusters_of(outcome) for c in own]
     for finer in range(1, levels.shape[1]):
         assert len(levels[:, : finer + 1].unique(dim=0)) == len(levels[:, finer].unique())
-
-
-def test_groups_that_stand_apart_for_want_of_edges_are_no_clear_communities():
-    # A random split over ten sites keeps a tenth of the edges.
-    sites = FederatedGraphs(str(shared("graphs/cora.npz")), split="random").load()
-    summary = found(sites, rounds=0)[2]
-    assert summary.num_clusters >= summary.evidence["chosen"]
-    assert "agree most above chance" in summary.count_reason

@@ -44,7 +44,7 @@ def test_the_walk_from_csv_files_to_the_report_a_refresh_and_gephi():
     astronomy = {node for node, own in graph.nodes(data=True) if own["cluster"] == 4}
     assert len(astronomy & novel) >= 38
     shop = summary_of(Path("lightning_logs/version_3"))
-    assert sorted(shop["cluster_sizes"]) == [48, 62, 70] and not shop["warnings"]
+    assert sorted(shop["cluster_sizes"]) == [47, 59, 74] and not shop["warnings"]
     assert "Bread flour" in str(shop["clusters"]) and shop["activity"]["timeline"]
 
 

@@ -93,7 +93,7 @@ def test_site_offsets_are_warned_of_and_cured_by_centring():
 def test_the_count_can_be_given_or_bounded():
     sites = planted_sites(3, 240, 12, features=32, noise=0.7)
     capped = fit(sites, rounds=1, max_clusters=6)
-    assert capped.summary.num_clusters <= 6 and warned(capped, "at its bound")
+    assert capped.summary.num_clusters <= 6 and warned(capped, "held down by its bound")
     given = fit(sites, rounds=1, num_clusters=7)
     assert given.summary.num_clusters == 7 and not given.summary.warnings
     assert fit(sites, rounds=1, min_clusters=14).summary.num_clusters >= 14
@@ -121,7 +121,6 @@ def test_data_with_nothing_to_go_on_is_refused(change, words):
         fit([change(site) for site in toy_sites()])
 
 
-def test_the_first_default_cannot_count_without_edges():
+def test_without_edges_the_features_give_the_first_default_its_count():
     sites = [replace(site, adjacency=sp.csr_array((60, 60))) for site in toy_sites()]
-    with pytest.raises(FedGraphError, match="No site has an edge"):
-        fit(sites, config="default-0.1")
+    assert fit(sites, rounds=0, config="default-0.1").summary.num_clusters == 3

@@ -174,7 +174,8 @@ def test_the_papers_keep_their_ids_when_a_year_is_added():
     nodes.to_csv("before/nodes.csv", index=False)
     edges[edges.isin(set(nodes.id)).all(axis=1)].to_csv("before/edges.csv", index=False)
 
-    model = FederatedClustering(config={"data": {"site_column": "conference"}}).fit("before")
+    config = {"data": {"site_column": "conference"}, "model": {"min_clusters": 6}}
+    model = FederatedClustering(config=config).fit("before")
     names, before = json.dumps(model.clusters_.name.tolist()), model.details_
     for field in ("volume rendering", "flow visualization", "visual analytics"):
         assert field in names

@@ -7,7 +7,7 @@ model:
     - class_path: fedgraph.server.FedAvg
     - class_path: fedgraph.server.CommunityMerging
     - class_path: fedgraph.server.LloydStep
-      init_args: {setup_steps: 0, final_steps: 3}
+      init_args: {setup_steps: 0, final_steps: 2}
     - class_path: fedgraph.server.Settling
     - class_path: fedgraph.server.EmbeddingMoments
     - class_path: fedgraph.server.Hierarchy

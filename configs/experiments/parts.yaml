@@ -1,3 +1,3 @@
 # What the default chooses from the data, switched off in turn.
-methods: [ablations/no-own-features, ablations/modularity-count]
+methods: [ablations/no-own-features]
 seeds: 3

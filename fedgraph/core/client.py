@@ -161,11 +161,12 @@ class Client(LightningModule):
                 return loss
         raise FedGraphError(f"A server callback needs {kind.__name__} in model.losses.")
 
-    def draw_nodes(self, num_nodes: int, generator: torch.Generator) -> Tensor:
-        """The nodes of one local step, on the CPU. Every step of a round has equally many."""
-        if self.batch_size and self.batch_size < num_nodes:
-            return torch.randint(num_nodes, (self.batch_size,), generator=generator)
-        return torch.arange(num_nodes)
+    def draw_nodes(self, graph: Graph, generator: torch.Generator) -> Tensor:
+        """The nodes of one local step. Every step of a round has equally many."""
+        if self.batch_size and self.batch_size < graph.num_nodes:
+            drawn = torch.randint(graph.num_nodes, (self.batch_size,), generator=generator)
+            return graph.in_order(drawn)
+        return torch.arange(graph.num_nodes, device=graph.device)
 
     def fit_round(
         self, graph: Graph, received: Embedding, broadcast: Broadcast, generator: torch.Generator
@@ -198,8 +199,8 @@ class Client(LightningModule):
         num_arguments = len(signature(self.training_step).parameters)  # The index is optional.
         half = self.half_dtype
         for index in range(self.local_steps):
-            nodes = self.draw_nodes(graph.num_nodes, generator)
-            arguments: tuple[Any, ...] = (batch_of(nodes.to(graph.device)), index)
+            nodes = self.draw_nodes(graph, generator)
+            arguments: tuple[Any, ...] = (batch_of(nodes), index)
             with torch.autocast(graph.device.type, half, enabled=half is not None):
                 objective = self.training_step(*arguments[:num_arguments])
             if objective.requires_grad:

@@ -242,30 +242,26 @@ class Site:
         """A mask of the groups that have enough nodes to be uploaded."""
         return groups.bincount(minlength=num_groups) >= self.min_group_size
 
-    def group_sums(self, values: Tensor, groups: Tensor, num_groups: int) -> tuple[Tensor, Tensor]:
+    def group_sums(
+        self, values: Tensor, groups: Tensor, num_groups: int, weights: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Each group's sum of rows and its size. Both are zero for a group that is too small."""
         sizes = groups.bincount(minlength=num_groups)
         allowed = sizes >= self.min_group_size
+        if weights is not None:
+            values, sizes = values * weights.unsqueeze(1), group_sums(weights, groups, num_groups)
         return group_sums(values, groups, num_groups) * allowed.unsqueeze(1), sizes * allowed
 
     def sample_nodes(self, count: int) -> Tensor:
         """All nodes or, of a larger site, a random `count` of them."""
-        nodes = torch.arange(self.num_nodes)
-        if count < len(nodes):
-            nodes = torch.randperm(len(nodes), generator=self.generator)[:count]
-        return nodes.to(self.device)
+        positions = torch.arange(self.num_nodes)
+        if count < len(positions):
+            positions = torch.randperm(len(positions), generator=self.generator)[:count]
+        return self.raw.in_order(positions)
 
     def sample_edges(self, count: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Each edge once or, of more, about `count` of them, weighted to stand for all."""
-        stored = self.raw.adjacency.values().numel()
-        entries = None
-        if stored > 2 * count:
-            entries = torch.randint(stored, (2 * count,), generator=self.generator).unique()
-        sources, targets, weights = self.raw.edges(
-            None if entries is None else entries.to(self.device)
-        )
-        once = sources < targets
-        return sources[once], targets[once], weights[once] * (stored / max(len(weights), 1))
+        """Each edge once or, of more, `count` of them, weighted to stand for all."""
+        return self.graph.sample_edges(count, self.generator)
 
     def _begin(self, broadcast: Broadcast) -> bool:
         """Receive a broadcast, and tell whether the site is large enough to upload."""
@@ -276,7 +272,9 @@ class Site:
             return False
         unknown = sorted(broadcast.requests.keys() - self._statistics.keys())
         require(not unknown, f"Site '{self.name}' knows no statistic named {', '.join(unknown)}.")
-        self.generator = make_generator(broadcast.seed, broadcast.round, self.name, broadcast.train)
+        # Not by the site's name, since names set the order of the sites.
+        keys = (broadcast.round, self.num_nodes, broadcast.train)
+        self.generator = make_generator(broadcast.seed, *keys)
         return True
 
     def _local_round(self) -> LocalRound:
@@ -284,7 +282,7 @@ class Site:
 
     def _fit_alone(self) -> Tensors:
         client, *arguments = self._local_round()
-        keys = (self.broadcast.seed, self.broadcast.round, self.name)
+        keys = (self.broadcast.seed, self.broadcast.round, self.num_nodes)
         with seeded(self.device, *keys), torch.enable_grad():
             return client.fit_round(*arguments)  # type: ignore[arg-type]
 

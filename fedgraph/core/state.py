@@ -9,6 +9,8 @@ from fedgraph.core.messages import Tensors, Totals
 from fedgraph.core.space import FeatureSpace
 from fedgraph.errors import require
 
+MAX_CLUSTERS = 1024
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -33,7 +35,7 @@ class Settings:
 
     num_clusters: int | None = None
     min_clusters: int = 2
-    max_clusters: int = 64
+    max_clusters: int = MAX_CLUSTERS
     center_per_site: bool = False
     min_group_size: int = 5
     participation: float = 1.0
@@ -45,10 +47,12 @@ class Settings:
 
     def __post_init__(self) -> None:
         rules = {
-            "num_clusters must be from 1 to 256": self.num_clusters in (None, *range(1, 257)),
+            f"num_clusters must be from 1 to {MAX_CLUSTERS}": (
+                self.num_clusters is None or 1 <= self.num_clusters <= MAX_CLUSTERS
+            ),
             "min_clusters must be at least 1": self.min_clusters >= 1,
-            "max_clusters must be from min_clusters to 256": (
-                self.min_clusters <= self.max_clusters <= 256
+            f"max_clusters must be from min_clusters to {MAX_CLUSTERS}": (
+                self.min_clusters <= self.max_clusters <= MAX_CLUSTERS
             ),
             "min_group_size must be at least 1": self.min_group_size >= 1,
             "participation must be above 0 and at most 1": 0 < self.participation <= 1,

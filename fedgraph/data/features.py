@@ -21,6 +21,7 @@ from fedgraph.data.columns.text import Embedded
 from fedgraph.data.doubts import for_each_column
 from fedgraph.data.matrices import Matrix
 from fedgraph.data.names import across_sites, column_key
+from fedgraph.data.node_order import node_order
 from fedgraph.data.rare import without_rare
 from fedgraph.data.schema import Schema, agree, agreed_kind, check_fits, describe
 from fedgraph.data.site_data import SiteData
@@ -67,10 +68,24 @@ class Tokens:
 
 def build_graph(site: SiteData, schema: Schema) -> "Graph":
     """The graph that training receives."""
-    from fedgraph.data.graph import Graph, to_tensor  # The rest of this module needs no torch.
+    import torch  # The rest of this module needs no torch.
 
-    x, adjacency = build_matrices(site, schema)
-    return Graph(to_tensor(x), to_tensor(adjacency))
+    from fedgraph.data.graph import Graph, to_tensor
+
+    (x, adjacency), gaps = build_matrices(site, schema), empty_cells(site, schema)
+    return Graph(
+        to_tensor(x),
+        to_tensor(adjacency),
+        order=torch.from_numpy(node_order(x, adjacency)),
+        gaps=torch.from_numpy(gaps) if gaps.any() else None,
+    )
+
+
+def empty_cells(site: SiteData, schema: Schema) -> np.ndarray:
+    """A mask of what the nodes lack: each measured feature, and then each hashed column."""
+    hashed = site_tokens(site, schema)[: len(schema.of_kind(Hashed))]
+    wordless = [np.diff(tokens.rows.indptr) == 0 for tokens in hashed]
+    return np.column_stack([np.isnan(measures(site, schema)), *wordless])
 
 
 def build_matrices(site: SiteData, schema: Schema) -> tuple[Matrix, sp.csr_array]:
@@ -197,7 +212,8 @@ def _filled(site: SiteData, schema: Schema) -> np.ndarray:
                 f"Site '{site.name}' has no value in column '{schema.unhashed_names()[position]}', "
                 "and the checkpoint has none to stand in."
             )
-        typical = np.median(known) if len(known) else (schema.means or [])[position]
+        by_site = len(known) and (schema.site_medians or not schema.means)
+        typical = np.median(known) if by_site else (schema.means or [])[position]
         values[gaps[:, position], position] = typical
     return values.astype(np.float32, copy=False)
 

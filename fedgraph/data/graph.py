@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -29,11 +29,19 @@ class Graph:
         adjacency: Symmetric sparse CSR weights with an empty diagonal, shape (n, n).
         channels: What the feature space computed from the edges, by name. Each is dense, with a
             row for each node. `smoothed` is short for the view of `x` that `SpectralStart` adds.
+        order: The nodes in an order that does not depend on that of the rows, if it is known.
+        gaps: If any cell of the node table was empty, a mask of those: a column for each measured
+            feature, and then one for each column of words or categories. After a `Scaling`, it has
+            one for each standardised feature.
+        completeness: If so, how much each node counts when clusters are formed, from 0 to 1.
     """
 
     x: Tensor
     adjacency: Tensor
     channels: Mapping[str, Tensor] = field(default_factory=dict)
+    order: Tensor | None = field(default=None, kw_only=True)
+    gaps: Tensor | None = field(default=None, kw_only=True)
+    completeness: Tensor | None = field(default=None, kw_only=True)
 
     @property
     def smoothed(self) -> Tensor | None:
@@ -46,6 +54,43 @@ class Graph:
     @property
     def device(self) -> torch.device:
         return self.x.device
+
+    @cached_property
+    def node_weight(self) -> Tensor:
+        """The `completeness` of each node, shape (n,)."""
+        if self.completeness is None:
+            return torch.ones(self.num_nodes, device=self.device)
+        return self.completeness
+
+    def in_order(self, positions: Tensor) -> Tensor:
+        """The nodes at the given positions of `order`. Random draws of nodes go through this."""
+        positions = positions.to(self.device)
+        return positions if self.order is None else self.order[positions]
+
+    @cached_property
+    def ranks(self) -> Tensor:
+        """Each node's position in `order`."""
+        return self.in_order(torch.arange(self.num_nodes)).argsort()
+
+    @cached_property
+    def neighbours(self) -> tuple[Tensor, Tensor]:
+        """The targets and weights of the stored entries, with each node's sorted by `order`."""
+        if self.order is None:
+            return self.adjacency.col_indices(), self.edge_weight
+        stored, order = sp.csr_array(to_matrix(self.adjacency)), self.order.cpu().numpy()
+        ranks = self.ranks.cpu().numpy().astype(stored.indices.dtype)
+        weights = stored.data if self.is_unweighted else stored.data.copy()
+        ranked = sp.csr_array((weights, ranks[stored.indices], stored.indptr), stored.shape)
+        ranked.sort_indices()
+        parts = order.astype(ranks.dtype)[ranked.indices], ranked.data
+        return torch.from_numpy(parts[0]).to(self.device), torch.from_numpy(parts[1]).to(
+            self.device
+        )
+
+    @cached_property
+    def is_unweighted(self) -> bool:
+        weights = self.edge_weight
+        return not weights.numel() or bool(weights.min() == weights.max())
 
     @cached_property
     def edge_index(self) -> Tensor:
@@ -67,11 +112,24 @@ class Graph:
 
     @cached_property
     def cumulative_weight(self) -> Tensor | None:
-        """The running total of the stored weights, from 0; None if all weights are equal."""
-        weights = self.adjacency.values()
-        if not weights.numel() or weights.min() == weights.max():
+        """The running total of the weights of `neighbours`, from 0; None if all are equal."""
+        if self.is_unweighted:
             return None
-        return torch.nn.functional.pad(weights.cumsum(0, dtype=torch.float64), (1, 0))
+        return torch.nn.functional.pad(self.neighbours[1].cumsum(0, dtype=torch.float64), (1, 0))
+
+    def sample_edges(self, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor, Tensor]:
+        """Each edge once or, of more, `count` of them, weighted to stand for all."""
+        if (stored := self.edge_weight.numel()) <= 2 * count:
+            sources, targets, weights = self.edges()
+            once = sources < targets
+            return sources[once], targets[once], weights[once]
+        offsets, nodes = self.adjacency.crow_indices(), self.in_order(torch.arange(self.num_nodes))
+        ends = offsets.diff()[nodes].cumsum(0)
+        drawn = torch.randint(stored, (count,), generator=generator).to(self.device)
+        positions = torch.searchsorted(ends, drawn, right=True)
+        entries = offsets[1:][nodes[positions]] - (ends[positions] - drawn)
+        targets, weights = (part[entries] for part in self.neighbours)
+        return nodes[positions], targets.long(), weights * (stored / 2 / count)
 
     def edges(self, entries: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """Source, target and weight of the given stored entries; by default, of all.
@@ -101,9 +159,13 @@ class Graph:
 
     def to(self, device: torch.device) -> Self:
         """The same graph on another device."""
-        x, adjacency = self.x.to(device), self.adjacency.to(device)
+        tensors: dict[str, Any] = {
+            name: value.to(device)
+            for name in ("x", "adjacency", "order", "gaps", "completeness")
+            if (value := getattr(self, name)) is not None
+        }
         channels = {name: channel.to(device) for name, channel in self.channels.items()}
-        return replace(self, x=x, adjacency=adjacency, channels=channels)
+        return replace(self, **tensors, channels=channels)
 
 
 def to_tensor(matrix: Matrix) -> Tensor:

@@ -33,7 +33,8 @@ class Schema:
         long_form: Whether there are `node, feature, value` rows.
         hash_width: The number of columns that categories, words and long-form features share.
         details: The fields of each column's kind. Release 0.1 had none, and read text otherwise.
-        means: The federation's mean of each measured feature, for a site that has no value of it.
+        means: The federation's mean of each measured feature, which stands in for an empty cell.
+        site_medians: Whether a site's median does so instead, as in a model of release 0.2.
         holders: For each categorical column, its values' hashes, each with its number of sites.
         log: What the sites' logs hold, such as `amounts` and `types`. Plain edges are no log.
         type_weights: What the types of edge weigh, if the method has weighed them.
@@ -45,6 +46,7 @@ class Schema:
     hash_width: int = 0
     details: dict[str, dict[str, Any]] | None = None
     means: list[float] | None = None
+    site_medians: bool = False
     holders: dict[str, list[list[int]]] | None = None
     log: list[str] = field(default_factory=list)
     type_weights: dict[str, list[float]] | None = None

@@ -97,11 +97,11 @@ class _Plan:
         walker = next((loss for loss in client.terms if isinstance(loss, TopologyLoss)), None)
         batches, draws = [], []
         for _ in range(client.local_steps):
-            batches.append(client.draw_nodes(graph.num_nodes, generator))
+            batches.append(client.draw_nodes(graph, generator))
             if walker is not None:
-                sizes = (len(batches[-1]), walker.num_walks, walker.walk_length)
-                draws.append(draw_walks(*sizes, generator))
-        nodes, size = torch.cat(batches).to(graph.device), len(batches[0])
+                sizes = (walker.num_walks, walker.walk_length)
+                draws.append(draw_walks(graph, batches[-1], *sizes, generator))
+        nodes, size = torch.cat(batches), len(batches[0])
         visited = nodes.unsqueeze(1)
         if draws:
             visited = torch.cat([visited, follow(graph, nodes, torch.cat(draws, dim=1))], dim=1)

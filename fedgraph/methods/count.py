@@ -9,7 +9,7 @@ from fedgraph.nn import Encoder, SpectralEncoder
 from fedgraph.nn.embedding import require_anchors
 from fedgraph.protocol.needs import FIXED_COUNT
 from fedgraph.server import EvidenceMerging, FeatureScaling, Server, ServerCallback, SpectralStart
-from fedgraph.steps.count.evidence import Evidence
+from fedgraph.steps.count.merging import ChosenCount
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +51,8 @@ class DefaultCount(ServerCallback):
         if not count:
             found = server.probe(self.steps)
             count = len(require_anchors(found.anchors))
-            if evidence := Evidence.read(found):
-                evidence.write(server.state)
+            if chosen := ChosenCount.read(found):
+                chosen.write(server.state)
         server.state.space = replace(server.state.space, count=count)
 
 

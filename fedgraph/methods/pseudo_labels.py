@@ -16,7 +16,7 @@ from fedgraph.protocol.needs import ANCHORS, FIXED_COUNT, PROJECTION
 from fedgraph.seeding import make_generator
 from fedgraph.server import EvidenceMerging, LloydStep, Server, ServerCallback
 from fedgraph.steps.anchors.start import SAMPLE_SIZE
-from fedgraph.steps.count.evidence import Evidence
+from fedgraph.steps.count.merging import ChosenCount
 
 CHANNEL = "pseudo_labels"
 
@@ -83,8 +83,8 @@ class PseudoLabels(ServerCallback):
     def on_prepare(self, server: Server) -> None:
         state = server.state
         found = server.probe(self.steps, state.space)
-        if evidence := Evidence.read(found):
-            evidence.write(state)
+        if chosen := ChosenCount.read(found):
+            chosen.write(state)
         centres = require_anchors(found.anchors)
         stage = PseudoLabelling(centres, self.aligned, self.share, server.settings.seed)
         state.space = replace(state.space.with_stage(stage), count=len(centres))

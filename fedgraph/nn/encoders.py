@@ -133,18 +133,30 @@ class SpectralEncoder(Encoder):
 
 
 class MixingEncoder(SpectralEncoder):
-    """A `SpectralEncoder` that adds a node's own features to its filtered ones, for clustering.
+    """A `SpectralEncoder` that adds two things to a node's filtered features, for clustering.
 
-    The losses see the two views apart: once mixed, they would agree with no help from the edges.
-    So `own_weight` gets no gradient, and `FilterChoice` sets it.
+    One is its unfiltered features. The other is a constant last coordinate, which keeps the nodes
+    near the federation's mean together, where length 1 alone would scatter them. The losses see
+    neither: they would find such views alike with no help from the edges. So `own_weight` and
+    `constant` get no gradient, and `FilterChoice` sets them.
     """
 
     def build(self, in_channels: int) -> None:
         super().build(in_channels)
         self.own_weight = nn.Parameter(torch.zeros(()))
+        self.constant = nn.Parameter(torch.zeros(()))
 
     def forward(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
         if self.training or graph.smoothed is None:
             return super().forward(graph, nodes)
-        filtered, own = (rows(view, nodes) @ self.weight for view in (graph.smoothed, graph.x))
-        return normalize(filtered + self.own_weight * own)
+        filtered, plain = (rows(view, nodes) @ self.weight for view in (graph.smoothed, graph.x))
+        return self._with_constant(filtered + self.own_weight * plain)
+
+    def unfiltered(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
+        if self.training:
+            return super().unfiltered(graph, nodes)
+        return self._with_constant(rows(graph.x, nodes) @ self.weight)
+
+    def _with_constant(self, embedding: Tensor) -> Tensor:
+        embedding[:, -1] += self.constant
+        return normalize(embedding)

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fedgraph.nn.sparse import sums_in_sets
+
 CHUNK_ROWS = 2**15
 # The values to compute at a time. On a CPU they should stay in the cache.
 CHUNK_CELLS = {"cpu": 2**19, "cuda": 2**26}
@@ -23,7 +25,7 @@ def nearest(points: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:
     """Eq. 4: each point's nearest anchor and its squared distance, both of shape (n,)."""
     if len(points) > chunk_rows(points):
         found = [nearest(chunk, anchors) for chunk in points.split(chunk_rows(points))]
-        return torch.cat([own[0] for own in found]), torch.cat([own[1] for own in found])
+        return torch.cat([part[0] for part in found]), torch.cat([part[1] for part in found])
     distances, indices = squared_distances(points, anchors).min(1)
     return indices, distances
 
@@ -34,8 +36,33 @@ def nearest_in_sets(points: Tensor, anchors: Tensor, sizes: list[int]) -> Tensor
     norms, found = anchors.square().sum(1), []
     for chunk in points.split(chunk_rows(points, len(anchors))):
         costs = torch.addmm(norms, chunk, anchors.T, alpha=-2)
-        found.append(torch.stack([own.min(1).indices for own in costs.split(sizes, dim=1)], dim=1))
+        found.append(torch.stack([part.min(1).indices for part in costs.split(sizes, 1)], dim=1))
     return torch.cat(found) + starts
+
+
+def confidence_in_sets(points: Tensor, anchors: Tensor, sizes: list[int]) -> tuple[Tensor, Tensor]:
+    """As `nearest_in_sets`, with each point's `confidence` in each set."""
+    starts = torch.tensor([0, *accumulate(sizes[:-1])], device=points.device)
+    groups, ratios = [], []
+    for chunk in points.split(chunk_rows(points, len(anchors))):
+        sets = (distances := squared_distances(chunk, anchors)).split(sizes, dim=1)
+        groups.append(torch.stack([part.min(1).indices for part in sets], dim=1) + starts)
+        first = distances.gather(1, groups[-1])
+        distances.scatter_(1, groups[-1], torch.inf)
+        second = torch.stack([part.amin(1) for part in sets], dim=1)
+        ratios.append(torch.where(second.isfinite() & (second > 0), first / second, 1))
+    return torch.cat(groups), 1 - torch.cat(ratios).sqrt()
+
+
+def lloyd_in_sets(
+    points: Tensor, weights: Tensor, anchors: Tensor, sizes: list[int], steps: int = 4
+) -> Tensor:
+    """Lloyd steps on weighted points, for each of the consecutive sets of anchors."""
+    weighted = torch.cat([points, torch.ones_like(points[:, :1])], 1) * weights.unsqueeze(1)
+    for _ in range(steps):
+        sums = sums_in_sets(weighted, nearest_in_sets(points, anchors, sizes), len(anchors))
+        anchors = move_to_means(anchors, sums[:, :-1], sums[:, -1])
+    return anchors
 
 
 def confidence(points: Tensor, anchors: Tensor) -> Tensor:
@@ -59,6 +86,13 @@ def squared_distances(points: Tensor, anchors: Tensor) -> Tensor:
 def group_sums(values: Tensor, groups: Tensor, num_groups: int) -> Tensor:
     """The sum of the rows of `values` in each group."""
     return values.new_zeros(num_groups, *values.shape[1:]).index_add_(0, groups, values)
+
+
+def group_means(points: Tensor, weights: Tensor, groups: Tensor) -> Tensor:
+    """The weighted mean of each group's points."""
+    count = int(groups.max()) + 1
+    totals = group_sums(weights, groups, count).clamp(min=1e-12).unsqueeze(1)
+    return group_sums(points * weights.unsqueeze(1), groups, count) / totals
 
 
 def move_to_means(anchors: Tensor, sums: Tensor, counts: Tensor) -> Tensor:

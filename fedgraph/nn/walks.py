@@ -13,12 +13,16 @@ def random_walks(
 
     A step takes an edge in proportion to its weight. A walk from an isolated node stays there.
     """
-    return follow(graph, nodes, draw_walks(len(nodes), num_walks, length, generator))
+    return follow(graph, nodes, draw_walks(graph, nodes, num_walks, length, generator))
 
 
-def draw_walks(num_nodes: int, num_walks: int, length: int, generator: torch.Generator) -> Tensor:
-    """A uniform draw for each step of each walk, shape (length, num_nodes, num_walks)."""
-    return torch.rand(length, num_nodes, num_walks, generator=generator, dtype=torch.float64)
+def draw_walks(
+    graph: Graph, nodes: Tensor, num_walks: int, length: int, generator: torch.Generator
+) -> Tensor:
+    """A uniform draw for each step of each walk, shape (length, len(nodes), num_walks)."""
+    draws = torch.rand(length, len(nodes), num_walks, generator=generator, dtype=torch.float64)
+    # A batch of all nodes is in the order of the rows, which must not matter.
+    return draws[:, graph.ranks.cpu()] if len(nodes) == graph.num_nodes else draws
 
 
 def follow(graph: Graph, nodes: Tensor, draws: Tensor) -> Tensor:
@@ -47,7 +51,7 @@ def sample_outside(excluded: Tensor, num_nodes: int, generator: torch.Generator)
 
 
 def _step(graph: Graph, nodes: Tensor, draw: Tensor) -> Tensor:
-    offsets, neighbours = graph.adjacency.crow_indices(), graph.adjacency.col_indices()
+    offsets, neighbours = graph.adjacency.crow_indices(), graph.neighbours[0]
     if not len(neighbours):
         return nodes
     first, end = offsets.take(nodes).long(), offsets[1:].take(nodes).long()

@@ -27,13 +27,16 @@ from fedgraph.results.result import Names, Result, Summary, View
 from fedgraph.results.site_view import SiteView
 from fedgraph.run.federation import Federation
 from fedgraph.run.scores import score_federation, score_floors
+from fedgraph.steps.columns.edge_weights import HEAVIEST
 from fedgraph.steps.columns.findings import ColumnFindings, in_words
-from fedgraph.steps.count.communities import ChosenCount
-from fedgraph.steps.count.evidence import Evidence
+from fedgraph.steps.count.merging import ChosenCount
 from fedgraph.steps.filter.choice import ChosenFilter
 from fedgraph.steps.levels.hierarchy import Levels
 
 CARRIED = "The clusters are those of the earlier run, except where the data has changed."
+CAPPED = (
+    f"No edge counts for more than {HEAVIEST} times its site's mean weight. Edges capped: {{:,}}."
+)
 WITHHELD = "Rare words and categories are withheld. Each site's own report says how many."
 
 
@@ -120,9 +123,9 @@ def _add_method(summary: Summary, federation: Federation) -> None:
     state = federation.state
     if chosen := ChosenFilter.read(state):
         summary.filter = vars(chosen) | {"description": chosen.describe()}
-    if evidence := Evidence.read(state):
-        summary.evidence = vars(evidence)
+        summary.notes += [CAPPED.format(chosen.capped_edges)] * bool(chosen.capped_edges)
     if count := ChosenCount.read(state):
+        summary.evidence = {"counts": count.counts, "scores": count.scores, "chosen": count.chosen}
         summary.count_reason = count.reason
     if Lineage.read(state):
         summary.count_reason = CARRIED

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from fedgraph.core.callback import ServerCallback
-from fedgraph.core.client import Client, loss_names
+from fedgraph.core.client import Client, OptimizerFactory, loss_names
 from fedgraph.core.loss import Loss
 from fedgraph.core.server import Server
 from fedgraph.core.site import Site
@@ -22,7 +22,7 @@ from fedgraph.data.declared import read_alone
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import require
 from fedgraph.losses.stacked import fit_together
-from fedgraph.nn.encoders import Encoder
+from fedgraph.nn.encoders import Encoder, SpectralEncoder
 from fedgraph.privacy.budget import DELTA, Budget
 from fedgraph.privacy.columns import DeclaredAgreement
 from fedgraph.privacy.guard import NoiseGuard, check_bounded
@@ -32,11 +32,13 @@ from fedgraph.protocol.needs import AGGREGATION, ANCHORS, BUDGET, CENTRING, LOCA
 from fedgraph.results.activity.step import DescribeActivity
 from fedgraph.results.closing.step import DescribeClusters
 from fedgraph.results.refresh.carry import CarryOver
+from fedgraph.run.config import DEFAULT, read_config
 from fedgraph.seeding import seeded
 from fedgraph.steps.columns.agreement import ColumnAgreement, is_open
 
 CPU = torch.device("cpu")
 HALF_TYPES = {"32-true": None, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
+DEFAULT_RATE, ADAM_RATE = read_config(DEFAULT)["model"]["optimizer"]["init_args"]["lr"], 0.003
 STEP_SIZES = ("local_steps", "batch_size")
 CLIPPERS = {"norm": torch.nn.utils.clip_grad_norm_, "value": torch.nn.utils.clip_grad_value_}
 
@@ -58,6 +60,18 @@ class StepFlags:
         CLIPPERS[self.gradient_clip_algorithm or "norm"](parameters, self.gradient_clip_val)  # type: ignore[operator]
 
 
+def suited_optimizer(optimizer: OptimizerFactory, encoder: Encoder) -> OptimizerFactory:
+    """The given optimiser, unless it is the default's and the encoder is not.
+
+    A linear map between unit vectors takes steps that would wreck a deeper network.
+    """
+    probe = optimizer([torch.nn.Parameter(torch.zeros(1, 1))])
+    is_defaults = type(probe) is torch.optim.SGD and probe.defaults["lr"] == DEFAULT_RATE
+    if is_defaults and not isinstance(encoder, SpectralEncoder):
+        return partial(torch.optim.Adam, lr=ADAM_RATE)
+    return optimizer
+
+
 class Method:
     """A federated clustering method: an encoder, its losses and the server's callbacks.
 
@@ -65,7 +79,8 @@ class Method:
         encoder: Turns a site's graph into embeddings.
         losses: The terms of each site's objective.
         server: The server's steps, in the order in which they run.
-        optimizer: Each site's optimiser.
+        optimizer: Each site's optimiser. The default's suits its own encoder only, so any other
+            encoder gets Adam in its place.
         local_steps: Optimiser steps at each site in a round.
         batch_size: Nodes in a step; null takes all of a site's nodes.
         log_uploads: Write a log of each site's uploads to uploads/SITE.jsonl in the run folder.
@@ -103,7 +118,8 @@ class Method:
     ) -> None:
         require(local_steps >= 0, "--model.local_steps must not be negative.")
         require(batch_size is None or batch_size > 0, "--model.batch_size must be at least 1.")
-        self.encoder, self.losses, self.optimizer, self.client = encoder, losses, optimizer, client
+        self.encoder, self.losses, self.client = encoder, losses, client
+        self.optimizer = suited_optimizer(optimizer, encoder)
         self.local_steps, self.batch_size, self.log_uploads = local_steps, batch_size, log_uploads
         self.batched, self.stop_when_settled = batched, stop_when_settled
         self.settings = Settings(**settings)

@@ -1,5 +1,6 @@
 """Bring what earlier releases stored to today's format. No other module knows the old forms."""
 
+import json
 import re
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,9 @@ PUBLIC_PATHS = {
     r"fedgraph\.(?:client|site|site\.client|core\.client)\.Client": "fedgraph.Client",
     r"fedgraph\.(?:methods\.private|privacy\.method)\.\w+\.(\w+)": r"fedgraph.methods.private.\1",
 }
+# The arguments of the count's earlier rules.
+COUNT_STEPS = ("fedgraph.server.EvidenceMerging", "fedgraph.server.CommunityMerging")
+REMOVED_ARGUMENTS = ("num_anchors", "plateau", "clear", "split")
 # Format 1 kept the feature space as one dictionary of these stages' fields.
 STAGES_OF_FORMAT_1 = {
     "Scaling": ("columns", "shift", "scale", "standardised", "per_site"),
@@ -33,9 +37,13 @@ FINDINGS_OF_FORMAT_2 = {
 
 
 def with_public_paths(config: Any) -> Any:
-    """A config in which each of fedgraph's classes has its public path."""
+    """A config in which each of fedgraph's classes has its public path and today's arguments."""
     if isinstance(config, dict):
-        return {key: with_public_paths(value) for key, value in config.items()}
+        config = {key: with_public_paths(value) for key, value in config.items()}
+        if config.get("class_path") in COUNT_STEPS and isinstance(config.get("init_args"), dict):
+            for name in REMOVED_ARGUMENTS:
+                config["init_args"].pop(name, None)
+        return config
     if isinstance(config, list):
         return [with_public_paths(item) for item in config]
     for pattern, public in PUBLIC_PATHS.items():
@@ -73,11 +81,36 @@ def _from_format_2(saved: dict[str, Any]) -> None:
     saved["config"] = with_plain_edges(with_public_paths(saved["config"]))
     for state in _states(saved):
         state["shared"] = state["space"].pop("extras", {}) | state["shared"]
+        _count_of_format_2(state["memory"])
+        for weights in (state["weights"], *state["site_weights"].values()):
+            if "encoder.own_weight" in weights:
+                weights["encoder.constant"] = 0 * weights["encoder.own_weight"]
+        if state["schema"]:
+            state["schema"] = json.dumps(json.loads(state["schema"]) | {"site_medians": True})
         if findings := state["memory"].get("column_findings"):
             findings["found"] = {
                 FINDINGS_OF_FORMAT_2.get(sentence, f"sentinel {sentence.split()[0]}"): columns
                 for sentence, columns in findings["found"].items()
             }
+
+
+def _count_of_format_2(memory: dict[str, Any]) -> None:
+    """The score was modularity, and the candidates' anchors were not kept."""
+    memory.get("summary", {}).pop("neighbour_similarity", None)
+    for level in memory.get("levels", {}).get("levels", []):
+        level["score"] = level.pop("agreement")
+        del level["link_ratio"]
+    evidence, reason = memory.pop("evidence", None), memory.pop("count", {}).get("reason", "")
+    if evidence or reason:
+        found = evidence or {"counts": [], "agree": [], "chance": [], "chosen": 0}
+        memory["count"] = {
+            "counts": found["counts"],
+            "scores": [a - b for a, b in zip(found["agree"], found["chance"], strict=True)],
+            "best": found["chosen"],
+            "chosen": found["chosen"],
+            "reason": reason,
+            "candidates": None,
+        }
 
 
 def _from_format_1(checkpoint: dict[str, Any], path: Path | None) -> None:

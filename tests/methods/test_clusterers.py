@@ -29,7 +29,7 @@ def test_a_method_takes_the_given_count_or_else_the_defaults_estimate():
     sites = planted_sites(3, 150, 5, features=40, noise=1.5)
     estimated, given = fit(sites, 0, "kfed").summary, fit(sites, 0, "kfed", num_clusters=4).summary
     assert estimated.evidence == fit(sites, 0, "default-0.1").summary.evidence
-    assert (estimated.num_clusters, estimated.count_source) == (5, "default's estimate")
+    assert (estimated.evidence["chosen"], estimated.count_source) == (5, "default's estimate")
     assert (given.num_clusters, given.count_source) == (4, "given")
 
 

@@ -11,7 +11,6 @@ from torch.testing import assert_close
 
 from fedgraph.nn.filter import low_pass
 from fedgraph.space import Projection, Scaling
-from fedgraph.steps.count.evidence import EdgeAgreement, chance_agreement, choose
 from tests.helpers import build, planted_sites, toy_sites, train
 
 
@@ -27,8 +26,10 @@ def test_scaling_matches_scikit_learn_on_the_pooled_rows_in_either_storage(store
     numbers, counts = rng.normal(50, [1, 10, 100], (180, 3)), rng.poisson(0.3, (180, 20))
     x = np.hstack([counts, np.full((180, 1), 7), numbers]).astype(np.float32)
     weighted = np.sqrt(counts * TfidfTransformer().fit(counts).idf_)
+    weighted *= (counts > 0).sum(0) / ((counts > 0).sum(0) + 5)
     weighted /= np.sqrt((weighted[counts > 0] ** 2).mean())
-    expected = normalize(np.hstack([StandardScaler().fit_transform(numbers), weighted]))
+    constant = np.full((180, 1), 3**0.5)
+    expected = normalize(np.hstack([StandardScaler().fit_transform(numbers), weighted, constant]))
     np.testing.assert_allclose(scaled(map(store, np.split(x, 3))), expected, atol=1e-5)
 
 
@@ -36,7 +37,7 @@ def test_a_common_word_stays_a_word_and_a_measurement_beside_words_is_standardis
     rng = np.random.default_rng(0)
     x = np.hstack([rng.poisson([0.2] * 40 + [2], (180, 41)), rng.uniform(20, 80, (180, 1))])
     found = scaled(np.split(x.astype(np.float32), 3))
-    assert (found.min(0) < 0).tolist() == [True] + [False] * 41
+    assert (found.min(0) < 0).tolist() == [True] + [False] * 42
 
 
 def test_a_million_sparse_columns_are_cut_to_the_commonest_and_stay_sparse():
@@ -71,27 +72,3 @@ def test_moments_and_anchors_are_those_of_the_pooled_embeddings():
     assert_close(federation.state.shared["embedding_mean"], h.mean(0))
     assert_close(federation.state.shared["embedding_second_moment"], h.T @ h / 180)
     assert_close(federation.anchors, torch.stack([h[clusters == j].mean(0) for j in range(3)]))
-
-
-def test_agreement_and_chance_match_a_loop_over_edges():
-    federation = train(
-        build("default-0.1", max_clusters=6), planted_sites(1, 90, 3, noise=1.5), rounds=0
-    )
-    site, anchors = federation.sites[0], federation.anchors
-    z = site.client.encoder.unfiltered(site.graph)
-    own = [int(torch.cosine_similarity(row, anchors).argmax()) for row in z]
-    edges = site.raw.adjacency.to_dense().nonzero().tolist()
-    shares = [np.mean([own[u] == j for u, _ in edges]) for j in range(len(anchors))]
-    reply = EdgeAgreement().compute(
-        site, {"anchors": anchors, "sizes": torch.tensor([len(anchors)])}
-    )
-    agree = np.mean([own[u] == own[v] for u, v in edges])
-    assert float(reply["within"] / reply["total"]) == pytest.approx(agree)
-    chance = chance_agreement(reply["volumes"], reply["total"])
-    assert float(chance) == pytest.approx(sum(share**2 for share in shares))
-
-
-def test_the_choice_starts_at_the_plateau_and_prefers_fewer_clusters_on_it():
-    agree, chance = torch.tensor([0.99, 0.9, 0.8, 0.7]), torch.tensor([0.5, 0.305, 0.2, 0.15])
-    assert choose(agree, chance, plateau=0.98) == 1
-    assert choose(agree, chance, plateau=1.0) == 2

@@ -41,8 +41,8 @@ def spoiled(update, value):
 @pytest.mark.parametrize(
     ("value", "words"),
     [
-        (torch.full((8, 8), torch.nan), "NaN or inf"),
-        (torch.full((8, 8), torch.inf), "NaN or inf"),
+        (torch.full((10, 10), torch.nan), "NaN or inf"),
+        (torch.full((10, 10), torch.inf), "NaN or inf"),
         (torch.zeros(1, 8), "shape (1, 8)"),
     ],
 )

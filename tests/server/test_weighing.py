@@ -78,7 +78,7 @@ def test_damage_is_undone_and_named(change, phrase, columns):
     summary = collect(federation).summary
     assert summary.num_clusters == 4 and summary.scores["pooled/nmi"] > 0.95
     named = set(found(federation)[phrase])
-    assert named <= set(columns) and len(named) >= (0.5 if "tail" in phrase else 0.99) * len(
+    assert named <= set(columns) and len(named) >= (0.5 if phrase == "ranks" else 0.99) * len(
         columns
     )
 

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from fedgraph.core.messages import Tensors
 from fedgraph.privacy.method.statistics import longest_term
-from fedgraph.steps.count.cells import Groups, merges
+from fedgraph.steps.levels.hierarchy import STEP
+from fedgraph.steps.levels.links import Groups, merges
 
 # Every word that is kept adds noise to each power step, and takes time to draw it.
 MIN_WORDS, MAX_WORDS, CLEARLY_SEEN = 256, 2048, 2.0
@@ -63,6 +64,15 @@ def group_cells(links: Tensor, fewest: int, most: int) -> Groups:
             break
         groups = merged
     return groups
+
+
+def coarser_levels(links: Tensor) -> list[Tensor]:
+    """Each cluster's group at levels from coarse to fine. Those that link most over chance join."""
+    levels = [Groups.apart(links)]
+    for _, groups in merges(levels[0], Groups.lifts):
+        if 1 < len(groups) <= len(levels[-1]) / STEP:
+            levels.append(groups)
+    return [groups.of_cell for groups in levels[::-1]]
 
 
 def _modularity_gains(groups: Groups) -> Tensor:

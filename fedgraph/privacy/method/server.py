@@ -18,7 +18,7 @@ from fedgraph.privacy.statistic import BoundedStatistic
 from fedgraph.protocol.needs import ANCHORS
 from fedgraph.results.closing.step import ClusterSummary, tell_sites
 from fedgraph.results.result import Cluster
-from fedgraph.steps.levels.hierarchy import join_into_levels
+from fedgraph.steps.levels.hierarchy import write_levels
 
 POWER_STEPS = LLOYD_STEPS = 5
 COUNT = statistics.NoisyCount(0.008)
@@ -107,7 +107,8 @@ def _principal_directions(server: Server, scaling: Tensors, nodes: float, rank: 
 
 def _describe(server: Server, sizes: Tensor, links: Tensor) -> None:
     """All that the coordinator's report can say of the clusters."""
-    join_into_levels(server, sizes, links)
+    levels = estimates.coarser_levels(links)
+    write_levels(server.state, server.anchors, levels[-1], levels)
     clusters = [
         Cluster(id=k, name=f"cluster {k}", size=size, kind="community", words=[], numbers=[])
         for k, size in enumerate(sizes.tolist())

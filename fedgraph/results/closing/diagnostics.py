@@ -1,39 +1,25 @@
-"""Warnings for the two ways in which a good-looking clustering can mean nothing."""
+"""Warnings for the ways in which a good-looking clustering can mean nothing."""
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from fedgraph.core.messages import Broadcast, Tensors
+from fedgraph.core.messages import Tensors, Totals
 from fedgraph.core.server import Server
-from fedgraph.core.site import Site
 from fedgraph.core.state import Settings
-from fedgraph.core.statistic import Shapes, Statistic
-from fedgraph.data.graph import to_matrix
+from fedgraph.core.statistic import Statistic
 from fedgraph.metrics.functional import modularity
-from fedgraph.steps.filter.choice import SIGNIFICANT, ChosenFilter
+from fedgraph.steps.count.candidates import over_complete
+from fedgraph.steps.count.merging import ChosenCount
+from fedgraph.steps.filter.choice import SIGNIFICANT, ChosenFilter, links_of
+from fedgraph.steps.filter.edge_moments import Covariances, EdgeMoments
 
-EDGE_SAMPLE_SIZE = 5000
-# Clusters follow the sites if they keep less than this share of their modularity within sites,
-MIN_WITHIN_SITE_SHARE = 0.1
+DIRECTIONS = 64
+# The variance of collapsed embeddings is below this share of their squared length.
+COLLAPSED = 1e-3
+# Clusters follow the sites if they have this modularity, and under this share of it within sites,
+MIN_MODULARITY, MIN_WITHIN_SITE_SHARE = 0.1, 0.1
 # or if one of cluster and site tells more than this share of the other's entropy.
 MAX_SHARED_ENTROPY = 0.85
-
-
-class NeighbourSimilarity(Statistic):
-    """The sum, and sum of squares, of neighbours' feature products, to test for any structure."""
-
-    def compute(self, site: Site, request: Tensors) -> Tensors:
-        sources, targets = (ends.cpu().numpy() for ends in site.sample_edges(EDGE_SAMPLE_SIZE)[:2])
-        x, mean = to_matrix(site.scaled.x), request["mean"].cpu().numpy()
-        along_mean = x @ mean.astype(np.float32)
-        # (x_i - mean) . (x_j - mean), expanded so that sparse rows stay sparse.
-        products = (x[sources] * x[targets]).sum(1) - along_mean[sources] - along_mean[targets]
-        centred = torch.from_numpy(products + mean @ mean)
-        return {"sum": centred.sum(), "squares": centred.square().sum()}
-
-    def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
-        return {"sum": (), "squares": ()}
 
 
 def entropy(counts: Tensor) -> Tensor:
@@ -49,34 +35,46 @@ def follows_sites(totals: Tensors) -> bool:
     shared = (clusters - totals["own_entropy"] / nodes) / min(sites, clusters)
     within_sites = totals["own_modularity"] / totals["volume"].sum()
     overall = modularity(totals["internal"], totals["volume"])
-    return bool(shared > MAX_SHARED_ENTROPY or 0 < overall > within_sites / MIN_WITHIN_SITE_SHARE)
+    only_by_site = overall > max(MIN_MODULARITY, float(within_sites) / MIN_WITHIN_SITE_SHARE)
+    return bool(shared > MAX_SHARED_ENTROPY or only_by_site)
 
 
-def standard_errors(similarity: Tensors) -> float:
-    """From `NeighbourSimilarity`: how much more alike linked nodes are than if shuffled."""
-    # Were feature rows shuffled among the nodes, these products would have mean 0 and be
-    # uncorrelated. Nothing that was fitted to the edges enters, so the test is not optimistic.
-    return float(similarity["sum"] / similarity["squares"].sqrt().clamp(min=1e-30))
+def edge_test(server: Server) -> dict[Statistic, Tensors]:
+    """For a method that has not tested the edges, that test in random directions."""
+    if ChosenFilter.read(server.state):
+        return {}
+    width = server.state.space.up_to_mixing().width(server.schema.width)
+    draws = torch.randn(width, min(width, DIRECTIONS), generator=server.generator("edge test"))
+    basis = torch.linalg.qr(draws).Q.contiguous()
+    return {EdgeMoments(): {"basis": basis, "per_site": torch.tensor(False)}}
 
 
-def diagnose(server: Server, totals: Tensors, deviations: float | None) -> None:
-    """Add the warnings that apply, given the `ClusterTotals` and the neighbours' similarity."""
+def has_collapsed(points: Tensor, weights: Tensor) -> bool:
+    """Whether groups of embeddings from all sites lie at one point, up to a trace."""
+    shares = weights / weights.sum()
+    spread = shares @ (points - shares @ points).square().sum(1)
+    return len(points) > 1 and bool(spread <= COLLAPSED * shares @ points.square().sum(1))
+
+
+def diagnose(server: Server, totals: Totals) -> None:
+    """Add the warnings that apply, from `ClusterTotals`, `SlotSums` and any `edge_test`."""
     warnings, settings, count = server.state.warnings, server.settings, len(server.anchors)
+    if has_collapsed(*over_complete(totals["SlotSums"])):
+        warnings.pop("count", None)
+        warnings["collapse"] = (
+            "The embeddings have collapsed: the encoder maps all nodes to nearly one point, so the "
+            "clusters mean nothing. Lower the rate of --model.optimizer, or check the losses."
+        )
+        return
     asked = settings.num_clusters or settings.min_clusters
     if count < asked and (settings.num_clusters or asked != Settings.min_clusters):
         warnings["fewer"] = (
             f"There are {count} clusters, not the {asked} that were asked for: no group of at "
             f"least {settings.min_group_size} nodes at one site chose the others."
         )
-    chosen = ChosenFilter.read(server.state)
-    edges_are_used = not chosen or chosen.links == "alike"
-    if edges_are_used and deviations is not None and deviations < SIGNIFICANT:
-        warnings["structure"] = (
-            "No community structure was found: linked nodes are no more alike than they would "
-            f"be with shuffled features ({deviations:.1f} standard errors; {SIGNIFICANT:.0f} "
-            "are needed). Do not rely on these clusters."
-        )
-    elif follows_sites(totals):
+    if warning := _structure_warning(server, totals):
+        warnings["structure"] = warning
+    if follows_sites(totals["ClusterTotals"]):
         warnings["sites"] = (
             "The clusters follow the sites: they say little more than where a node is."
         )
@@ -85,3 +83,22 @@ def diagnose(server: Server, totals: Tensors, deviations: float | None) -> None:
                 " If the sites share communities but measure features differently, set "
                 "--model.center_per_site true."
             )
+
+
+def _structure_warning(server: Server, totals: Totals) -> str:
+    if moments := totals.get("EdgeMoments"):
+        deviations = Covariances.from_totals(moments).pooled_deviations()
+        return (
+            "No community structure was found: linked nodes are not clearly more alike than they "
+            f"would be with shuffled features ({deviations:.1f} standard errors; "
+            f"{SIGNIFICANT:.0f} are needed). Do not rely on these clusters."
+        ) * (deviations < SIGNIFICANT)
+    if links_of(server.state) != "silent":
+        return ""
+    chosen, rest = ChosenCount.read(server.state), "The clusters come from the features alone."
+    if len(server.anchors) == 1 and chosen and chosen.best == 1:
+        rest = "The features show no clusters either, so all nodes form one community."
+    return (
+        "No community structure was found in the edges: they say too little about which nodes are "
+        f"alike. {rest}"
+    )

@@ -14,7 +14,7 @@ from fedgraph.core.shared import ClusterIds
 from fedgraph.core.state import Record, ServerState
 from fedgraph.core.statistic import Statistic
 from fedgraph.metrics.functional import conductance, modularity
-from fedgraph.results.closing.diagnostics import NeighbourSimilarity, diagnose, standard_errors
+from fedgraph.results.closing.diagnostics import diagnose, edge_test
 from fedgraph.results.closing.novelty import NoveltyCounts, WordCounts, usual_of
 from fedgraph.results.closing.totals import (
     ClusterTotals,
@@ -30,14 +30,15 @@ from fedgraph.results.describe.words import tallies
 from fedgraph.results.novelty import Calibration
 from fedgraph.results.refresh.carry import Lineage
 from fedgraph.results.result import Cluster
-from fedgraph.results.stability.alternatives import alternatives, slot_request
+from fedgraph.results.stability.alternatives import alternatives
 from fedgraph.steps.columns.scaled import Scaling
-from fedgraph.steps.count.candidates import SlotSums
+from fedgraph.steps.count.candidates import SlotSums, slot_request
+from fedgraph.steps.filter.edge_moments import EdgeMoments
 
 MAX_PROFILE_CELLS = 2**22
 FEATURES_PER_CLUSTER = 8
 # The warnings that concern every site, and name none.
-FOR_SITES = ("structure", "sites", "count", "untrained", "size")
+FOR_SITES = ("structure", "sites", "count", "untrained", "collapse", "size")
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,6 @@ class ClusterSummary(Record):
         scores: Modularity and conductance.
         site_sizes: The sizes at each site, unless aggregation is secure.
         features: For each cluster, pairs of a column and its difference from everyone's mean.
-        neighbour_similarity: The result of the test for structure.
         links: The edge weight between each two clusters.
         clusters: Each cluster's description, with words only from the sites that share theirs.
         sharing: Those sites.
@@ -61,7 +61,6 @@ class ClusterSummary(Record):
     scores: dict[str, float] = field(default_factory=dict)
     site_sizes: dict[str, list[int]] = field(default_factory=dict)
     features: list[list[list[float]]] = field(default_factory=list)
-    neighbour_similarity: float | None = None
     links: list[list[float]] = field(default_factory=list)
     clusters: list[Cluster] = field(default_factory=list)
     sharing: list[str] = field(default_factory=list)
@@ -84,7 +83,7 @@ class DescribeClusters(ServerCallback):
         self.by_site = (SiteSizes(), SharedWords()) if by_site else ()
         self.on_demand = (
             *(ClusterTotals(), NumberSums(), WordCounts(), FeatureSums(), SlotSums()),
-            *(NeighbourSimilarity(), NoveltyCounts(), *self.by_site),
+            *(EdgeMoments(), NoveltyCounts(), *self.by_site),
         )
 
     def on_finish(self, server: Server) -> None:
@@ -96,13 +95,11 @@ class DescribeClusters(ServerCallback):
         counts, features = totals["ClusterTotals"], []
         counts["internal"], sizes = counts["links"].diag(), counts["sizes"]
 
-        feature_mean = None
         if "FeatureSums" in totals and used.any():
             sums, scaling = totals["FeatureSums"]["sums"], state.space.find(Scaling)
             columns = scaling.columns if scaling else torch.arange(sums.shape[1])
-            features = distinctive_features(sums, sizes, columns)
-            feature_mean = sums.sum(0) / sizes.sum()
-        similarity = _test_and_calibrate(server, totals, feature_mean)
+            features = distinctive_features(sums[:, : len(columns)], sizes, columns)
+        _calibrate_novelty(server, totals)
         if others := alternatives(server, totals["SlotSums"]):
             state.shared = state.shared | others.to_shared()
 
@@ -113,19 +110,20 @@ class DescribeClusters(ServerCallback):
             {"modularity": float(modularity(*edges)), "conductance": float(conductance(*edges))},
             {site: sent.tolist() for site, sent in totals.get("SiteSizes", {}).items()},
             features,
-            similarity,
             counts["links"].tolist(),
             _describe(server, totals, words),
             list(words),
         ).write(state)
-        diagnose(server, counts, similarity)
+        diagnose(server, totals)
         tell_sites(state, sizes)
 
     def _describing_totals(self, server: Server) -> Totals:
         space, schema = server.state.space, server.schema
         asked = (ClusterTotals(), *self.by_site)
         requests: dict[Statistic, Tensors] = {statistic: {} for statistic in asked}
-        requests[SlotSums()] = slot_request(server)
+        generator = server.generator("stability slots")
+        requests[SlotSums()] = slot_request(server.anchors, len(server.anchors), generator)
+        requests |= edge_test(server)
         if len(number_columns(schema, space)):
             requests[NumberSums()] = {}
         if word_columns(schema, space):
@@ -137,24 +135,16 @@ class DescribeClusters(ServerCallback):
         return {"NumberSums": no_numbers} | server.exchange_all(requests)
 
 
-def _test_and_calibrate(
-    server: Server, totals: Totals, feature_mean: Tensor | None
-) -> float | None:
-    """Add novelty and its thresholds to the model, and return the neighbours' similarity."""
-    state, requests = server.state, dict[Statistic, Tensors]()
-    sums, per_site = totals["NumberSums"]["sums"], server.settings.center_per_site
+def _calibrate_novelty(server: Server, totals: Totals) -> None:
+    """Add novelty and its thresholds to the model."""
+    state, sums = server.state, totals["NumberSums"]["sums"]
+    per_site = server.settings.center_per_site
     usual = usual_of(state, sums, totals.get("WordCounts"), len(server.sites), per_site)
     if parts := usual.parts(server.schema, state.space):
         state.shared = state.shared | usual.to_shared()
-        requests[NoveltyCounts()] = {"parts": torch.tensor(len(parts))}
-    if feature_mean is not None:
-        requests[NeighbourSimilarity()] = {"mean": feature_mean}
-    found = server.exchange_all(requests) if requests else {}
-    if parts:
+        bins = server.exchange(NoveltyCounts(), parts=torch.tensor(len(parts)))["bins"]
         floors = np.array([floor for _, floor in parts])
-        calibration = Calibration.fit(found["NoveltyCounts"]["bins"].numpy(), floors)
-        state.shared = state.shared | calibration.to_shared()
-    return None if feature_mean is None else standard_errors(found["NeighbourSimilarity"])
+        state.shared = state.shared | Calibration.fit(bins.numpy(), floors).to_shared()
 
 
 def tell_sites(state: ServerState, sizes: Tensor) -> None:

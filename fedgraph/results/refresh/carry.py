@@ -18,8 +18,8 @@ from fedgraph.nn.embedding import require_anchors
 from fedgraph.nn.levels import Tree
 from fedgraph.results.refresh.lineage import Crossing, Succession, succeed
 from fedgraph.results.refresh.statistics import BorderPulls, CarriedSums, CrossTotals, unpacked
-from fedgraph.steps.filter.choice import ChosenFilter
-from fedgraph.steps.levels.hierarchy import LeafLinks, Levels, regrow
+from fedgraph.steps.filter.choice import links_of
+from fedgraph.steps.levels.hierarchy import LeafSizes, Levels, regrow
 
 BORDER_STEPS, BORDER_RATE = 4, 1.5
 # The width of a border, as a share of the squared distance from a node to its cluster's mean.
@@ -63,7 +63,7 @@ class Lineage(Record):
 class CarryOver(ServerCallback):
     """If the run has an `Earlier`, keep its clusters wherever the data has not changed."""
 
-    on_demand = (CrossTotals(), CarriedSums(), BorderPulls(), LeafLinks())
+    on_demand = (CrossTotals(), CarriedSums(), BorderPulls(), LeafSizes())
 
     def on_prepare(self, server: Server) -> None:
         if earlier := Earlier.read(server.state):
@@ -121,8 +121,7 @@ def _check_columns(earlier: Schema, today: Schema) -> None:
 
 
 def _decide(server: Server, crossing: Crossing) -> Succession:
-    chosen, given = ChosenFilter.read(server.state), server.settings.num_clusters
-    by_edges = not chosen or chosen.links == "alike"
+    by_edges, given = links_of(server.state) == "alike", server.settings.num_clusters
     succession = succeed(crossing, by_edges)
     carried = (~succession.redrawn.all(1)).nonzero().flatten()
     count = len(torch.cat([carried, succession.becomes]).unique())

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fedgraph.steps.count.cells import CLEARLY_APART, ONE_COMMUNITY, Groups
+from fedgraph.steps.levels.links import Groups
 
+# Link ratios: from which two clusters are one community, and up to which they are clearly two.
+ONE_COMMUNITY, CLEARLY_APART = 0.5, 0.3
 # How far a cluster's mean has moved, as a share of the way to the next anchor: if its data has
 # changed, and if it holds other nodes altogether. Either must also be well above the usual move.
 MOVED, REPLACED, ABOVE_USUAL = 0.1, 0.6, 3.0

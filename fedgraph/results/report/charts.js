@@ -170,14 +170,14 @@ const titled = (text, more) => ({ title: { text, font: { size: 12, color: FAINT 
 const whole = (values) => (largest(values) < 12 ? { dtick: 1 } : {});
 
 figure("evidence", (chart) => {
-  const { counts, agreement, best } = data.evidence;
+  const { counts, scores, best } = data.evidence;
   const hovertemplate = "%{x} clusters: %{y:.3f}<extra></extra>";
-  const curve = { x: counts, y: agreement, mode: "lines+markers", line: { color: colourOf(0) }, hovertemplate };
+  const curve = { x: counts, y: scores, mode: "lines+markers", line: { color: colourOf(0) }, hovertemplate };
   const top = {
-    x: [best], y: [agreement[counts.indexOf(best)]], mode: "markers+text", text: "best", textposition: "top center", cliponaxis: false,
+    x: [best], y: [scores[counts.indexOf(best)]], mode: "markers+text", text: "chosen", textposition: "top center", cliponaxis: false,
     marker: { size: 12, color: colourOf(3) }, hovertemplate,
   };
-  draw(chart, [curve, top], { height: 260, margin: { l: 0, r: 10, t: 20, b: 0 }, xaxis: titled("number of clusters", whole(counts)), yaxis: titled("agreement above chance") });
+  draw(chart, [curve, top], { height: 260, margin: { l: 0, r: 10, t: 20, b: 0 }, xaxis: titled("number of clusters", whole(counts)), yaxis: titled("score") });
 });
 
 figure("anchors", (chart) => {

@@ -121,8 +121,8 @@ def _ancestry(parents: Mapping[tuple[int, int], int | None], level: int, cluster
 def evidence_figure(evidence: Mapping[str, Any] | None) -> dict[str, Any] | None:
     if not evidence or len(evidence["counts"]) < 2:
         return None
-    above_chance = _rounded(np.subtract(evidence["agree"], evidence["chance"]), 4)
-    return {"counts": evidence["counts"], "agreement": above_chance, "best": evidence["chosen"]}
+    scores = _rounded(np.array(evidence["scores"]), 5)
+    return {"counts": evidence["counts"], "scores": scores, "best": evidence["chosen"]}
 
 
 def training_figure(history: Sequence[Mapping[str, float]] | None) -> dict[str, Any] | None:

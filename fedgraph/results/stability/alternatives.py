@@ -1,82 +1,83 @@
 """Cluster the sites' small groups again and again, in place of fitting with other seeds."""
 
-import math
-
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from fedgraph.core.messages import Tensors
 from fedgraph.core.server import Server
 from fedgraph.nn.embedding import Embedding
-from fedgraph.nn.kmeans import group_sums, kmeans, move_to_means, nearest
+from fedgraph.nn.kmeans import group_means, lloyd_in_sets, nearest
 from fedgraph.nn.levels import Tree
-from fedgraph.results.stability.measure import Alternatives, Clustering
-from fedgraph.steps.count.candidates import NUM_SLOTS
-from fedgraph.steps.count.communities import ChosenCount
-from fedgraph.steps.count.evidence import Evidence
+from fedgraph.nn.ward import ward
+from fedgraph.results.stability.measure import Alternatives
+from fedgraph.steps.count.candidates import over_complete
+from fedgraph.steps.count.merging import ChosenCount
 
-NUM_ALTERNATIVES, RESTARTS, GROUPS_PER_SITE = 12, 2, 64
-# About how often another seed splits off the same part. k-means alone would not find it.
-SPLIT_AGAIN = 0.75
-# Another seed may find a count that is this factor away, if it has this share of the evidence.
-COUNT_FACTOR, AS_GOOD = 2.0, 0.97
+# Of many clusters, fewer alternatives are made, so that they have about this many centres in all.
+MOST_ALTERNATIVES, FEWEST_ALTERNATIVES, CENTRES = 16, 4, 1024
+STAND_INS = 4096
+# What another seed does: the deviation of a count's log score, and how far the groups and the
+# clusters' centres move, as shares of a node's distance from its group's mean.
+SCORE_NOISE, GROUP_NOISE, CENTRE_NOISE = 0.05, 0.5, 0.2
 
 
-def slot_request(server: Server) -> Tensors:
-    """The arguments of the `SlotSums` that `alternatives` needs."""
-    slots = torch.randn(
-        NUM_SLOTS, server.state.width, generator=server.generator("stability slots")
-    )
-    count = max(GROUPS_PER_SITE, len(server.anchors))
-    return {"slots": normalize(slots), "count": torch.tensor(count)}
+class Scatter:
+    """Draws that spread as the nodes of each small group do.
+
+    Only the groups' mean squared distances are known, so the directions are taken from how the
+    groups themselves lie around their clusters' anchors.
+    """
+
+    def __init__(self, slots: Tensors, anchors: Tensor, generator: torch.Generator) -> None:
+        points, weights = over_complete(slots)
+        squares = slots["squares"][slots["counts"] > 0].float() / weights
+        self.radii = (squares - points.square().sum(1)).clamp(min=0).sqrt().unsqueeze(1)
+        offsets = points - anchors[nearest(points, anchors)[0]]
+        self.shape = torch.linalg.qr(offsets / offsets.norm().clamp(min=1e-12), mode="r").R
+        self.generator = generator
+
+    def around(self, groups: Tensor) -> Tensor:
+        """An offset from the mean of each of the given groups."""
+        draws = torch.randn(len(groups), len(self.shape), generator=self.generator)
+        return draws @ self.shape * self.radii[groups]
 
 
 def alternatives(server: Server, slots: Tensors) -> Alternatives | None:
-    """Other clusterings, each of the groups under random weights. None if the groups are few."""
-    anchors, state, used = server.anchors, server.state, slots["counts"] > 0
-    weights = slots["counts"][used].float()
-    points = slots["sums"][used].float() / weights.unsqueeze(1)
-    if len(points) <= len(anchors):
+    """Other clusterings, from the totals of `SlotSums`. None if the groups are too few."""
+    anchors, (points, weights) = server.anchors, over_complete(slots)
+    if len(points) < len(anchors):
         return None
-    generator, chosen = server.generator("stability"), ChosenCount.read(state)
-    evidence = Evidence.read(state)
-    # The anchors past the count that the evidence chose were split off by their links.
-    by_distance = min(evidence.chosen, len(anchors)) if evidence else len(anchors)
-    counts, apart, others = plausible_counts(by_distance, evidence), anchors[by_distance:], []
-    for share in torch.linspace(0, 1, NUM_ALTERNATIVES).tolist():
+    generator, others = server.generator("stability"), []
+    scatter = Scatter(slots, anchors, generator)
+    for count in _counts(server, generator):
+        moved = points + GROUP_NOISE * scatter.around(torch.arange(len(points)))
         drawn = weights * torch.empty_like(weights).exponential_(generator=generator)
-        if chosen and chosen.owners is not None:
-            # Clear communities need not be round or alike in size, so only borders are redrawn.
-            others.append(_moved(chosen.cells, chosen.owners, points, drawn))
-        else:
-            count = min(counts[round(share * (len(counts) - 1))], len(points))
-            found = apart[torch.rand(len(apart), generator=generator) < SPLIT_AGAIN]
-            centres = torch.cat([kmeans(points, count, generator, drawn, RESTARTS), found])
-            others.append(_moved(centres, torch.arange(len(centres)), points, drawn))
-    clusters = Embedding(points, anchors, Tree.of(anchors, state.shared)).clusters
-    # Its own anchor stands in for a cluster that is too small to have a group.
+        centres = group_means(moved, drawn, ward(moved, drawn).cut(count))
+        centres = lloyd_in_sets(points, weights, centres, [len(centres)])
+        others.append(centres + CENTRE_NOISE * scatter.around(nearest(centres, points)[0]))
+
+    # Made-up nodes stand in for the real ones, since whole groups would seldom cross a border.
+    copies = (weights * STAND_INS / weights.sum()).ceil().long()
+    groups = torch.arange(len(points)).repeat_interleave(copies)
+    nodes = points[groups] + scatter.around(groups)
+    clusters = Embedding(nodes, anchors, Tree.of(anchors, server.state.shared)).clusters
+    # Its anchor stands in for a cluster that is too small to have a group.
     return Alternatives.compare(
         others,
-        torch.cat([points, anchors]),
-        torch.cat([weights, torch.ones(len(anchors))]),
+        torch.cat([nodes, anchors]),
+        torch.cat([(weights / copies)[groups], torch.ones(len(anchors))]),
         torch.cat([clusters, torch.arange(len(anchors))]),
     )
 
 
-def plausible_counts(count: int, evidence: Evidence | None) -> list[int]:
-    """The counts near the given one that the edges support about as well."""
-    if not evidence:
-        return [count]
-    scores = zip(evidence.counts, evidence.agree, evidence.chance, strict=True)
-    curve = {size: agree - chance for size, agree, chance in scores}
-    near = range(round(count / COUNT_FACTOR), round(count * COUNT_FACTOR) + 1)
-    enough = AS_GOOD * curve.get(count, -math.inf)
-    return [size for size in near if size == count or curve.get(size, -math.inf) > enough]
-
-
-def _moved(cells: Tensor, owners: Tensor, points: Tensor, weights: Tensor) -> Clustering:
-    """A clustering after one Lloyd step."""
-    found = nearest(points, cells)[0]
-    sums = group_sums(points * weights.unsqueeze(1), found, len(cells))
-    return move_to_means(cells, sums, group_sums(weights, found, len(cells))), owners
+def _counts(server: Server, generator: torch.Generator) -> list[int]:
+    """The count of each alternative: the one that wins once noise is added to the scores."""
+    settings, count, chosen = server.settings, len(server.anchors), ChosenCount.read(server.state)
+    draws = min(max(CENTRES // count, FEWEST_ALTERNATIVES), MOST_ALTERNATIVES)
+    if not chosen or not chosen.counts or settings.num_clusters or server.state.space.count:
+        return [count] * draws
+    counts, scores = torch.tensor(chosen.counts), torch.tensor(chosen.scores)
+    allowed = (counts >= settings.min_clusters) & (counts <= settings.max_clusters)
+    noisy = scores * (SCORE_NOISE * torch.randn(draws, len(scores), generator=generator)).exp()
+    winners = counts[noisy.masked_fill(~allowed, -1).argmax(1)]
+    return winners.masked_fill(winners == chosen.chosen, count).tolist()

@@ -10,9 +10,6 @@ from torch import Tensor
 from fedgraph.core.shared import Shared
 from fedgraph.nn.kmeans import CHUNK_ROWS, group_sums, nearest, nearest_in_sets
 
-# A clustering: its centres, and the cluster of each, numbered from 0.
-Clustering = tuple[Tensor, Tensor]
-
 
 def jaccard(first: Tensor, second: Tensor, weights: Tensor, shape: tuple[int, int]) -> Tensor:
     """For each pair of groups of two clusterings, the weight in both over the weight in either."""
@@ -41,26 +38,25 @@ class Alternatives(Shared):
 
     @classmethod
     def compare(
-        cls, others: Sequence[Clustering], points: Tensor, weights: Tensor, clusters: Tensor
+        cls, others: Sequence[Tensor], points: Tensor, weights: Tensor, clusters: Tensor
     ) -> Self:
-        """Measure the overlaps on weighted points that stand for all nodes, and all `clusters`."""
+        """Measure each set of centres' overlaps, on weighted points that cover all `clusters`."""
         count, overlaps, kept = int(clusters.max()) + 1, [], torch.zeros_like(weights)
-        for centres, groups in others:
+        for centres in others:
             found = nearest(points, centres)[0]
-            overlap = jaccard(clusters, groups[found], weights, (count, len(centres)))[:, groups]
+            overlap = jaccard(clusters, found, weights, (count, len(centres)))
             overlaps.append(overlap)
             kept += overlap[clusters, found] / len(others)
         means = group_sums(kept * weights, clusters, count) / group_sums(weights, clusters, count)
-        centres = torch.cat([own for own, _ in others])
-        sizes = torch.tensor([len(own) for own, _ in others])
-        return cls(centres, sizes, torch.cat(overlaps, dim=1), means)
+        sizes = torch.tensor([len(centres) for centres in others])
+        return cls(torch.cat([*others]), sizes, torch.cat(overlaps, dim=1), means)
 
     def of_nodes(self, h: Tensor, clusters: Tensor) -> Tensor:
         """For each node, the mean overlap of its cluster with the one that it would be in."""
         centres, overlap = self.centres.to(h.device), self.overlap.to(h.device)
         chunks = zip(h.split(CHUNK_ROWS), clusters.split(CHUNK_ROWS), strict=True)
         found = [
-            overlap[own.unsqueeze(1), nearest_in_sets(rows, centres, self.sizes.tolist())].mean(1)
-            for rows, own in chunks
+            overlap[part.unsqueeze(1), nearest_in_sets(rows, centres, self.sizes.tolist())].mean(1)
+            for rows, part in chunks
         ]
         return torch.cat(found)

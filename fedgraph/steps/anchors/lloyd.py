@@ -25,9 +25,9 @@ class ClusterSums(Statistic):
     """Each cluster's sum of embeddings and its size, to move its anchor."""
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
-        nodes = site.received
-        sums, counts = site.group_sums(nodes.h, nodes.clusters, len(nodes.anchors))
-        return {"sums": sums, "counts": counts}
+        nodes, weights = site.received, site.graph.completeness
+        sums, counts = site.group_sums(nodes.h, nodes.clusters, len(nodes.anchors), weights)
+        return {"sums": sums, "counts": counts.float()}
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
         return anchor_shapes(broadcast.anchors)

@@ -1,7 +1,6 @@
 """The two-stage start of the anchors, as printed (Eq. 2 and 3)."""
 
 import torch
-from torch import Tensor
 
 from fedgraph.core.callback import ServerCallback
 from fedgraph.core.messages import Broadcast, Tensors
@@ -16,16 +15,24 @@ from fedgraph.protocol.needs import ANCHORS
 SAMPLE_SIZE = 8192
 
 
-def local_groups(site: Site, count: int) -> tuple[Tensor, Tensor]:
-    """Eq. 2: the sums and sizes of up to `count` k-means groups, without those that are too small.
+def sample_size(groups: int) -> int:
+    """How many nodes a large site samples, to place this many groups."""
+    return max(SAMPLE_SIZE, 16 * groups)
 
+
+def local_groups(site: Site, count: int) -> Tensors:
+    """Eq. 2: up to `count` k-means groups, without those that are too small.
+
+    Each has its `sums` of embeddings, the sum of their `squares`, and its `counts` of nodes.
     A large site clusters a sample of its nodes, and scales the results up to stand for all.
     """
-    h = site.received.h[site.sample_nodes(SAMPLE_SIZE)]
-    count = max(1, min(count, len(h) // site.min_group_size))
-    sums, sizes = site.group_sums(h, nearest(h, kmeans(h, count, site.generator))[0], count)
-    scale = site.num_nodes / len(h)
-    return sums[sizes > 0] * scale, sizes[sizes > 0] * scale
+    nodes = site.sample_nodes(sample_size(count))
+    h, count = site.received.h[nodes], max(1, min(count, len(nodes) // site.min_group_size))
+    groups = nearest(h, kmeans(h, count, site.generator))[0]
+    values = torch.cat([h, h.square().sum(1, keepdim=True)], dim=1)
+    sums, sizes = site.group_sums(values, groups, count, site.graph.node_weight[nodes])
+    found = {"sums": sums[:, :-1], "squares": sums[:, -1], "counts": sizes}
+    return {key: value[sizes > 0] * (site.num_nodes / len(h)) for key, value in found.items()}
 
 
 class Centroids(Statistic):
@@ -34,8 +41,8 @@ class Centroids(Statistic):
     additive = False
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
-        sums, sizes = local_groups(site, int(request["count"]))
-        return {"centroids": sums / sizes.unsqueeze(1)}
+        groups = local_groups(site, int(request["count"]))
+        return {"centroids": groups["sums"] / groups["counts"].unsqueeze(1)}
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
         return {"centroids": (None, broadcast.width)}
@@ -62,7 +69,7 @@ class AnchorStart(ServerCallback):
             "Set its num_anchors instead.",
         )
         low, high = server.settings.min_clusters, server.settings.max_clusters
-        if low > Settings.min_clusters or high != Settings.max_clusters:
+        if low > Settings.min_clusters or high < self.num_anchors:
             server.state.warnings["bounds"] = (
                 "--model.min_clusters and --model.max_clusters were not used: AnchorStart takes "
                 "its num_anchors, and merges from there."

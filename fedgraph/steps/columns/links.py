@@ -15,6 +15,7 @@ from fedgraph.core.statistic import Shapes, Statistic
 from fedgraph.data.graph import Matrix, to_matrix, to_tensor
 from fedgraph.nn.filter import BLOCK_COLUMNS
 from fedgraph.nn.sparse import matmul, squared
+from fedgraph.steps.columns.edge_weights import CappedWeights
 from fedgraph.steps.columns.repair import Repair
 from fedgraph.steps.columns.scaling import PARTS
 
@@ -86,7 +87,8 @@ def word_products(site: Site, columns: np.ndarray) -> np.ndarray:
     """The sum and sum of squares of neighbours' centred products, over which words they have."""
     if not len(columns):
         return np.zeros(2)
-    sources, targets = (ends.cpu().numpy() for ends in site.sample_edges(EDGE_SAMPLE_SIZE)[:2])
+    edges = site.raw.sample_edges(EDGE_SAMPLE_SIZE, site.generator)
+    sources, targets = (ends.cpu().numpy() for ends in edges[:2])
     x = sp.csr_array(to_matrix(site.raw.x)[:, columns] != 0).astype(np.float32)
     mean = x.sum(0, dtype=np.float64) / site.num_nodes
     along = x @ mean
@@ -103,8 +105,11 @@ class LinkSums(Statistic):
     def compute(self, site: Site, request: Tensors) -> Tensors:
         request = {key: value.cpu() for key, value in request.items()}
         repair = Repair(**{field.name: request[field.name] for field in fields(Repair)})
-        links, nodes = Links(to_matrix(site.raw.adjacency)), site.num_nodes
-        null = links.null_variance(lambda n: torch.randn(n, generator=site.generator).numpy())
+        links, nodes = Links(to_matrix(CappedWeights().apply(site.raw).adjacency)), site.num_nodes
+        ranks = site.raw.ranks.cpu()
+        null = links.null_variance(
+            lambda n: torch.randn(n, generator=site.generator)[ranks].numpy()
+        )
         columns, blocks = repair.values(to_matrix(site.raw.x)), []
         for grids in request["grids"].split(BLOCK_COLUMNS):
             rows, centred = [], np.empty((len(grids), nodes), np.float32)

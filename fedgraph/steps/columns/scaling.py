@@ -1,6 +1,7 @@
 """Scale the feature columns by federation-wide values."""
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 from torch import Tensor
 
@@ -9,16 +10,20 @@ from fedgraph.core.messages import Broadcast, Tensors
 from fedgraph.core.server import Server
 from fedgraph.core.site import Site
 from fedgraph.core.statistic import Shapes, Statistic
-from fedgraph.data.graph import to_matrix
+from fedgraph.data.columns.kind import Hashed
+from fedgraph.data.graph import Matrix, to_matrix
 from fedgraph.data.schema import Schema
 from fedgraph.errors import require
 from fedgraph.protocol.needs import CENTRING, SCALING
+from fedgraph.steps.columns.edge_weights import CappedWeights
 from fedgraph.steps.columns.scaled import Scaling
 
 PARTS = ["nonzero", "sums", "magnitudes", "squares"]
 # Variation below this share of a column's mean square is float32 rounding.
 ROUNDING = 1e-13
 BAG_SHARE, WORD_RANGE = 0.9, 4
+# A word that this many nodes have counts half. Rare ones let the model learn edges by heart.
+RARE = 5
 
 
 class ColumnSums(Statistic):
@@ -39,12 +44,32 @@ class ColumnSums(Statistic):
         reply = dict(zip(PARTS, map(torch.from_numpy, totals), strict=True))
         if request["per_site"]:
             reply["spread"] = reply["squares"] - reply["sums"] ** 2 / nodes
-        return reply | {"nodes": torch.tensor(nodes)}
+        gaps = torch.zeros(_table_width(Schema.from_json(site.broadcast.schema)), dtype=torch.long)
+        if site.raw.gaps is not None:
+            gaps = site.raw.gaps.sum(0)
+        return reply | {"nodes": torch.tensor(nodes), "gaps": gaps, "marks": _marks(x, totals[0])}
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
         keys = [*PARTS, "spread"] if request["per_site"] else PARTS
-        shapes: Shapes = dict.fromkeys(keys, (Schema.from_json(broadcast.schema).width,))
-        return shapes | {"nodes": ()}
+        schema = Schema.from_json(broadcast.schema)
+        shapes: Shapes = dict.fromkeys([*keys, "marks"], (schema.width,))
+        return shapes | {"nodes": (), "gaps": (_table_width(schema),)}
+
+
+def _marks(x: Matrix, nonzero: np.ndarray) -> Tensor:
+    """For each word, a sum over the nodes that have it, which tells equally frequent ones apart."""
+    words, marks = np.flatnonzero(nonzero < x.shape[0] / 2), np.zeros(len(nonzero))
+    filled = sp.csr_array(x[:, words] != 0)
+    marks[words] = np.sqrt(filled @ nonzero[words].astype(np.float64)) @ filled
+    return torch.from_numpy(marks)
+
+
+def _table_width(schema: Schema) -> int:
+    return schema.measured_width + len(schema.of_kind(Hashed))
+
+
+def measured_columns(schema: Schema) -> slice:
+    return slice(schema.matrix_width, schema.matrix_width + schema.measured_width)
 
 
 def counts_occurrences(
@@ -75,7 +100,9 @@ def column_scaling(
     magnitudes: Tensor,
     squares: Tensor,
     nodes: Tensor,
-    matrix_width: int,
+    gaps: Tensor,
+    marks: Tensor,
+    schema: Schema,
     max_sparse_columns: int,
     spread: Tensor | None = None,
 ) -> Scaling:
@@ -87,21 +114,40 @@ def column_scaling(
     per_site = spread is not None
     spread = squares - sums**2 / nodes if spread is None else spread
     varies = spread > ROUNDING * squares
-    occurrences = counts_occurrences(nonzero, sums, magnitudes, squares, nodes, matrix_width)
+    occurrences = counts_occurrences(nonzero, sums, magnitudes, squares, nodes, schema.matrix_width)
+    # An empty cell holds the mean, which must not make the column seem to vary less.
+    values = torch.full_like(sums, float(nodes))
+    values[measured_columns(schema)] -= gaps[: schema.measured_width]
 
     dense = (varies & ~occurrences).nonzero().flatten()
     sparse = (varies & occurrences).nonzero().flatten()
     commonest = nonzero[sparse].argsort(descending=True, stable=True)[:max_sparse_columns]
     sparse = sparse[commonest].sort().values
     rarity = (((1 + nodes) / (1 + nonzero[sparse])).log() + 1).sqrt()
+    rarity *= nonzero[sparse] / (nonzero[sparse] + RARE)
     balance = (nonzero[sparse].sum() / (rarity**2 * magnitudes[sparse]).sum()).sqrt()
+    columns, places = torch.cat([dense, sparse]), dense - schema.matrix_width
     return Scaling(
-        columns=torch.cat([dense, sparse]),
+        columns=columns,
         shift=torch.cat([sums[dense] / nodes, torch.zeros_like(rarity)]).float(),
-        scale=torch.cat([(nodes / spread[dense]).sqrt(), rarity * balance]).float(),
+        scale=torch.cat([(values[dense] / spread[dense]).sqrt(), rarity * balance]).float(),
         standardised=len(dense),
         per_site=per_site,
+        constant=len(dense) ** 0.5,
+        telling=_telling(1 - gaps / nodes, varies, schema) if gaps.any() else None,
+        gap_columns=places.masked_fill((places < 0) | (places >= schema.measured_width), -1),
+        ranks=torch.from_numpy(
+            np.lexsort([key[columns].float() for key in (sums, marks)]).argsort()
+        ),
     )
+
+
+def _telling(filled: Tensor, used: Tensor, schema: Schema) -> Tensor:
+    """Each table column's share of all the values in use. A matrix counts as one full column."""
+    shares = filled.clone()
+    shares[: schema.measured_width] *= used[measured_columns(schema)]
+    others = bool(schema.matrix_width) + schema.long_form
+    return (shares / (shares.sum() + others).clamp(min=1e-12)).float()
 
 
 def require_features(scaling: Scaling) -> None:
@@ -128,9 +174,8 @@ class FeatureScaling(ServerCallback):
     def on_prepare(self, server: Server) -> None:
         per_site = torch.tensor(server.settings.center_per_site)
         totals = server.exchange(ColumnSums(), per_site=per_site)
-        width = server.schema.matrix_width
         scaling = column_scaling(
-            **totals, matrix_width=width, max_sparse_columns=self.max_sparse_columns
+            **totals, schema=server.schema, max_sparse_columns=self.max_sparse_columns
         )
         require_features(scaling)
-        server.state.space = server.state.space.with_stage(scaling)
+        server.state.space = server.state.space.with_stage(CappedWeights()).with_stage(scaling)

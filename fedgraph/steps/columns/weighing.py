@@ -10,6 +10,7 @@ from fedgraph.core.callback import ServerCallback
 from fedgraph.core.messages import Tensors
 from fedgraph.core.server import Server
 from fedgraph.protocol.needs import CENTRING, SCALING
+from fedgraph.steps.columns.edge_weights import CappedWeights
 from fedgraph.steps.columns.findings import ColumnFindings
 from fedgraph.steps.columns.histograms import (
     CODES,
@@ -135,7 +136,7 @@ class ColumnWeighing(ServerCallback):
         scaling = self._scaling(server, totals)
         if (scaling.columns[: scaling.standardised] < width).any():
             scaling = self._scaling(server, self._weigh(server, scaling, totals, middle, found))
-        server.state.space = server.state.space.with_stage(scaling)
+        server.state.space = server.state.space.with_stage(CappedWeights()).with_stage(scaling)
         ColumnFindings({text: sorted(own) for text, own in found.items() if own}).write(
             server.state
         )
@@ -143,7 +144,7 @@ class ColumnWeighing(ServerCallback):
     def _scaling(self, server: Server, totals: Tensors) -> Scaling:
         scaling = column_scaling(
             **totals,
-            matrix_width=server.schema.matrix_width,
+            schema=server.schema,
             max_sparse_columns=self.max_sparse_columns,
         )
         require_features(scaling)

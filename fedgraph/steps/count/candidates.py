@@ -1,90 +1,77 @@
-"""Candidate sets of anchors, one for each count, grouped from an over-complete set.
+"""Over-complete anchors, and the candidate clusterings that they merge into."""
 
-All candidates travel together: one tensor of anchors, and the size of each set.
-"""
+import math
+from collections.abc import Collection
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from fedgraph.core.messages import Broadcast, Tensors
-from fedgraph.core.server import Server
 from fedgraph.core.site import Site
 from fedgraph.core.statistic import Shapes, Statistic
-from fedgraph.nn.kmeans import group_sums, kmeans, move_to_means, nearest, nearest_in_sets
-from fedgraph.nn.sparse import sums_in_sets
-from fedgraph.steps.anchors.lloyd import anchor_shapes
-from fedgraph.steps.anchors.start import SAMPLE_SIZE, local_groups
+from fedgraph.nn.kmeans import group_means, group_sums, lloyd_in_sets, nearest
+from fedgraph.nn.ward import Merges, ward
+from fedgraph.steps.anchors.start import local_groups
 
-NUM_SLOTS = 1024
-RESTARTS = 8
-NODES_PER_LOCAL_GROUP = 8
+# A site makes groups of at least `PER_GROUP` nodes on average.
+PER_GROUP, FEWEST_GROUPS, SLOTS_PER_GROUP = 8, 64, 16
+# Every count up to the first is tried. Above it, one is tried in each band of the second's ratio.
+EVERY_COUNT, BAND = 16, 1.15
 
 
 class SlotSums(Statistic):
-    """The site's k-means groups, each added to the nearest of many slots, to start the anchors.
+    """The site's k-means groups, each added to one of many slots, to make over-complete anchors.
 
-    This is Eq. 2 as a sum. The slots are random directions, so groups that share one are alike.
+    This is Eq. 2 as a sum. A group's slot is its nearest centre and, among random directions, the
+    one in which it lies from there. So groups that share a slot are alike.
     """
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
-        count = min(int(request["count"]), site.num_nodes // NODES_PER_LOCAL_GROUP)
-        sums, sizes = local_groups(site, count)
-        slots = (sums @ request["slots"].T).argmax(1)
-        return {
-            "sums": group_sums(sums, slots, NUM_SLOTS),
-            "counts": group_sums(sizes, slots, NUM_SLOTS),
-        }
+        centres, directions = request["centres"], request["directions"]
+        groups = local_groups(site, min(int(request["count"]), site.num_nodes // PER_GROUP))
+        means = groups["sums"] / groups["counts"].unsqueeze(1)
+        nearby = nearest(means, centres)[0]
+        slots = nearby * len(directions) + nearest(means - centres[nearby], directions)[0]
+        total = len(centres) * len(directions)
+        return {key: group_sums(value, slots, total) for key, value in groups.items()}
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
-        return anchor_shapes(request["slots"])
+        total = len(request["centres"]) * len(request["directions"])
+        return {"sums": (total, broadcast.width), "squares": (total,), "counts": (total,)}
 
 
-class CandidateSums(Statistic):
-    """Each cluster's sum of embeddings and its size under every candidate count, to refine them."""
-
-    def compute(self, site: Site, request: Tensors) -> Tensors:
-        h = site.received.h[site.sample_nodes(SAMPLE_SIZE)]
-        groups = nearest_in_sets(h, request["anchors"], request["sizes"].tolist())
-        total = len(request["anchors"])
-        factors = site.large_enough(groups.flatten(), total) * (site.num_nodes / len(h))
-        return {
-            "sums": sums_in_sets(h, groups, total) * factors.unsqueeze(1),
-            "counts": groups.flatten().bincount(minlength=total) * factors,
-        }
-
-    def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
-        return anchor_shapes(request["anchors"])
+def slot_request(centres: Tensor, clusters: int, generator: torch.Generator) -> Tensors:
+    """The arguments of `SlotSums`, for anchors that can tell this many clusters apart."""
+    groups = max(2 * clusters, FEWEST_GROUPS)
+    shape = (max(SLOTS_PER_GROUP * groups // len(centres), 1), centres.shape[1])
+    directions = normalize(torch.randn(shape, generator=generator))
+    return {"centres": centres, "directions": directions, "count": torch.tensor(groups)}
 
 
-def over_complete(server: Server, count: int) -> tuple[Tensor, Tensor]:
-    """At most `count` anchors that cover all sites' nodes, and the nodes that each stands for."""
-    generator = server.generator("over-complete")
-    slots = normalize(torch.randn(NUM_SLOTS, server.state.width, generator=generator))
-    totals = server.exchange(SlotSums(), slots=slots, count=torch.tensor(count // 2))
+def over_complete(totals: Tensors) -> tuple[Tensor, Tensor]:
+    """From the totals of `SlotSums`, the anchors and the nodes that each stands for."""
     used = totals["counts"] > 0
-    sums, counts = totals["sums"][used].float(), totals["counts"][used].float()
-    points = sums / counts.unsqueeze(1)
-    if len(points) <= count:
-        return points, counts
-    anchors = kmeans(points, count, generator, counts)
-    counts = group_sums(counts, nearest(points, anchors)[0], count)
-    return anchors[counts > 0], counts[counts > 0]
+    sums, counts = totals["sums"][used], totals["counts"][used]
+    return (sums / counts.unsqueeze(1)).float(), counts.float()
 
 
-def group_anchors(
-    server: Server, anchors: Tensor, weights: Tensor, sizes: list[int], steps: int
-) -> list[Tensor]:
-    """One set of each size: weighted k-means on the anchors, then Lloyd steps on the nodes."""
-    generator = server.generator("candidates")
-    candidates = [kmeans(anchors, size, generator, weights, RESTARTS) for size in sizes]
-    return refine(server, candidates, steps)
+def counts_to_try(merges: Merges, highest: int) -> set[int]:
+    """All low counts and, of each band above them, the one at which merging gets dearest."""
+    counts, start = set(range(1, min(highest, EVERY_COUNT) + 1)), EVERY_COUNT + 1
+    while start <= highest:
+        end = min(math.ceil(start * BAND), highest + 1)
+        counts.add(max(range(start, end), key=merges.jump))
+        start = end
+    return counts
 
 
-def refine(server: Server, candidates: list[Tensor], steps: int) -> list[Tensor]:
-    """Lloyd steps on the nodes, each one exchange for all candidates."""
-    joined, sizes = torch.cat(candidates), [len(candidate) for candidate in candidates]
-    for _ in range(steps):
-        totals = server.exchange(CandidateSums(), anchors=joined, sizes=torch.tensor(sizes))
-        joined = move_to_means(joined, **totals)
-    return [candidate.clone() for candidate in joined.split(sizes)]
+def merge_into_candidates(
+    anchors: Tensor, weights: Tensor, highest: int, also: Collection[int] = ()
+) -> tuple[Tensor, list[int]]:
+    """A set of anchors for each count that is tried, one after the other, and those counts."""
+    merges = ward(anchors, weights)
+    tried = {*counts_to_try(merges, highest), *also}
+    counts = sorted({min(count, len(anchors)) for count in tried})
+    merged = torch.cat([group_means(anchors, weights, merges.cut(count)) for count in counts])
+    return lloyd_in_sets(anchors, weights, merged, counts), counts

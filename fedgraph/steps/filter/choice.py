@@ -5,16 +5,22 @@ from typing import Literal
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from fedgraph.core.server import Server
-from fedgraph.core.state import Record
+from fedgraph.core.state import Record, ServerState
 from fedgraph.steps.filter.edge_moments import Covariances, EdgeMoments
 from fedgraph.steps.filter.opposites import Opposites
 from fedgraph.steps.filter.spectral import SpectralStart
 
 Links = Literal["alike", "unlike", "silent"]
 
-OWN_WEIGHT = "encoder.own_weight"
+WEIGHT, OWN_WEIGHT, CONSTANT = "encoder.weight", "encoder.own_weight", "encoder.constant"
+# The encoder's constant is this share of the nodes' deviation, in this many directions.
+CONSTANT_SHARE, SPREAD_DIRECTIONS = 1.0, 32
+# A direction with more than this share of the variance would make the steps overshoot. Larger
+# starting weights give the same embeddings, and smaller steps.
+STEADY_SHARE = 0.15
 LEADING, MIN_LEADING_SIGNAL = 16, 0.1
 # In standard errors. Shuffled features pass it in about 1 run in 30,000.
 SIGNIFICANT = 4.0
@@ -32,6 +38,9 @@ class ChosenFilter(Record):
         deviations: How much more alike linked nodes are than by chance, in standard errors.
         stand_in: The share of a node's signal that its neighbours could tell.
         own_weight: The weight of a node's own features, where its filtered ones have 1.
+        constant: The encoder's constant coordinate.
+        start_scale: The factor of the encoder's starting weights.
+        capped_edges: How many edges were so heavy that their weight was capped.
     """
 
     key = "filter"
@@ -40,6 +49,9 @@ class ChosenFilter(Record):
     deviations: float
     stand_in: float
     own_weight: float
+    constant: float = 0.0
+    start_scale: float = 1.0
+    capped_edges: int = 0
 
     def describe(self) -> str:
         if self.links == "silent":
@@ -49,10 +61,10 @@ class ChosenFilter(Record):
                 "Links join unlike nodes, so a node's features are set against its neighbours', "
                 "and the count comes from the features."
             )
-        own = f", and its own features are added with weight {self.own_weight:.2f}"
+        added = f", and its own features are added with weight {self.own_weight:.2f}"
         return (
             "Linked nodes are alike, so each node is smoothed over its neighbourhood"
-            f"{own * (self.own_weight >= 0.005)}."
+            f"{added * (self.own_weight >= 0.005)}."
         )
 
 
@@ -118,37 +130,60 @@ class FilterChoice(SpectralStart):
         self.first_steps = first_steps
 
     def on_prepare(self, server: Server) -> None:
-        unfiltered = self.filter * torch.tensor([1, 0])
+        state, unfiltered = server.state, self.filter * torch.tensor([1, 0])
         basis = self.iterate(server, self.first_basis(server), unfiltered, self.first_steps)
         per_site = torch.tensor(server.settings.center_per_site)
-        everything = Covariances.from_totals(
-            server.exchange(EdgeMoments(), basis=basis, per_site=per_site)
-        )
+        totals = server.exchange(EdgeMoments(), basis=basis, per_site=per_site)
+        everything = Covariances.from_totals(totals)
         axes = torch.linalg.eigh(everything.own).eigenvectors.flip(1)
-        axes = telling_first(everything, axes)
-        leading = everything.along(axes[:, :LEADING])
+        axes = telling_first(everything, axes)[:, :LEADING]
+        leading = everything.along(axes)
         stand_in = leading.stand_in(basis.shape[1])
         links = what_links_say(leading, stand_in)
 
-        space = server.state.space
         if links == "alike":
             basis = self.iterate(server, basis, self.filter, self.steps)
-            server.state.space = space.with_stage(self.projection(server, basis, self.filter))
-        else:
-            projection = self.projection(server, basis, unfiltered)
-            server.state.space = space.with_stage(projection)
-            server.state.settled = True
-            if links == "unlike":
-                rotation = (projection.basis.T @ basis).double()
-                stage = opposites(leading, rotation @ axes[:, :LEADING])
-                server.state.space = server.state.space.with_stage(stage)
-        weight = own_weight(stand_in, everything.degree) if links == "alike" else 0.0
-        ChosenFilter(links, leading.pooled_deviations(), stand_in, weight).write(server.state)
+        smoothing = self.filter if links == "alike" else unfiltered
+        projection, variances = self.projection(server, basis, smoothing)
+        if len(basis) <= self.rank:  # The encoder's constant needs a direction that no feature has.
+            projection = replace(
+                projection, basis=pad(projection.basis, (0, 1)), means=pad(projection.means, (0, 1))
+            )
+        state.space, state.settled = state.space.with_stage(projection), links != "alike"
+        if links == "unlike":
+            rotation = (projection.basis.T @ basis).double()
+            state.space = state.space.with_stage(opposites(leading, rotation @ axes))
+        spread = float(variances[:SPREAD_DIRECTIONS].sum().clamp(min=1e-12))
+        scale = max(float(variances[0]) / spread / STEADY_SHARE, 1) ** 0.5
+        ChosenFilter(
+            links,
+            leading.pooled_deviations(),
+            stand_in,
+            own_weight(stand_in, everything.degree) if links == "alike" else 0.0,
+            CONSTANT_SHARE * scale * spread**0.5,
+            scale,
+            round(float(totals["capped"])),
+        ).write(state)
 
     def on_setup(self, server: Server) -> None:
         state, chosen = server.state, ChosenFilter.read(server.state)
         assert chosen
         if OWN_WEIGHT in state.weights:
-            state.weights = state.weights | {OWN_WEIGHT: torch.tensor(chosen.own_weight)}
+            state.weights = state.weights | {
+                OWN_WEIGHT: torch.tensor(chosen.own_weight),
+                WEIGHT: state.weights[WEIGHT] * chosen.start_scale,
+            }
         else:  # Another encoder, which mixes the views as it likes.
-            replace(chosen, own_weight=0.0).write(state)
+            replace(chosen, own_weight=0.0, constant=0.0, start_scale=1.0).write(state)
+
+    def on_finish(self, server: Server) -> None:
+        # Not before, or it would weaken the moments that stand in for the losses' negatives.
+        state, chosen = server.state, ChosenFilter.read(server.state)
+        if chosen and CONSTANT in state.weights:
+            state.weights = state.weights | {CONSTANT: torch.tensor(chosen.constant)}
+
+
+def links_of(state: ServerState) -> Links:
+    """What the edges say. A method that does not test them takes linked nodes to be alike."""
+    chosen = ChosenFilter.read(state)
+    return chosen.links if chosen else "alike"

@@ -10,6 +10,7 @@ from fedgraph.core.messages import Broadcast, Tensors
 from fedgraph.core.site import Site
 from fedgraph.core.statistic import Shapes, Statistic
 from fedgraph.nn.sparse import matmul, squared, transposed_matmul
+from fedgraph.steps.columns.edge_weights import weight_cap
 
 MOMENTS = ("own", "linked", "two_hops", "around")
 
@@ -44,12 +45,13 @@ class EdgeMoments(Statistic):
         return reply | {
             "chance": basis.T @ (basis * (squares - sums**2 / len(z))),
             "squared_weights": graph.edge_weight.square().sum(),
+            "capped": (site.raw.edge_weight > weight_cap(site.raw.edge_weight)).sum() / 2,
         }
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
         rank = request["basis"].shape[1]
         shapes: Shapes = dict.fromkeys(MOMENTS, (rank + 1, rank + 1))
-        return shapes | {"chance": (rank, rank), "squared_weights": ()}
+        return shapes | {"chance": (rank, rank), "squared_weights": (), "capped": ()}
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from fedgraph.errors import require
 from fedgraph.nn.filter import low_pass
 from fedgraph.nn.sparse import matmul, transposed_matmul
 from fedgraph.protocol.needs import CENTRING, PROJECTION, SCALING
+from fedgraph.steps.columns.scaled import Scaling
 from fedgraph.steps.filter.projection import Projection, project_views
 
 
@@ -60,10 +61,14 @@ class ViewSums(Statistic):
         return {"sums": (2, rank), "outer": (rank, rank), "nodes": ()}
 
 
-def principal_axes(outer: Tensor, mean: Tensor, nodes: Tensor) -> Tensor:
-    """The eigenvectors of a covariance as columns, largest first, each with a fixed sign."""
-    axes = torch.linalg.eigh(outer / nodes - mean.outer(mean)).eigenvectors.flip(1)
-    return axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()
+def principal_axes(covariance: Tensor, basis: Tensor) -> tuple[Tensor, Tensor]:
+    """The eigenvalues of a covariance in a basis, largest first, and its eigenvectors as columns.
+
+    The signs do not depend on the basis: each direction's largest feature is positive.
+    """
+    variances, axes = (part.flip(-1) for part in torch.linalg.eigh(covariance))
+    directions = basis.double() @ axes
+    return variances, axes * directions.gather(0, directions.abs().argmax(0, keepdim=True)).sign()
 
 
 class SpectralStart(ServerCallback):
@@ -93,7 +98,7 @@ class SpectralStart(ServerCallback):
 
     def on_prepare(self, server: Server) -> None:
         basis = self.iterate(server, self.first_basis(server), self.filter, self.steps)
-        stage = self.projection(server, basis, self.filter)
+        stage = self.projection(server, basis, self.filter)[0]
         server.state.space = server.state.space.with_stage(stage)
 
     def first_basis(self, server: Server) -> Tensor:
@@ -102,6 +107,8 @@ class SpectralStart(ServerCallback):
         if width <= self.rank:
             return torch.eye(width)
         draws = torch.randn(width, self.rank, generator=server.generator("basis"))
+        if (scaling := server.state.space.find(Scaling)) and scaling.ranks is not None:
+            draws[: len(scaling.ranks)] = draws[scaling.ranks]
         return torch.linalg.qr(draws).Q.contiguous()
 
     def iterate(self, server: Server, basis: Tensor, filter: Tensor, steps: int) -> Tensor:
@@ -114,12 +121,15 @@ class SpectralStart(ServerCallback):
             basis = torch.linalg.qr(centred).Q.float().contiguous()
         return basis
 
-    def projection(self, server: Server, basis: Tensor, filter: Tensor) -> Projection:
-        """The stage for a basis, whose directions it orders by variance."""
+    def projection(
+        self, server: Server, basis: Tensor, filter: Tensor
+    ) -> tuple[Projection, Tensor]:
+        """The stage for a basis, whose directions it orders by variance, and those variances."""
         per_site = server.settings.center_per_site
         totals = server.exchange(
             ViewSums(), basis=basis, filter=filter, per_site=torch.tensor(per_site)
         )
         means = totals["sums"] / totals["nodes"]
-        axes = principal_axes(totals["outer"], means[1], totals["nodes"])
-        return Projection(basis @ axes.float(), filter, (means @ axes).float(), per_site)
+        covariance = totals["outer"] / totals["nodes"] - means[1].outer(means[1])
+        variances, axes = principal_axes(covariance, basis)
+        return Projection(basis @ axes.float(), filter, (means @ axes).float(), per_site), variances

@@ -1,0 +1,91 @@
+"""What sites say about the candidate clusterings, which all travel in one request."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from fedgraph.core.messages import Broadcast, Tensors
+from fedgraph.core.site import Site
+from fedgraph.core.statistic import Shapes, Statistic
+from fedgraph.nn.kmeans import confidence_in_sets, group_sums, nearest_in_sets
+from fedgraph.nn.sparse import sums_in_sets
+from fedgraph.steps.anchors.lloyd import anchor_shapes
+from fedgraph.steps.anchors.start import sample_size
+
+EDGE_SAMPLE_SIZE = 20_000
+
+
+class CandidateSums(Statistic):
+    """Each candidate cluster's size and its sums of embeddings and confidence, to score it."""
+
+    def compute(self, site: Site, request: Tensors) -> Tensors:
+        anchors, counts = request["anchors"], request["counts"].tolist()
+        nodes = site.sample_nodes(sample_size(max(counts)))
+        h, weights = site.received.h[nodes], site.graph.node_weight[nodes].unsqueeze(1)
+        groups, confidence = confidence_in_sets(h, anchors, counts)
+        sums = sums_in_sets(torch.cat([h * weights, weights], 1), groups, len(anchors))
+        confidence = group_sums((confidence * weights).flatten(), groups.flatten(), len(anchors))
+        factors = site.large_enough(groups.flatten(), len(anchors)) * (site.num_nodes / len(h))
+        return {
+            "sums": sums[:, :-1] * factors.unsqueeze(1),
+            "counts": sums[:, -1] * factors,
+            "confidence": confidence * factors,
+        }
+
+    def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
+        return anchor_shapes(request["anchors"]) | {"confidence": (len(request["anchors"]),)}
+
+
+class EdgeAgreement(Statistic):
+    """For every candidate count, the weight of edges within clusters and each cluster's volume.
+
+    Nodes are assigned by their unfiltered view: the filter would make any neighbours agree.
+    """
+
+    def compute(self, site: Site, request: Tensors) -> Tensors:
+        sources, targets, weights = site.sample_edges(EDGE_SAMPLE_SIZE)
+        weights = weights * site.graph.node_weight[sources].minimum(site.graph.node_weight[targets])
+        nodes, ends = torch.stack([sources, targets]).unique(return_inverse=True)
+        degree = group_sums(weights.repeat(2), ends.flatten(), len(nodes))
+        # Among anchors of length 1, the nearest has the highest cosine.
+        z, anchors = site.encoder.unfiltered(site.graph, nodes), normalize(request["anchors"])
+        groups = nearest_in_sets(z, anchors, request["counts"].tolist())
+        first, second = (groups.int().index_select(0, end) for end in ends)
+        volumes = sums_in_sets(degree.unsqueeze(1), groups, len(anchors)).flatten()
+        return {
+            "within": weights @ (first == second).float(),
+            "volumes": volumes * site.large_enough(groups.flatten(), len(anchors)),
+            "total": weights.sum(),
+        }
+
+    def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
+        return {
+            "within": (len(request["counts"]),),
+            "volumes": (len(request["anchors"]),),
+            "total": (),
+        }
+
+
+def confidences(totals: Tensors, counts: list[int]) -> list[tuple[float, float]]:
+    """From `CandidateSums`, each candidate's mean confidence and that of its weakest cluster.
+
+    Nodes in groups that sites withheld count as having none.
+    """
+    sizes, sums = totals["counts"].split(counts), totals["confidence"].split(counts)
+    nodes = max(1e-12, *(float(size.sum()) for size in sizes))
+    return [
+        (float(total.sum()) / nodes, min((total / size)[size > 0].tolist(), default=0.0))
+        for total, size in zip(sums, sizes, strict=True)
+    ]
+
+
+def modularities(totals: Tensors, counts: list[int]) -> list[float]:
+    """From `EdgeAgreement`, each candidate's modularity."""
+    shares = (totals["volumes"] / (2 * totals["total"])).split(counts)
+    chance = torch.stack([_chance_agreement(share) for share in shares])
+    return (totals["within"] / totals["total"] - chance).tolist()
+
+
+def _chance_agreement(shares: Tensor) -> Tensor:
+    """The sum of squared shares of the volume. What sites withheld is spread evenly."""
+    return (shares + (1 - shares.sum()) / len(shares)).square().sum()
