@@ -32,6 +32,7 @@ class Broadcast:
         train: Whether to run the local steps before computing the statistics.
         deliver: Whether this is the final model, with which a site assigns its nodes.
         requests: The statistics to compute, by name, each with its arguments.
+        letters: Whether some of them are `Letters`, which the sites must first send each other.
     """
 
     round: int = 0
@@ -45,6 +46,7 @@ class Broadcast:
     train: bool = False
     deliver: bool = False
     requests: dict[str, Tensors] = field(default_factory=dict)
+    letters: bool = False
 
     def to_plain(self) -> dict[str, Any]:
         return vars(self) | {"space": None if self.space is None else self.space.to_plain()}

@@ -15,7 +15,7 @@ from fedgraph.core.messages import Broadcast, Tensors, Totals, count_bytes
 from fedgraph.core.runtime import Runtime, fault
 from fedgraph.core.space import FeatureSpace
 from fedgraph.core.state import ServerState, Settings
-from fedgraph.core.statistic import Statistic, check_names
+from fedgraph.core.statistic import Letters, Statistic, check_names
 from fedgraph.data.account import listed
 from fedgraph.data.schema import Schema
 from fedgraph.errors import RunStopped, require, visible
@@ -182,7 +182,7 @@ class Server:
         """The usable replies, in the order of site names. Below the quorum, the run stops."""
         named = {statistic.name: request for statistic, request in requests.items()}
         broadcasts, kinds = {}, dict[tuple[str | None, bool], tuple[Broadcast, int]]()
-        sent = 0
+        sent, letters = 0, any(isinstance(statistic, Letters) for statistic in requests)
         for site in sites:  # Most sites get the same message, which is made and measured once.
             holds_space = self._space_held.get(site) is self.state.space
             personal = site in self.state.site_weights or site in self.state.site_shared
@@ -190,7 +190,12 @@ class Server:
             if kind not in kinds:
                 space = None if holds_space else self.state.space
                 message = replace(
-                    self.broadcast(site), space=space, train=train, deliver=deliver, requests=named
+                    self.broadcast(site),
+                    space=space,
+                    train=train,
+                    deliver=deliver,
+                    requests=named,
+                    letters=letters,
                 )
                 kinds[kind] = message, count_bytes(message)
             broadcasts[site], size = kinds[kind]

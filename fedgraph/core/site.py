@@ -1,7 +1,7 @@
 """One site: it holds a graph and a client, and answers the server's broadcasts."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -15,11 +15,11 @@ from fedgraph.core.client import Client, LocalRound
 from fedgraph.core.messages import Broadcast, Tensors, Totals, Update
 from fedgraph.core.prepared import PreparedGraph
 from fedgraph.core.space import FeatureSpace
-from fedgraph.core.statistic import Statistic
+from fedgraph.core.statistic import Letters, Statistic
 from fedgraph.data.columns.text import Embedded
 from fedgraph.data.graph import Graph
 from fedgraph.data.site_data import SiteData
-from fedgraph.errors import require
+from fedgraph.errors import refuse_unless, require
 from fedgraph.nn.embedding import Embedding
 from fedgraph.nn.encoders import Encoder
 from fedgraph.nn.kmeans import group_sums
@@ -73,6 +73,7 @@ class Site:
         trained_in: The last round in which the site took local steps.
         guard: If set, it takes the place of the minimum group size and of withholding rare words.
         joint_steps: A faster way to take the local steps, where the method has one.
+        inbox: This exchange's letters by sender, and then by statistic. The runtime sets it.
     """
 
     shares_words = False
@@ -94,6 +95,7 @@ class Site:
         self.device = torch.device(device)
         Embedded.device = str(self.device)
         self.losses: Tensors = {}
+        self.inbox: Mapping[str, Totals] = {}
         self.generator = torch.Generator()
         self._make_client = make_client
         self._statistics = {statistic.name: statistic for statistic in statistics}
@@ -192,6 +194,21 @@ class Site:
         self._client_version += 1
         if prepared:
             self.prepared = self._last_prepared = prepared
+
+    @torch.no_grad()
+    def write_letters(self, broadcast: Broadcast, receivers: Collection[str]) -> dict[str, Totals]:
+        """What the requested `Letters` send, by receiver, and then by statistic."""
+        refuse_unless(not self.guard, "A private job sends no letters.")
+        letters: dict[str, Totals] = {}
+        for name, request in broadcast.requests.items() if self._begin(broadcast) else ():
+            if isinstance(statistic := self._statistics[name], Letters):
+                placed = {key: value.to(self.device) for key, value in request.items()}
+                for to, letter in statistic.write(self, placed).items():
+                    if to in receivers:
+                        copy = {key: value.to("cpu", copy=True) for key, value in letter.items()}
+                        letters.setdefault(to, {})[name] = copy
+                        self._log_upload({name: copy}, to=to)
+        return letters
 
     @property
     def space(self) -> FeatureSpace:
@@ -315,7 +332,7 @@ class Site:
         anchors = None if model.anchors is None else model.anchors.to(self.device)
         return Embedding(h, anchors, Tree.of(model.anchors, model.shared, self.device))
 
-    def _log_upload(self, values: Totals) -> None:
+    def _log_upload(self, values: Totals, **address: str) -> None:
         if self.upload_log is None:
             return
         self.upload_log.parent.mkdir(parents=True, exist_ok=True)
@@ -325,7 +342,7 @@ class Site:
                     entry = {"round": self.broadcast.round, "name": f"{name}.{key}"}
                     size = {"shape": list(value.shape), "bytes": value.nbytes}
                     purpose = {"purpose": self._statistics[name].purpose}
-                    print(json.dumps(entry | size | purpose), file=log)
+                    print(json.dumps(entry | size | purpose | address), file=log)
 
 
 def _same(first: Tensors, second: Tensors) -> bool:

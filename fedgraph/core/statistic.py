@@ -68,6 +68,24 @@ class Statistic:
         return totals
 
 
+class Letters(Statistic):
+    """A statistic for which the sites first write to each other, in the same exchange.
+
+    The runtime carries the letters, sealed in a deployment, and the server never holds them. No
+    minimum group size applies to them, so `write` must itself keep to what may leave the site.
+    """
+
+    def write(self, site: Site, request: Tensors) -> dict[str, Tensors]:
+        """A letter for each site that should get one. Only those in this exchange are sent."""
+        raise NotImplementedError
+
+    def read(self, site: Site) -> dict[str, Tensors]:
+        """For `compute`: the letters that came, on the CPU, in the order of their senders."""
+        return {
+            s: site.inbox[s][self.name] for s in sorted(site.inbox) if self.name in site.inbox[s]
+        }
+
+
 def check_names(statistics: Iterable[Statistic]) -> None:
     """Refuse two different statistics of one name, since a site could answer only one."""
     named: dict[str, Statistic] = {}

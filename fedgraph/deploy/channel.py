@@ -22,6 +22,8 @@ from fedgraph.deploy.peers import Keys, parsed_key, roster_fingerprint
 from fedgraph.errors import Refusal, refuse_unless
 
 KEY_BYTES = 32
+# What an exchange is for. A signature for one purpose does not count for the other.
+FOR_SUM, FOR_LETTERS = "secure sum", "letters"
 # A site's fresh public keys under `keys`, and its `signature` of them.
 Offer = Mapping[str, Any]
 

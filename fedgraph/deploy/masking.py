@@ -14,12 +14,19 @@ from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
 
 from fedgraph.deploy import shamir
-from fedgraph.deploy.channel import KEY_BYTES, Channel, Offer, Signatures, agreed_key, public_key
+from fedgraph.deploy.channel import (
+    FOR_SUM,
+    KEY_BYTES,
+    Channel,
+    Offer,
+    Signatures,
+    agreed_key,
+    public_key,
+)
 from fedgraph.deploy.digits import carried
 from fedgraph.deploy.peers import Keys
 from fedgraph.errors import refuse_unless
 
-PURPOSE = "secure sum"
 # A site's two secrets: the key of the mask that it alone adds, and that behind its pairs' masks.
 USES = ("single", "pairs")
 
@@ -58,7 +65,7 @@ class Masker:
         """Stage 0: fresh public keys, signed. They also show whether a secret was opened right."""
         fresh = {use: os.urandom(KEY_BYTES) for use in USES}
         public = {use: public_key(secret) for use, secret in fresh.items()}
-        channel = Channel(self.name, self.key, Signatures(roster, PURPOSE), **public)
+        channel = Channel(self.name, self.key, Signatures(roster, FOR_SUM), **public)
         self.secrets = fresh | {"stage": 0, "min_sites": min_sites, "channel": channel}
         return {**channel.offer, "min_sites": min_sites}
 

@@ -3,12 +3,14 @@
 import logging
 from typing import Any
 
+from fedgraph.core.messages import Totals
 from fedgraph.deploy import digits, wire
+from fedgraph.deploy.channel import FOR_LETTERS, Channel, Signatures
 from fedgraph.deploy.job import Job
 from fedgraph.deploy.masking import Masker
 from fedgraph.deploy.site_folder import SiteFolder
 from fedgraph.deploy.work import Undelivered
-from fedgraph.errors import FedGraphError, Refusal
+from fedgraph.errors import FedGraphError, Refusal, refuse_unless
 
 log = logging.getLogger("fedgraph")
 
@@ -26,6 +28,7 @@ class Member:
 
     def __init__(self, site: SiteFolder) -> None:
         self.site, self.masker = site, Masker(site.name, site.key)
+        self._channel: Channel | None = None
         self.ended: str | None = None
         self._problem, self._delivered = "", False
 
@@ -57,16 +60,28 @@ class Member:
                 self.site.work_on(Job(**job))
                 return self.site.policy.min_sites
             case "plain":
-                values = self.site.work_on(Job(**job)).answer(arguments["broadcast"], masked=False)
+                work = self.site.work_on(Job(**job))
+                values = work.answer(arguments["broadcast"], False, self._inbox(arguments))
                 self._delivered = arguments["broadcast"]["deliver"]
                 return values
+            case "letter keys":
+                signatures = Signatures(job["roster"], FOR_LETTERS)
+                self._channel = Channel(self.site.name, self.site.key, signatures)
+                return self._channel.offer
+            case "letters":
+                work, offers = self.site.work_on(Job(**job)), arguments["offers"]
+                return self._open_channel().seal(
+                    offers, work.write_letters(arguments["broadcast"], offers)
+                )
             case "keys":
                 return self.masker.keys(job["roster"], self.site.policy.min_sites)
             case "shares":
                 return self.masker.shares(**arguments)
             case "masked":
                 work = self.site.work_on(Job(**job))
-                if not (values := work.answer(arguments["broadcast"], masked=True)):
+                if not (
+                    values := work.answer(arguments["broadcast"], True, self._inbox(arguments))
+                ):
                     raise TooSmall
                 integers = digits.encode(values, work.any_scale)
                 return self.masker.masked(arguments["sealed"], integers)
@@ -79,3 +94,11 @@ class Member:
                 self._problem, self._delivered = "", False
                 return None
         raise Refusal(f"There is no step '{step}'.")
+
+    def _inbox(self, arguments: dict[str, Any]) -> dict[str, Totals]:
+        return self._open_channel().open(arguments["boxes"]) if "boxes" in arguments else {}
+
+    def _open_channel(self) -> Channel:
+        refuse_unless(self._channel, "It has no keys for letters. It may have been started again.")
+        assert self._channel
+        return self._channel

@@ -12,6 +12,7 @@ import torch
 from fedgraph.core.messages import Broadcast, Totals, Update
 from fedgraph.core.runtime import Expected
 from fedgraph.deploy import digits, wire
+from fedgraph.deploy.channel import FOR_LETTERS, Signatures
 from fedgraph.deploy.job import Job
 from fedgraph.deploy.peers import roster_fingerprint
 from fedgraph.deploy.secure import SecureSum
@@ -24,6 +25,7 @@ log = logging.getLogger("fedgraph")
 FREE_LENGTH = 2**12
 SLACK_BYTES = 2**20
 BYTES_PER_VALUE = 4 * digits.ANY_SCALE.digits
+LETTER_BYTES = 2**28
 FAREWELL_SECONDS = 10
 REFUSES = "it refuses the job"
 
@@ -93,15 +95,17 @@ class RemoteSites:
         start, self._without_values = time.monotonic(), {}
         shapes = [shape for parts in expected.values() for shape in parts.values()]
         cells = sum(math.prod(FREE_LENGTH if n is None else n for n in shape) for shape in shapes)
-        self._limit = BYTES_PER_VALUE * cells + SLACK_BYTES
         plain = {site: {"broadcast": sent.to_plain()} for site, sent in broadcasts.items()}
+        if any(broadcast.letters for broadcast in broadcasts.values()):
+            plain = self._with_letters(plain)
+        self._limit = BYTES_PER_VALUE * cells + SLACK_BYTES
         if self.secure and not is_open(expected):
             values = self._secure_total(plain, expected)
         else:
             values = self._ask("plain", plain, _read_values)
         round = max((broadcast.round for broadcast in broadcasts.values()), default=0)
         log.info(
-            f"{f'Round {round}' if round else 'Set-up':9}{len(values)} of {len(plain)} sites "
+            f"{f'Round {round}' if round else 'Set-up':9}{len(values)} of {len(broadcasts)} sites "
             f"{time.monotonic() - start:6.1f} s  {', '.join(expected) or 'Results delivered'}"
         )
         # A site may be lost after its upload, which then still counts.
@@ -115,6 +119,17 @@ class RemoteSites:
         request = self._request("end", {"failure": failure})
         patience = min(self.timeout, FAREWELL_SECONDS) if failure else self.timeout
         self.link.ask(dict.fromkeys(self.names, request), patience)
+
+    def _with_letters(self, requests: dict[str, Any]) -> dict[str, Any]:
+        """The requests of the sites that wrote, each with the sealed letters that it was sent."""
+        self._limit, signatures = LETTER_BYTES, Signatures(self.job.roster, FOR_LETTERS)
+        offers = self._ask("letter keys", {site: {} for site in requests}, signatures.checked)
+        writing = {site: requests[site] | {"offers": offers} for site in offers}
+        sent = self._ask("letters", writing, _read_boxes)
+        return {
+            site: requests[site] | {"boxes": {s: sent[s][site] for s in sent if site in sent[s]}}
+            for site in sent
+        }
 
     def _secure_total(self, requests: dict[str, Any], expected: Expected) -> dict[str, Totals]:
         shapes = digits.shapes(expected, self.any_scale)
@@ -166,6 +181,12 @@ def _problem(reply: dict[str, Any]) -> str:
     if "failed" in reply:
         return "it failed; its own log says why"
     return "" if "too_small" in reply else wire.printable(reply["problem"])
+
+
+def _read_boxes(site: str, answer: dict[str, bytes]) -> dict[str, bytes]:
+    if not all(isinstance(box, bytes) for box in answer.values()):
+        raise TypeError("A letter is not sealed.")
+    return answer
 
 
 def _read_values(site: str, answer: Totals) -> Totals:

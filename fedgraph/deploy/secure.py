@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fedgraph.deploy import shamir
-from fedgraph.deploy.channel import KEY_BYTES, Offer, Signatures, agreed_key, public_key
-from fedgraph.deploy.masking import PURPOSE, USES, add_mask, majority, pair_sign
+from fedgraph.deploy.channel import FOR_SUM, KEY_BYTES, Offer, Signatures, agreed_key, public_key
+from fedgraph.deploy.masking import USES, add_mask, majority, pair_sign
 from fedgraph.deploy.peers import Keys
 from fedgraph.errors import RunStopped
 
@@ -29,7 +29,7 @@ class SecureSum:
         self, ask: Ask, roster: Keys, requests: Mapping[str, Any], shapes: list[tuple[int, int]]
     ) -> None:
         self.ask, self.requests, self.shapes = ask, requests, shapes
-        self.signatures = Signatures(roster, PURPOSE)
+        self.signatures = Signatures(roster, FOR_SUM)
         self.too_few: dict[str, str] = {}
 
     def run(self) -> tuple[list[str], list[np.ndarray]]:

@@ -1,6 +1,7 @@
 """A site's work on one job: restore the site, answer a broadcast, and save what must last."""
 
 import logging
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -61,10 +62,37 @@ class Work:
         self._data: tuple[object, SiteData] | None = None
         self._prepared: PreparedGraph | None = None
 
-    def answer(self, plain: dict[str, Any], masked: bool) -> Totals:
+    def answer(
+        self, plain: dict[str, Any], masked: bool, inbox: Mapping[str, Totals] | None = None
+    ) -> Totals:
         """The upload for a broadcast. It is empty if the site is too small to send any."""
         broadcast = Broadcast.from_plain(plain)
         self._check(broadcast, masked)
+        site, data, states = self._restored(broadcast)
+        site.inbox = inbox or {}
+        update = site.answer(broadcast)
+        if broadcast.train:
+            states[broadcast.round] = site.snapshot(broadcast.weights)
+            for name, values in site.client.logged.items() if site.trained_in else ():
+                log.info(f"Round {broadcast.round}: {name} {fmean(values):.6g}")
+            self.store.put("client", self._key, states)
+        if broadcast.deliver:
+            self._deliver(site, data)
+        return update.values
+
+    def write_letters(self, plain: dict[str, Any], receivers: Collection[str]) -> dict[str, Totals]:
+        """What the site sends to others before it answers a broadcast."""
+        broadcast = Broadcast.from_plain(plain)
+        self._check(broadcast, masked=True)
+        return self._restored(broadcast)[0].write_letters(broadcast, receivers)
+
+    def check_budget(self) -> None:
+        """Refuse a private job that the site cannot afford. It charges nothing."""
+        if self.method.budget and self.ledger:
+            self.ledger.admit(self.method.job, self.method.budget)
+
+    def _restored(self, broadcast: Broadcast) -> tuple[Site, SiteData, dict[int, Any]]:
+        """The site as it was before a broadcast, its data, and that state by its round."""
         if Columns().name in broadcast.requests:  # The first message of a new run.
             self.store.clear()
             self._prepared = None
@@ -80,20 +108,7 @@ class Work:
         done = [round for round in states if round <= broadcast.round - broadcast.train]
         states = {max(done): states[max(done)]} if done else {}
         site.restore(next(iter(states.values()), None), self._prepare(site, broadcast))
-        update = site.answer(broadcast)
-        if broadcast.train:
-            states[broadcast.round] = site.snapshot(broadcast.weights)
-            for name, values in site.client.logged.items() if site.trained_in else ():
-                log.info(f"Round {broadcast.round}: {name} {fmean(values):.6g}")
-            self.store.put("client", self._key, states)
-        if broadcast.deliver:
-            self._deliver(site, data)
-        return update.values
-
-    def check_budget(self) -> None:
-        """Refuse a private job that the site cannot afford. It charges nothing."""
-        if self.method.budget and self.ledger:
-            self.ledger.admit(self.method.job, self.method.budget)
+        return site, data, states
 
     def _check(self, broadcast: Broadcast, masked: bool) -> None:
         refuse_unless(

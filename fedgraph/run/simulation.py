@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 
-from fedgraph.core.messages import Broadcast, Update, pack, unpack
+from fedgraph.core.messages import Broadcast, Totals, Update, pack, unpack
 from fedgraph.core.runtime import Expected
 from fedgraph.core.site import Site
 from fedgraph.errors import FedGraphError
@@ -27,8 +27,17 @@ class Simulation:
         return self.names
 
     def exchange(self, broadcasts: Mapping[str, Broadcast], expected: Expected) -> list[Update]:
+        asked = {site: broadcasts[site.name] for site in self.sites if site.name in broadcasts}
+
+        def write() -> list[tuple[str, dict[str, Totals]]]:
+            return [(site.name, site.write_letters(asked[site], broadcasts)) for site in asked]
+
+        with_letters = any(broadcast.letters for broadcast in broadcasts.values())
+        written = gather(write, self.device) if with_letters else []
+        for site in asked:
+            site.inbox = {sender: sent[site.name] for sender, sent in written if site.name in sent}
+
         def answer() -> list[dict[str, Any]]:
-            asked = {site: broadcasts[site.name] for site in self.sites if site.name in broadcasts}
             if all(getattr(site.answer, "__func__", None) is Site.answer for site in asked):
                 return [vars(update) for update in Site.answer_together(asked)]
             return [
