@@ -24,12 +24,14 @@ from fedgraph.results.export.in_memory import to_networkx, to_tables
 from fedgraph.results.frames import clusters_frame, details_frame, result_columns
 from fedgraph.results.result import Names
 from fedgraph.results.site_view import SiteView
+from fedgraph.run import config as configs
 from fedgraph.run.build import build, resolve, trainer_flags
 from fedgraph.run.checkpoint import Checkpoint, for_prediction, read_checkpoint
 from fedgraph.run.collect import collect
-from fedgraph.run.config import Config, import_from, merge, read_config, stack
+from fedgraph.run.config import Config, merge, read_config, stack
 from fedgraph.run.method import Method
 from fedgraph.run.trainer import make_trainer
+from fedgraph.run.trust import check_imports
 from fedgraph.run.warm_start import warm_start
 
 T = TypeVar("T")
@@ -95,15 +97,26 @@ class FederatedClustering(BaseEstimator):
         self.warm_start = warm_start
 
     @classmethod
-    def load(cls, checkpoint: str | Path, losses: Sequence[Loss] | None = None) -> Self:
+    def load(
+        cls,
+        checkpoint: str | Path,
+        losses: Sequence[Loss] | None = None,
+        import_from: Sequence[str | Path] = (),
+    ) -> Self:
         """The model of a checkpoint, ready for `predict` and `transform`.
 
         Args:
             checkpoint: A run's `checkpoints/last.ckpt`.
             losses: The run's loss objects, if their classes cannot be imported.
+            import_from: The folders and packages from which the checkpoint may import classes.
         """
         saved = read_checkpoint(checkpoint)
-        import_from([Path.cwd(), *saved["config"].get("import_from", [])])
+        named = [import_from] if isinstance(import_from, str | Path) else import_from
+        configs.import_from(named)
+        used = (
+            saved["config"] if losses is None else merge(saved["config"], {"model": {"losses": []}})
+        )
+        check_imports(used, named, remedy="pass import_from={values}")
         model = cls(config=saved["config"], losses=losses)
         model._keep(model._resolved(), saved)
         return model

@@ -245,7 +245,7 @@ def test_a_run_of_ones_own_classes_reopens_from_anywhere(toy_folder):
     run = Path("lightning_logs/version_0")
     assert summary_of(run)["scores"]["pooled/nmi"] > 0.9, done.stderr
     assert config_of(run)["import_from"] == [str(Path(own).absolute())]
-    assert fresh("test", "--ckpt_path", run / CHECKPOINT).returncode == 0
+    assert fresh("test", "--ckpt_path", run / CHECKPOINT, "--import_from", own).returncode == 0
     Path(own).rename("moved")
     assert "--import_from DIR" in fresh("fit", "--config", run / "config.yaml").stderr
     again = command("fit", "--config", run / "config.yaml", "--import_from", "moved")

@@ -4,8 +4,9 @@ import argparse
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import Any
 
-from fedgraph.run.config import Config, import_from, read_config
+from fedgraph.run.config import Config, import_from, read_config, strings
 
 COMMANDS = {
     "fit": (
@@ -67,6 +68,7 @@ class Call:
         ckpt_path: The checkpoint that a flag or a config names.
         flags: The other arguments, for the command's own parser.
         warm_start: The checkpoint whose cluster ids a fit is to keep.
+        import_from: The folders and packages that the flags name as the user's.
     """
 
     command: str
@@ -74,6 +76,18 @@ class Call:
     ckpt_path: str | None
     flags: list[str]
     warm_start: str | None = None
+    import_from: tuple[str, ...] = ()
+
+    def read_checkpoint(self, path: str) -> dict[str, Any]:
+        """A checkpoint, unless it names code from outside fedgraph that this call does not."""
+        from fedgraph.run.checkpoint import read_checkpoint
+        from fedgraph.run.trust import check_imports
+
+        checkpoint, configs = read_checkpoint(path), [*self.configs.values()]
+        named = [*self.import_from, *strings([config.get("import_from") for config in configs])]
+        given = [*strings(configs), *(flag.rpartition("=")[2] for flag in self.flags)]
+        check_imports(checkpoint["config"], named, given)
+        return checkpoint
 
     @property
     def about(self) -> dict[str, str]:
@@ -98,4 +112,5 @@ def start(command: str, args: list[str]) -> None:
         if given := getattr(found, key):
             paths[key] = None if given == "null" else given
             flags = [f"--{key}={given}", *flags]
-    resolve_name(COMMANDS[command][0])(Call(command, configs, flags=flags, **paths))
+    call = Call(command, configs, flags=flags, import_from=tuple(found.import_from), **paths)
+    resolve_name(COMMANDS[command][0])(call)

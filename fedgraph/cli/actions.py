@@ -5,6 +5,7 @@ import logging
 import signal
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import resolve_name
@@ -47,9 +48,7 @@ class Actions:
         action, call = options.pop("action"), self.call
         if options.pop("more"):
             flags = [flag for flag in flags if not flag.startswith("--warm_start=")]
-            options["call"] = Call(
-                call.command, call.configs, call.ckpt_path, flags, call.warm_start
-            )
+            options["call"] = replace(call, flags=flags)
         elif unused := [*flags, *["--config"] * bool(call.configs)]:
             self.parser.error(f"{action.__name__} does not take {' '.join(unused)}")
         log, handler = logging.getLogger("fedgraph"), _Console()

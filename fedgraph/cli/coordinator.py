@@ -14,7 +14,7 @@ from fedgraph.deploy.peers import roster_fingerprint
 from fedgraph.deploy.roster import Roster
 from fedgraph.errors import require
 from fedgraph.output import show, write_text
-from fedgraph.run.config import Config, import_from, read_config, stack
+from fedgraph.run.config import Config, read_config, stack
 
 DAYS = 730
 # In a job's folder: its config, its sites and its warm start, for `resume`.
@@ -99,12 +99,7 @@ def run(folder: Path, call: Call, name: str | None, **options: Any) -> None:
         not any((folder / "results" / name).glob(CHECKPOINTS)),
         f"There is a job '{name}'. Resume it, or give another name.",
     )
-    earlier = None
-    if call.warm_start:
-        from fedgraph.run.checkpoint import read_checkpoint
-
-        earlier = read_checkpoint(call.warm_start)["config"]
-        import_from(earlier.get("import_from", []))
+    earlier = call.read_checkpoint(call.warm_start)["config"] if call.warm_start else None
     warm_start = call.warm_start and str(Path(call.warm_start).absolute())
     _coordinate(roster, name, job_config(call, earlier), None, warm_start, **options)
 

@@ -19,7 +19,7 @@ from fedgraph.results.export.h5ad import write_h5ad
 from fedgraph.results.export.network import build_network
 from fedgraph.results.export.saved import KEYS, Joined, free_names, join, read_results
 from fedgraph.results.export.tables import has_formulas, joined_table, node_table, write_table
-from fedgraph.run.config import Config, read_config
+from fedgraph.run.config import Config, read_settings
 from fedgraph.run.parser import CommandParser
 
 FORMATS = ("csv", "h5ad", *WRITERS)
@@ -27,6 +27,8 @@ FORMATS = ("csv", "h5ad", *WRITERS)
 MAX_GRAPH_SIZE = 5_000_000
 # They shape a fit. An export has every row and column, and takes the sites from the results.
 IDLE_FLAGS = ("num_clients", "exclude_columns", "hash_width", "perturb", "text_model")
+# A run folder may be someone else's, so an export does not take these from it.
+NAMING_CODE = ("perturb", "text_model")
 
 # What writes each file, by the file's name.
 Files = dict[str, Callable[[Path], None]]
@@ -96,10 +98,10 @@ def _recorded(folder: Path) -> Config:
     """How the run read its data. A deployed site's folder does not say."""
     if not (path := folder / "config.yaml").is_file():
         return {}
-    data = read_config(path).get("data")
+    data = read_settings(path).get("data")
     require(isinstance(data, dict), f"{path} is not as the run wrote it: it has no `data`.")
-    # Every release after 0.1 records this setting.
-    return {"data": {"legacy_reading": True} | dict(data or {})}
+    plain = {k: v for k, v in dict(data or {}).items() if not str(k).startswith(NAMING_CODE)}
+    return {"data": {"legacy_reading": True} | plain}  # Every release after 0.1 records that.
 
 
 def _read_graphs(data: SiteLoader) -> tuple[list[SiteData], list[Path], bool]:

@@ -15,8 +15,8 @@ from fedgraph.results.refresh.carry import Earlier
 from fedgraph.run.build import Parser, record, resolve
 from fedgraph.run.callbacks.results import Results
 from fedgraph.run.changes import check_changes
-from fedgraph.run.checkpoint import for_prediction, for_refresh, read_checkpoint
-from fedgraph.run.config import DEFAULT, Config, flatten, import_from, stack
+from fedgraph.run.checkpoint import for_prediction, for_refresh
+from fedgraph.run.config import DEFAULT, Config, flatten, stack
 from fedgraph.run.federation import Federation
 from fedgraph.run.trainer import TRAINER_DEFAULTS, build_trainer, quiet_lightning
 from fedgraph.run.warm_start import warm_start
@@ -73,7 +73,8 @@ class FederatedCLI(LightningCLI):
             "--import_from",
             type=list[str],
             default=[],
-            help="A folder with your own classes, other than the working one and the config's.",
+            help="A folder with your own classes, other than the working one and the config's. A "
+            "checkpoint may use classes only from a folder or a package that is named here.",
         )
         parser.add_argument(
             "--save_embeddings",
@@ -102,10 +103,9 @@ class FederatedCLI(LightningCLI):
             print(short_help(self.call.about, helps, flatten(settings)))
             parser.exit()
         if path := self.call.ckpt_path or self.call.warm_start:
-            checkpoint = read_checkpoint(path)
+            checkpoint = self.call.read_checkpoint(path)
             saved = checkpoint["config"]
             self._note_warm_start(checkpoint)
-            import_from(saved.get("import_from", []))
             below = saved if self.call.ckpt_path else for_refresh(checkpoint)
             layers.insert(0, for_prediction(checkpoint) if command == "predict" else below)
         self.config = parser.parse_over(stack(*layers), args)

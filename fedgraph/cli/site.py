@@ -12,7 +12,7 @@ from fedgraph.deploy.credentials import Invitation
 from fedgraph.deploy.peers import PinnedRoster, changes, roster_fingerprint, roster_lines
 from fedgraph.errors import FedGraphError, require
 from fedgraph.output import show
-from fedgraph.run.config import SHIPPED, merge, read_config
+from fedgraph.run.config import SHIPPED, merge, read_config, strings
 from fedgraph.run.parser import CommandParser
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def preview(folder: Path, call: Call) -> None:
     allowed = site.policy.known_names()
     for config in call.configs.values():
         settings = {key: value for key, value in config.items() if key != "import_from"}
-        policy.check_names(settings, allowed | set(policy.strings(shipped)))
+        policy.check_names(settings, allowed | set(strings(shipped)))
     preview.preview(site, job_config(call), allowed)
 
 

@@ -1,7 +1,6 @@
 """A site's policy: its own file, which says what a job may ask of it."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -16,7 +15,7 @@ from fedgraph.deploy.job import SIMULATION_KEYS, Job
 from fedgraph.errors import FedGraphError, Refusal, refuse_unless, require
 from fedgraph.privacy.budget import DELTA, Budget
 from fedgraph.run.build import resolve
-from fedgraph.run.config import Config, read_config
+from fedgraph.run.config import Config, read_config, strings
 from fedgraph.run.parser import CommandParser
 
 TEMPLATE = Path(__file__).with_name("policy.yaml")
@@ -211,13 +210,3 @@ def _kinds(data: Config) -> dict[str, str]:
     return Layout(
         categorical_columns=data.get("categorical_columns"), column_kinds=data.get("column_kinds")
     ).kinds
-
-
-def strings(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict):
-        yield from strings(list(value.values()))
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from strings(item)

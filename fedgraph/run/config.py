@@ -1,7 +1,7 @@
 """Configs as plain data: find the shipped ones, read them, and lay them on top of each other."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +30,8 @@ def find_config(name: str | Path) -> Path:
     raise FedGraphError(f"There is no config '{name}'. The shipped ones are: {', '.join(shipped)}.")
 
 
-def read_config(name: str | Path, above: tuple[Path, ...] = ()) -> Config:
-    """A config file, on top of the config that its `base` names. `above` lie on top of it."""
-    path = find_config(name)
-    require(path.resolve() not in above, f"The base of {path} leads back to itself.")
+def read_settings(path: Path) -> Config:
+    """What one file says. It follows no `base`, and makes no folder importable."""
     try:
         config = yaml.safe_load(path.read_bytes())
     except yaml.YAMLError as error:
@@ -44,7 +42,14 @@ def read_config(name: str | Path, above: tuple[Path, ...] = ()) -> Config:
     require(
         not (isinstance(data, dict) and data.get("source") == ""), f"{path}: `source` is empty."
     )
-    config = with_plain_edges(with_public_paths(config))
+    return with_plain_edges(with_public_paths(config))
+
+
+def read_config(name: str | Path, above: tuple[Path, ...] = ()) -> Config:
+    """A config file, on top of the config that its `base` names. `above` lie on top of it."""
+    path = find_config(name)
+    require(path.resolve() not in above, f"The base of {path} leads back to itself.")
+    config = read_settings(path)
     import_from([path.parent, *(config.get("import_from") or [])])
     if "base" not in config:
         return config
@@ -97,6 +102,17 @@ def flatten(config: Mapping[str, Any]) -> Config:
         inner = flatten(value) if isinstance(value, Mapping) else None
         flat |= {key: value} if inner is None else {f"{key}.{k}": v for k, v in inner.items()}
     return flat
+
+
+def strings(value: object) -> Iterator[str]:
+    """All text among a config's values."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        yield from strings(list(value.values()))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from strings(item)
 
 
 def _copied(value: Any) -> Any:

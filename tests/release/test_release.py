@@ -29,15 +29,15 @@ def assert_same_assignments(run, stored, tolerance=2e-3):
 
 
 def checkpoint(name):
-    return f"--ckpt_path=runs/{name}/checkpoints/last.ckpt"
+    return f"--ckpt_path=runs/{name}/checkpoints/last.ckpt", f"--import_from={STORED / 'own'}"
 
 
 @pytest.mark.parametrize("name", RUNS)
 def test_a_checkpoint_gives_its_assignments(name):
-    assert_same_assignments(command("test", checkpoint(name)), f"runs/{name}")
+    assert_same_assignments(command("test", *checkpoint(name)), f"runs/{name}")
     if name != "fedper":
         new = command(
-            "predict", checkpoint(name), "--data.source", "odd/south" if name == "odd" else "new"
+            "predict", *checkpoint(name), "--data.source", "odd/south" if name == "odd" else "new"
         )
         assert_same_assignments(new, f"runs/{name}/new")
 
@@ -57,7 +57,7 @@ def test_a_warm_start_refuses_a_model_that_stayed_at_its_sites():
 
 @pytest.mark.parametrize("name", RUNS)
 def test_a_checkpoint_resumes_as_it_did(name):
-    run = command("fit", checkpoint(name), "--trainer.max_epochs=4")
+    run = command("fit", *checkpoint(name), "--trainer.max_epochs=4")
     assert_same_assignments(run, f"runs/{name}/resumed", 0.02 if name == "half" else 2e-3)
     saved = torch.load(run / "checkpoints/last.ckpt", weights_only=True)
     precision = saved["fedgraph"]["config"]["trainer"]["precision"]
