@@ -4,6 +4,7 @@ from fedgraph.core.callback import ServerCallback
 from fedgraph.core.messages import Totals
 from fedgraph.core.server import Server
 from fedgraph.core.state import Record
+from fedgraph.core.statistic import Letters
 from fedgraph.steps.aggregate.fedavg import FedAvg
 from fedgraph.steps.aggregate.moments import EmbeddingMoments
 from fedgraph.steps.aggregate.single_uploads import (
@@ -42,6 +43,7 @@ __all__ = [
     "FilterChoice",
     "GapFilling",
     "Hierarchy",
+    "Letters",
     "LloydStep",
     "Record",
     "Server",

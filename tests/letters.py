@@ -2,8 +2,7 @@
 
 import torch
 
-from fedgraph.core.statistic import Letters
-from fedgraph.server import ServerCallback
+from fedgraph.server import Letters, ServerCallback
 
 WORD = b"for the receiver alone"
 
