@@ -13,6 +13,7 @@ from fedgraph.steps.aggregate.single_uploads import (
     SiteWeights,
     Uploads,
 )
+from fedgraph.steps.align.step import SiteAlignment
 from fedgraph.steps.anchors.evolution import AnchorEvolution
 from fedgraph.steps.anchors.lloyd import LloydStep
 from fedgraph.steps.anchors.merging import AnchorMerging
@@ -27,6 +28,7 @@ from fedgraph.steps.filter.choice import FilterChoice
 from fedgraph.steps.filter.gaps import GapFilling
 from fedgraph.steps.filter.spectral import SpectralStart
 from fedgraph.steps.levels.hierarchy import Hierarchy
+from fedgraph.steps.neighbours.step import NearestNeighbours
 
 __all__ = [
     "AnchorEvolution",
@@ -45,12 +47,14 @@ __all__ = [
     "Hierarchy",
     "Letters",
     "LloydStep",
+    "NearestNeighbours",
     "Record",
     "Server",
     "ServerCallback",
     "Settling",
     "SingleUpload",
     "SingleUploadAggregation",
+    "SiteAlignment",
     "SiteWeights",
     "SpectralStart",
     "Totals",

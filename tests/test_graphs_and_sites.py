@@ -80,14 +80,15 @@ def test_a_real_graph_gets_no_warning_and_confidence_predicts_accuracy():
     assert by_quarter == sorted(by_quarter) and by_quarter[-1] > by_quarter[0] + 0.25
 
 
-def test_site_offsets_are_warned_of_and_cured_by_centring():
+def test_site_offsets_are_cured_by_the_default_and_by_centring():
     rng, sites = np.random.default_rng(0), planted_sites(5, 120, 4, features=32, noise=1.5)
     offsets = rng.normal(0, 2, (5, 32)).astype(np.float32)
     sites = [replace(s, matrix=s.matrix + offset) for s, offset in zip(sites, offsets, strict=True)]
-    shifted, centred = fit(sites), fit(sites, center_per_site=True)
-    assert warned(shifted, FOLLOW_SITES) and warned(shifted, "center_per_site")
-    assert centred.summary.num_clusters == 4 and not centred.summary.warnings
-    assert centred.summary.scores["pooled/nmi"] > 0.95
+    for result in (fit(sites), fit(sites, center_per_site=True)):
+        assert result.summary.num_clusters == 4 and not result.summary.warnings
+        assert result.summary.scores["pooled/nmi"] > 0.95
+    unaligned = fit(sites, config="default-0.1")
+    assert warned(unaligned, FOLLOW_SITES) and not warned(unaligned, "center_per_site")
 
 
 def test_the_count_can_be_given_or_bounded():

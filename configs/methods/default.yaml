@@ -13,7 +13,9 @@ model:
       init_args: {weight: 2.0, temperature: 1.3}
   server:
     - class_path: fedgraph.server.EdgeTypeWeighing
+    - class_path: fedgraph.server.SiteAlignment
     - class_path: fedgraph.server.ColumnWeighing
+    - class_path: fedgraph.server.NearestNeighbours
     - class_path: fedgraph.server.FilterChoice
     - class_path: fedgraph.server.FedAvg
     - class_path: fedgraph.server.CommunityMerging

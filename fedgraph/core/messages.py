@@ -103,6 +103,11 @@ def pack(value: object) -> bytes:
     return buffer.getvalue()
 
 
+def packed(value: object) -> Tensor:
+    """`pack` as a tensor of bytes."""
+    return torch.frombuffer(bytearray(pack(value)), dtype=torch.uint8)
+
+
 def unpack(payload: bytes) -> Any:
     """The inverse of `pack`. It builds tensors and plain data only, never other objects."""
     return torch.load(io.BytesIO(payload), map_location="cpu", weights_only=True)

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from itertools import takewhile
+from typing import Any, Self
 
 import torch
 
-from fedgraph.core.space import FeatureSpace
+from fedgraph.core.space import FeatureSpace, Stage
 from fedgraph.data.features import build_graph
 from fedgraph.data.graph import Graph, to_matrix
 from fedgraph.data.schema import Schema
@@ -31,28 +32,40 @@ class PreparedGraph:
     schema: str = ""
     space: FeatureSpace = field(default_factory=FeatureSpace)
     _kept: dict[str, Graph] = field(default_factory=dict, init=False, repr=False)
+    _corrected: list[Graph] = field(default_factory=list, init=False, repr=False)
 
     def under(self, schema: str, space: FeatureSpace) -> Self:
         """The same data in another schema or space, with whatever need not be built again."""
         if schema == self.schema and space is self.space:
             return self
         other = replace(self, schema=schema, space=space)
-        if schema == self.schema and "raw" in vars(self):
-            vars(other)["raw"] = self.raw
-            if space.up_to_mixing().stages == self.space.up_to_mixing().stages:
+        if schema == self.schema and "given" in vars(self):
+            vars(other)["given"] = self.given
+            pairs = zip(self.space.corrections(), space.corrections(), strict=False)
+            shared = len(list(takewhile(lambda pair: _same(*pair), pairs)))
+            other._corrected.extend(self._corrected[:shared])
+            if _same(space.up_to_mixing().stages, self.space.up_to_mixing().stages):
                 other._kept.update(self._kept)
         self._kept.clear()
         return other
 
     @cached_property
-    def raw(self) -> Graph:
-        """The graph with its features as given."""
+    def given(self) -> Graph:
+        """The graph as the site's files give it."""
         return build_graph(self.data, Schema.from_json(self.schema)).to(self.device)
+
+    @property
+    def raw(self) -> Graph:
+        """The graph in the user's units, after any stages that correct the input."""
+        for stage in self.space.corrections()[len(self._corrected) :]:
+            self._corrected.append(stage.apply([self.given, *self._corrected][-1]))
+        return [self.given, *self._corrected][-1]
 
     @property
     def scaled(self) -> Graph:
         """The graph with scaled features, before any stage that mixes them."""
-        scaled = self._kept.get("scaled") or self.space.up_to_mixing().apply(self.raw)
+        scaling = self.space.without_corrections().up_to_mixing()
+        scaled = self._kept.get("scaled") or scaling.apply(self.raw)
         # Beside the encoder's graph, a large one would take memory to the end of the run.
         if "graph" not in vars(self) or _is_small(scaled):
             self._kept["scaled"] = scaled
@@ -61,14 +74,32 @@ class PreparedGraph:
     @cached_property
     def graph(self) -> Graph:
         """The graph that the encoder receives."""
-        scaled, mixing = self.scaled, self.space.stages[len(self.space.up_to_mixing().stages) :]
+        space = self.space.without_corrections()
+        scaled, mixing = self.scaled, space.stages[len(space.up_to_mixing().stages) :]
         if not _is_small(scaled):
             self._kept.clear()
         return FeatureSpace(mixing).apply(scaled).to(self.device)
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(to_matrix(self.raw.x), to_matrix(self.raw.adjacency))
+        return fingerprint(to_matrix(self.given.x), to_matrix(self.given.adjacency))
+
+
+def _same(first: Any, second: Any) -> bool:
+    """Whether stages hold equal values. A deployed site receives them anew with each change."""
+    if first is second:
+        return True
+    if type(first) is not type(second):
+        return False
+    if isinstance(first, torch.Tensor):
+        return torch.equal(first, second)
+    if isinstance(first, Stage):
+        return _same(vars(first), vars(second))
+    if isinstance(first, dict):
+        return _same(list(first.items()), list(second.items()))
+    if isinstance(first, list | tuple):
+        return len(first) == len(second) and all(map(_same, first, second))
+    return bool(first == second)
 
 
 def _is_small(graph: Graph) -> bool:

@@ -215,6 +215,10 @@ class Site:
         return self.prepared.space
 
     @property
+    def given(self) -> Graph:
+        return self.prepared.given
+
+    @property
     def raw(self) -> Graph:
         return self.prepared.raw
 

@@ -20,9 +20,12 @@ class Stage:
 
     Attributes:
         keeps_columns: Whether each output column still stands for one of the user's features.
+        corrects_input: Whether its result stands in for the site's data everywhere, in profiles
+            and scores too. Such stages run first, and keep the user's units.
     """
 
     keeps_columns: ClassVar[bool] = False
+    corrects_input: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         _KINDS[cls.__name__] = cls
@@ -60,13 +63,19 @@ class FeatureSpace:
     def find(self, kind: type[S]) -> S | None:
         return next((stage for stage in self.stages if isinstance(stage, kind)), None)
 
+    def corrections(self) -> tuple[Stage, ...]:
+        return tuple(stage for stage in self.stages if stage.corrects_input)
+
+    def without_corrections(self) -> Self:
+        return replace(self, stages=tuple(s for s in self.stages if not s.corrects_input))
+
     def up_to_mixing(self) -> Self:
         """The leading stages, after which each column still stands for one feature."""
         mixing = [not stage.keeps_columns for stage in self.stages]
         return replace(self, stages=self.stages[: [*mixing, True].index(True)])
 
     def apply(self, graph: Graph) -> Graph:
-        for stage in self.stages:
+        for stage in (*self.corrections(), *self.without_corrections().stages):
             graph = stage.apply(graph)
         return graph
 

@@ -20,8 +20,8 @@ class Settings:
         num_clusters: The number of communities, if you know it.
         min_clusters: The fewest communities to consider.
         max_clusters: The most communities to consider.
-        center_per_site: Remove each site's own mean from its features. Use it when sites share
-            communities but measure features differently.
+        center_per_site: Remove each site's own mean from its features, in place of aligning sites
+            on evidence. It is wrong unless all sites hold the same mix of communities.
         min_group_size: The fewest nodes that an uploaded centroid or per-cluster sum may cover.
         participation: The share of the sites that train in each round.
         late_share: The chance that a site's update arrives a round late, to simulate slow sites.

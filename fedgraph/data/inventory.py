@@ -1,7 +1,7 @@
 """The account of a whole federation's input, as `check`, `fit` and the report show it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -24,7 +24,11 @@ def alone(work: Callable[[], list[Any]]) -> list[Any]:
 
 
 def inventory(
-    sites: list[SiteData], schema: Schema, source: Account, gather: Gather = alone
+    sites: list[SiteData],
+    schema: Schema,
+    source: Account,
+    gather: Gather = alone,
+    neighbours: Mapping[str, int] | None = None,
 ) -> dict[str, Any]:
     """The table of files and columns as `input`, with the `notes` and the `warnings`.
 
@@ -33,8 +37,9 @@ def inventory(
         schema: The agreed columns.
         source: What was found outside the sites.
         gather: Joins the lists of all processes.
+        neighbours: By site, how many a run linked each node to. None stands for no run yet.
     """
-    found = gather(lambda: [_of_site(site, schema) for site in sites])
+    found = gather(lambda: [_of_site(site, schema, neighbours) for site in sites])
     found.sort(key=lambda site: site["name"])
     entries = [("", entry) for entry in source.entries]
     entries += [(site["name"], Entry(**entry)) for site in found for entry in site["entries"]]
@@ -50,6 +55,12 @@ def inventory(
             lacking[start, end].append(f"'{site['name']}'")
     for (start, end), names in lacking.items():  # One warning serves all the sites.
         warnings.append(f"{start} site{'s' * (len(names) > 1)} {listed(names, 5)}{end}")
+    if linked := [f"'{site['name']}'" for site in found if site["linked"]]:
+        done = "the default links each node" if neighbours is None else "each node was linked"
+        notes.append(
+            f"There are no edges at {listed(linked, 5)}, so {done} to its nearest neighbours in "
+            "the features. Links and modularity are those of these edges."
+        )
     if gaps := +gaps:
         counted = listed([f"{count:,} in '{name}'" for name, count in sorted(gaps.items())], 6)
         notes.append(f"Empty cells: {counted}. Numbers take the site's median; text adds nothing.")
@@ -102,17 +113,24 @@ def column_uses(site: SiteData, schema: Schema) -> list[Entry]:
     return list(uses.values())
 
 
-def _of_site(site: SiteData, schema: Schema) -> dict[str, Any]:
+def _of_site(
+    site: SiteData, schema: Schema, neighbours: Mapping[str, int] | None
+) -> dict[str, Any]:
     gaps, lacks, notes = {}, [], list(site.account.notes)
+    empty = defaultdict(list)
     for name, kind in (schema.of_kind(Measured) | schema.of_kind(Hashed)).items():
         column = site.columns[name]
         texts = column.measures if isinstance(kind, Measured) else column.texts
         gaps[name] = site.num_nodes - int(column.has(texts)[column.codes].sum())
         notes += kind.remarks(column)
         if gaps[name] == site.num_nodes:
-            rule = "the federation's mean" if isinstance(kind, Measured) else "no feature from it"
-            lacks.append([f"Column '{name}' is empty at", f", whose nodes take {rule}."])
-    if not site.num_edges:
+            empty[isinstance(kind, Measured)].append(f"'{name}'")
+    for measured, names in empty.items():
+        rule = "the federation's mean" if measured else "no feature from it"
+        subject = f"Column {names[0]} is" if len(names) == 1 else f"Columns {listed(names, 5)} are"
+        lacks.append([f"{subject} empty at", f", whose nodes take {rule}."])
+    linked = not site.num_edges and (neighbours is None or bool(neighbours.get(site.name)))
+    if not (site.num_edges or linked):
         lacks.append(["There are no edges at", ", so features alone place those nodes."])
     types: tuple[str, ...] = ()
     weights = []
@@ -126,6 +144,7 @@ def _of_site(site: SiteData, schema: Schema) -> dict[str, Any]:
         "notes": notes,
         "warnings": site.account.warnings,
         "lacks": lacks,
+        "linked": linked,
         "gaps": gaps,
         "types": list(zip(types, weights, strict=True)),
     }

@@ -18,6 +18,9 @@ def read_site(source: Path, layout: Layout, name: str) -> SiteData:
     return recoded(data, recode)
 
 
-def site_inventory(data: SiteData, schema: Schema, min_group_size: int) -> dict[str, Any]:
+def site_inventory(
+    data: SiteData, schema: Schema, min_group_size: int, neighbours: dict[str, int] | None = None
+) -> dict[str, Any]:
     """The site's `inventory`. Its categories are compared with the federation's here alone."""
-    return inventory([data], schema, compare_with_totals(data, schema, min_group_size))
+    codes = compare_with_totals(data, schema, min_group_size)
+    return inventory([data], schema, codes, neighbours=neighbours)

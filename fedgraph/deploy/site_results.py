@@ -10,6 +10,7 @@ from fedgraph.data.site_data import SiteData
 from fedgraph.deploy.site_input import site_inventory
 from fedgraph.privacy.guard import NoiseGuard
 from fedgraph.privacy.statement import privacy_notes, privacy_summary
+from fedgraph.results.adjustments import made_neighbours
 from fedgraph.results.answer import add_input, answer, missing_measures, withheld_notes
 from fedgraph.results.files import write_result
 from fedgraph.results.refresh.carry import Lineage
@@ -25,7 +26,8 @@ def write_site_results(folder: Path, site: Site, data: SiteData) -> list[str]:
     summary, schema = result.summary, Schema.from_json(model.schema)
     about = tensor_to_json(model.shared["about"])
     summary.view, summary.site, summary.rounds = "site", site.name, model.round
-    add_input(summary, site_inventory(data, schema, site.min_group_size))
+    linked = made_neighbours([site.prepare(model)])
+    add_input(summary, site_inventory(data, schema, site.min_group_size, linked))
     summary.warnings += about["warnings"]
     if isinstance(site.guard, NoiseGuard):
         summary.privacy = privacy_summary(site.guard.budget, "site")

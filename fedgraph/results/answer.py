@@ -15,6 +15,7 @@ from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
 from fedgraph.metrics.functional import contingency_table
 from fedgraph.results.activity.description import activity_at_hand
+from fedgraph.results.adjustments import site_shifts
 from fedgraph.results.assignment import Assignment
 from fedgraph.results.describe.profile import Profile
 from fedgraph.results.novelty import THRESHOLD, Calibration, too_many
@@ -176,6 +177,7 @@ def answer(
     level: int | None = None,
     names: Names | None = None,
     with_embeddings: bool = False,
+    is_training_data: bool = True,
 ) -> Result:
     """Describe the sites' nodes. Under DDP, every process must call this.
 
@@ -187,6 +189,7 @@ def answer(
         level: The level to describe, if not the main one.
         names: Names to keep, in place of those that these nodes would give.
         with_embeddings: Whether to keep all nodes' embeddings.
+        is_training_data: Whether these are the sites that the model was fitted on.
     """
     outline = Outline.of(model)
     level, levels = level or outline.main, describe_levels(views, model, gather)
@@ -222,6 +225,11 @@ def answer(
     share = sum(sum(causes.values()) for _, _, causes in novel) / nodes
     summary.novelty = novelty_summary(model.shared, share)
     summary.withheld = withheld_summary(gather(lambda: [w for v in views for w in v.withheld()]))
+
+    local = [site_shifts(view.graph, model.shared, is_training_data) for view in views]
+    shifts = gather(lambda: [shift for found in local for shift in found])
+    summary.alignment = sorted(shifts, key=itemgetter("site"))
+    summary.moved_sites = len({shift["site"] for shift in shifts if shift["moved"]})
 
     left_out = {} if with_embeddings else {"embeddings": None}
     assignments = _gathered(gather, [vars(view.assignment(level)) | left_out for view in views])

@@ -4,7 +4,7 @@ from fedgraph.data.account import input_lines
 from fedgraph.metrics.scores import LABEL_SCORES
 from fedgraph.results.result import Cluster, Summary
 
-CLUSTERS_LISTED = 12
+CLUSTERS_LISTED, SHIFTS_LISTED = 12, 5
 NEWS = ("split", "merged", "appeared", "ended")
 
 
@@ -40,6 +40,10 @@ def closing_table(summary: Summary) -> str:
     lines += [
         f"  {change['sentence']}" for change in summary.changes or () if change["change"] in NEWS
     ]
+    shifts = sorted(summary.alignment, key=lambda shift: not shift["moved"])
+    lines += [f"  {shift['sentence']}" for shift in shifts[:SHIFTS_LISTED]]
+    if len(shifts) > SHIFTS_LISTED:
+        lines.append(f"  The report has {len(shifts) - SHIFTS_LISTED} more such sites.")
     if summary.filter:
         lines.append(f"  {summary.filter['description']}")
     if summary.settled and summary.rounds and summary.view in ("fit", "coordinator"):

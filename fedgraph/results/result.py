@@ -34,6 +34,24 @@ class Branch(TypedDict):
     name: str
 
 
+class ColumnShift(TypedDict):
+    """A value times the factor, plus the offset, is in the other sites' terms."""
+
+    column: str
+    factor: float
+    offset: float
+
+
+class SiteShift(TypedDict):
+    """How a site differs from the others, and whether it was moved. `columns` differ most."""
+
+    site: str
+    moved: bool
+    num_columns: int
+    columns: list[ColumnShift]
+    sentence: str
+
+
 @dataclass(kw_only=True)
 class Summary:
     """What `summary.json` holds. What is None or empty is not known in this view.
@@ -65,6 +83,8 @@ class Summary:
     input: list[Row] = field(default_factory=list)
     columns: dict[str, str] = field(default_factory=dict)
     split: str | None = None
+    alignment: list[SiteShift] = field(default_factory=list)
+    moved_sites: int = 0
     withheld: dict[str, int] | None = None
     privacy: Row | None = None
 

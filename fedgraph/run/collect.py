@@ -11,6 +11,7 @@ from fedgraph.errors import require
 from fedgraph.nn.levels import Tree
 from fedgraph.privacy.statement import privacy_notes, privacy_summary
 from fedgraph.results.activity.step import Activity
+from fedgraph.results.adjustments import made_neighbours
 from fedgraph.results.answer import (
     add_input,
     answer,
@@ -27,6 +28,7 @@ from fedgraph.results.result import Names, Result, Summary, View
 from fedgraph.results.site_view import SiteView
 from fedgraph.run.federation import Federation
 from fedgraph.run.scores import score_federation, score_floors
+from fedgraph.steps.align.step import MovedSites
 from fedgraph.steps.columns.edge_weights import HEAVIEST
 from fedgraph.steps.columns.findings import ColumnFindings, in_words
 from fedgraph.steps.count.merging import ChosenCount
@@ -37,6 +39,7 @@ CARRIED = "The clusters are those of the earlier run, except where the data has 
 CAPPED = (
     f"No edge counts for more than {HEAVIEST} times its site's mean weight. Edges capped: {{:,}}."
 )
+AT_SITES = "Which they are, and how far they were moved, is in their own reports."
 WITHHELD = "Rare words and categories are withheld. Each site's own report says how many."
 
 
@@ -84,6 +87,11 @@ def _from_totals(federation: Federation, schema: Schema) -> Result:
     if activity := Activity.read(state):
         summary.activity = activity.described
     summary.columns = schema.columns
+    if (moved := MovedSites.read(state)) and moved.count:
+        summary.moved_sites = moved.count
+        summary.notes.append(
+            f"Sites that measure differently, and were moved: {moved.count}. {AT_SITES}"
+        )
     summary.input = tabulate((("", entry) for entry in schema_uses(schema, private)), 1)
     if word_columns(schema, state.space) and not private:
         summary.notes.append(_whose_words(totals.sharing))
@@ -99,8 +107,10 @@ def _from_nodes(
     state, private, data = federation.state, bool(federation.method.budget), federation.data
     views = [SiteView(site, federation.model_for(site)) for site in federation.sites]
     model, names = federation.server.broadcast("", state), Names.read(state)
-    result = answer(views, data.sites, model, federation.gather, level, names, with_embeddings)
-    summary, command = result.summary, federation.trainer.state.fn
+    command = federation.trainer.state.fn
+    options = (level, names, with_embeddings, command != "predict")
+    result = answer(views, data.sites, model, federation.gather, *options)
+    summary = result.summary
     summary.view = cast(View, command.value if command else "fit")
     if summary.view == "fit" and federation.final and result.names and not private:
         result.names.write(state)  # Names come from raw data, so a private model keeps none.
@@ -112,7 +122,8 @@ def _from_nodes(
     clusters = [view.positions.at_level(summary.level).clusters for view in views]
     summary.scores = score_federation(federation, clusters, summary.num_clusters)
     summary.floors = score_floors(federation)
-    add_input(summary, inventory(data.sites, schema, data.account, federation.gather))
+    linked = made_neighbours(view.graph for view in views)
+    add_input(summary, inventory(data.sites, schema, data.account, federation.gather, linked))
     summary.notes += privacy_notes(schema) if private else missing_measures(state.shared)
     summary.notes += withheld_notes(summary.withheld)
     return result

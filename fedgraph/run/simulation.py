@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 
-from fedgraph.core.messages import Broadcast, Totals, Update, pack, unpack
+from fedgraph.core.messages import Broadcast, Totals, Update, packed, unpack
 from fedgraph.core.runtime import Expected
 from fedgraph.core.site import Site
 from fedgraph.errors import FedGraphError
@@ -58,7 +58,7 @@ def gather(work: Callable[[], list[T]], device: torch.device) -> list[T]:
         outcome: list[T] | str = work()
     except FedGraphError as error:
         outcome = str(error)
-    payload = torch.frombuffer(bytearray(pack(outcome)), dtype=torch.uint8).to(device)
+    payload = packed(outcome).to(device)
     lengths = [torch.tensor([0], device=device) for _ in range(dist.get_world_size())]
     dist.all_gather(lengths, torch.tensor([len(payload)], device=device))
     padded = torch.nn.functional.pad(payload, (0, int(max(lengths)) - len(payload)))

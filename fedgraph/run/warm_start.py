@@ -4,9 +4,7 @@ from collections.abc import Mapping, Sequence
 from pkgutil import resolve_name
 from typing import Any
 
-import torch
-
-from fedgraph.core.messages import pack
+from fedgraph.core.messages import packed
 from fedgraph.core.shared import ClusterIds
 from fedgraph.core.state import ServerState
 from fedgraph.data.schema import Schema
@@ -49,8 +47,7 @@ def warm_start(federation: Federation, checkpoint: Mapping[str, Any]) -> None:
     plain["weights"] = {k: v for k, v in model.weights.items() if k.startswith("encoder.")}
     plain["shared"] = {k: v for k, v in model.shared.items() if k.startswith("hierarchy_")}
     plain["shared"] |= ClusterIds.of_model(require_anchors(model.anchors), model.shared).to_shared()
-    packed = torch.frombuffer(bytearray(pack(plain)), dtype=torch.uint8)
-    Earlier(packed, totals.sizes, shown).write(federation.server.state)
+    Earlier(packed(plain), totals.sizes, shown).write(federation.server.state)
 
 
 def _check_encoder(federation: Federation, saved: Checkpoint, final: ServerState) -> None:

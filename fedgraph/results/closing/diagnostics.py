@@ -76,13 +76,9 @@ def diagnose(server: Server, totals: Totals) -> None:
         warnings["structure"] = warning
     if follows_sites(totals["ClusterTotals"]):
         warnings["sites"] = (
-            "The clusters follow the sites: they say little more than where a node is."
+            "The clusters follow the sites: they say little more than where a node is. The data "
+            "cannot settle whether the sites hold different communities or measure differently."
         )
-        if not settings.center_per_site:
-            warnings["sites"] += (
-                " If the sites share communities but measure features differently, set "
-                "--model.center_per_site true."
-            )
 
 
 def _structure_warning(server: Server, totals: Totals) -> str:

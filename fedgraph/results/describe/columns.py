@@ -13,7 +13,7 @@ from fedgraph.core.prepared import PreparedGraph
 from fedgraph.core.space import FeatureSpace
 from fedgraph.data.columns.kind import Hashed
 from fedgraph.data.columns.text import Embedded, Text
-from fedgraph.data.features import measures, site_tokens
+from fedgraph.data.features import site_tokens
 from fedgraph.data.graph import to_matrix
 from fedgraph.data.schema import Schema
 from fedgraph.steps.columns.repair import Repair
@@ -56,11 +56,13 @@ def numbers_of(site: PreparedGraph) -> np.ndarray:
     columns, repair = number_columns(schema, site.space), site.space.find(Repair)
     if not len(columns):
         return np.zeros((x.shape[0], 0), np.float32)
-    in_matrix = columns[columns < schema.matrix_width]
-    block = x if len(in_matrix) == x.shape[1] and not repair else x[:, in_matrix]
+    block = x if len(columns) == x.shape[1] else x[:, columns]
     values = block if isinstance(block, np.ndarray) else block.toarray()
-    if schema.measured_width:
-        values = np.hstack([values, measures(site.data, schema)])
+    if values is x and (repair or site.raw.gaps is not None):
+        values = values.copy()
+    if site.raw.gaps is not None and schema.measured_width:
+        empty = site.raw.gaps[:, : schema.measured_width].cpu().numpy()
+        values[:, -schema.measured_width :][empty] = np.nan
     if repair:
         for column, sentinels in zip(repair.repaired.tolist(), repair.sentinels, strict=True):
             for position in np.flatnonzero(columns == column):

@@ -7,17 +7,20 @@ import torch
 from torch import Tensor
 
 from fedgraph.core.callback import ServerCallback
-from fedgraph.core.messages import Tensors
+from fedgraph.core.messages import Broadcast, Tensors, packed
 from fedgraph.core.server import Server
 from fedgraph.core.shared import ClusterIds
+from fedgraph.core.space import FeatureSpace
 from fedgraph.core.state import Record
 from fedgraph.data.columns.kind import Hashed, Measured
 from fedgraph.data.schema import Schema
 from fedgraph.errors import require
 from fedgraph.nn.embedding import require_anchors
 from fedgraph.nn.levels import Tree
+from fedgraph.results.adjustments import EARLIER_ALIGNMENT
 from fedgraph.results.refresh.lineage import Crossing, Succession, succeed
 from fedgraph.results.refresh.statistics import BorderPulls, CarriedSums, CrossTotals, unpacked
+from fedgraph.steps.align.stage import Alignment
 from fedgraph.steps.filter.choice import links_of
 from fedgraph.steps.levels.hierarchy import LeafSizes, Levels, regrow
 
@@ -107,6 +110,10 @@ class CarryOver(ServerCallback):
             torch.stack([ids[len(anchors) :], ids[succession.parents]], 1)[split].tolist(),
         ).write(state)
         del state.memory[Earlier.key]
+        if model.space and (alignment := model.space.find(Alignment)):
+            # So that each site can tell its user of a unit that has changed since then.
+            before = Broadcast(schema=model.schema, space=FeatureSpace((alignment,)))
+            state.shared = state.shared | {EARLIER_ALIGNMENT: packed(before.to_plain())}
 
 
 def _check_columns(earlier: Schema, today: Schema) -> None:

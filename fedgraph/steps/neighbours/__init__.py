@@ -1,0 +1,1 @@
+"""Give a site that has rows and no edges a graph of nearest neighbours."""
