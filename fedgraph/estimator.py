@@ -57,7 +57,7 @@ class FederatedClustering(BaseEstimator):
         n_clusters: The number of communities, if you know it.
         rounds: The number of training rounds; by default, the config's.
         config: A config file, the name of a shipped one, or a dictionary of the same form, such
-            as `{"model": {"center_per_site": True}}`. It may hold objects in place of classes.
+            as `{"model": {"min_group_size": 10}}`. It may hold objects in place of classes.
         losses: Loss objects, in place of the config's.
         output_dir: If given, write a run folder there, as `fedgraph fit` does.
         verbose: Show a progress bar.

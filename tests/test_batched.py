@@ -116,7 +116,7 @@ def test_a_run_stops_once_settled_whatever_the_labels_unless_told_to_go_on():
     assert rounds(toy_sites(), settled + 2, stop_when_settled=False) == settled + 2
 
 
-def test_the_longest_default_run_takes_at_most_45_exchanges(monkeypatch):
+def test_the_longest_default_run_takes_at_most_45_exchanges_and_those_of_alignment(monkeypatch):
     # Numeric columns need the most set-up, and many of them the subspace iteration too.
     monkeypatch.setattr("fedgraph.steps.anchors.lloyd.TOLERANCE", -1)
     sites = [as_table(site) for site in planted_sites(2, 100, 3, features=140, noise=0.5)]
@@ -124,4 +124,4 @@ def test_the_longest_default_run_takes_at_most_45_exchanges(monkeypatch):
     state = train(federation, sites, federation.config["trainer"]["max_epochs"]).state
     assert len(state.space.find(Projection).basis) > 128 and state.round > 10
     # Each of the two steps that drop unused anchors then asks once more.
-    assert state.exchanges + 2 <= 45
+    assert state.exchanges + 2 <= 45 + 4  # Sites that agree are aligned in four.

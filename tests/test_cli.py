@@ -162,7 +162,7 @@ def test_help_is_quick_and_print_config_spells_out_the_default(capsys):
     with pytest.raises(SystemExit):
         command("fit", "--print_config")
     model = yaml.safe_load(capsys.readouterr().out)["model"]
-    assert model["server"][3]["init_args"]["refine_steps"] == 2
+    assert model["server"][5]["init_args"]["refine_steps"] == 2
     with pytest.raises(SystemExit):
         command("fit", "--help")
     page = capsys.readouterr().out

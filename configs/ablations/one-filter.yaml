@@ -2,7 +2,9 @@
 base: default
 model:
   server:
+    - class_path: fedgraph.server.SiteAlignment
     - class_path: fedgraph.server.ColumnWeighing
+    - class_path: fedgraph.server.NearestNeighbours
     - class_path: fedgraph.server.SpectralStart
     - class_path: fedgraph.server.FedAvg
     - class_path: fedgraph.server.CommunityMerging

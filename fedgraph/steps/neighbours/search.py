@@ -1,7 +1,6 @@
 """Find each row's nearest rows, in time near n log n."""
 
 import numpy as np
-import scipy.sparse as sp
 
 from fedgraph.data.matrices import Matrix
 
@@ -15,7 +14,7 @@ ROWS_PER_CELL, CELLS_SEARCHED = 128, 12
 def reduced(x: Matrix) -> np.ndarray:
     """Dense rows in at most `DIRECTIONS` columns, which also leaves out most noise."""
     if x.shape[1] <= DIRECTIONS + 1:
-        return x.toarray() if sp.issparse(x) else x
+        return x if isinstance(x, np.ndarray) else x.toarray()
     from sklearn.utils.extmath import randomized_svd  # It takes a second to load.
 
     fitted = x[:: x.shape[0] // FITTED_ROWS + 1]
