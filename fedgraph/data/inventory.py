@@ -120,8 +120,9 @@ def _of_site(
     empty = defaultdict(list)
     for name, kind in (schema.of_kind(Measured) | schema.of_kind(Hashed)).items():
         column = site.columns[name]
-        texts = column.measures if isinstance(kind, Measured) else column.texts
-        gaps[name] = site.num_nodes - int(column.has(texts)[column.codes].sum())
+        gaps[name] = site.num_nodes - int(
+            column.has(isinstance(kind, Measured))[column.codes].sum()
+        )
         notes += kind.remarks(column)
         if gaps[name] == site.num_nodes:
             empty[isinstance(kind, Measured)].append(f"'{name}'")

@@ -32,12 +32,14 @@ def infer(column: Column) -> Kind:
 
 
 def _infer(column: Column) -> Kind:
-    if not any(column.measures) and not (column.aside or column.declared == LeftOut.name):
+    if not column.has(measured=True).any() and not (
+        column.aside or column.declared == LeftOut.name
+    ):
         return Empty()
     if column.declared:
         return DECLARABLE[column.declared].of(column)
     if isinstance(column, StoredNumbers):
-        return Number.of(column)
+        return LeftOut(column.aside) if column.aside else Number.of(column)
     kind = next((found for kind in RECOGNISED if (found := kind.recognise(column))), None)
     if isinstance(kind, Text) and column.text_model:
         return Embedded.of(column)

@@ -143,13 +143,14 @@ class Column:
         """The values without padding, as ids are compared."""
         return self.remember("keys", lambda: list(map(str.strip, self.values)))
 
-    def has(self, texts: list[str]) -> np.ndarray:
-        """A mask of the values that are not empty in `texts`, which is `texts` or `measures`."""
-        return self.remember(("has", texts is self.texts), lambda: not_empty(texts))
+    def has(self, measured: bool) -> np.ndarray:
+        """A mask of the values that are not empty, as `measures` or else as `texts`."""
+        texts = self.measures if measured else self.texts
+        return self.remember(("has", measured), lambda: not_empty(texts))
 
     def filled(self, texts: list[str], most: int = 2000) -> list[tuple[str, int]]:
         """An even sample of the texts that are not empty, each with its count."""
-        sample = np.flatnonzero(self.has(texts))
+        sample = np.flatnonzero(self.has(texts is not self.texts))
         sample = sample[:: len(sample) // most + 1]
         chosen = map(texts.__getitem__, sample.tolist())
         return list(zip(chosen, self.counts[sample].tolist(), strict=True))
@@ -161,7 +162,7 @@ class Column:
 
     def variety(self) -> tuple[int, int]:
         """The numbers of distinct values and of filled cells."""
-        filled = self.has(self.texts)
+        filled = self.has(measured=False)
         return int(filled.sum()), int(self.counts[filled].sum())
 
     def refuse(self, index: int, problem: str, kind: str = "") -> FedGraphError:

@@ -117,7 +117,9 @@ def read_numbers(column: Column, otherwise: str = "categorical") -> Reading:
 
 def _read(column: Column, otherwise: str) -> Reading:
     if isinstance(column, StoredNumbers):
-        return Reading(_finite(column, column.values.numbers.astype(float)))
+        mark = column.values.mark
+        if not mark or mark == MARKS.get(column.declared, "." if column.alone else mark):
+            return Reading(_finite(column, column.values.numbers.astype(float, copy=False)))
     # A number that the file holds as such has no spelling to tell, or to be misread by.
     typed = [isinstance(value, TypedNumber) for value in column.values]
     if not any(typed):

@@ -26,7 +26,8 @@ from fedgraph.data.readers.tables import (
 )
 from fedgraph.errors import FedGraphError, require
 
-MAX_TEXT_BYTES = 2**30
+MAX_TEXT_BYTES = 3 * 2**29
+CHARACTERS_AT_ONCE = 2**16
 PLAIN_QUOTES = "If quotes are plain text in these files, pass --data.quotes false"
 
 
@@ -74,7 +75,7 @@ def parse_delimited(
 ) -> tuple[Table, Dialect]:
     """The table in a file's text, below any title or comments, and how it is written."""
     dialect = sniff(text, path, wanted, layout)
-    file, comments = io.StringIO(text, newline=""), []
+    file, comments = _lines(text), []
     head: list[tuple[int, str]] = []
     for number, line in enumerate(file, 1):
         if not head and line.startswith(COMMENT_MARKS) and _is_comment(dialect.cells(line), wanted):
@@ -117,7 +118,16 @@ def parse_delimited(
                 break
         skipped.extend(counted(num_comments, "comment line"))
 
-    return make_table(wanted, names, blocks(), skipped), dialect
+    return make_table(wanted, names, blocks(), skipped, all_text=True), dialect
+
+
+def _lines(text: str) -> Iterator[str]:
+    """A `StringIO` of the whole text would take four bytes for each character."""
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start + CHARACTERS_AT_ONCE) + 1 or len(text)
+        yield from io.StringIO(text[start:end], newline="")
+        start = end
 
 
 def _is_marked(cells: list[str]) -> bool:

@@ -4,11 +4,11 @@ import csv
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from fedgraph.data.database import shared_database
 from fedgraph.data.layout import Layout
 from fedgraph.data.readers.tables import (
     HEADER_SEARCH_ROWS,
@@ -87,7 +87,7 @@ def sniff(text: str, path: Path, wanted: Wanted, layout: Layout) -> Dialect:
     suffixes = {suffix.lower() for suffix in path.suffixes}
     known = [layout.separator, "\t" if ".tsv" in suffixes else None]
     given = next((separator for separator in known if separator and separator in lines[0]), None)
-    with TemporaryDirectory() as folder, _database().cursor() as database:
+    with TemporaryDirectory() as folder, shared_database().cursor() as database:
         sample = Path(folder, "sample.csv")
         sample.write_bytes("\n".join(lines).encode())
         values = {"path": str(sample)} | ({"given": given} if given else {})
@@ -99,11 +99,3 @@ def sniff(text: str, path: Path, wanted: Wanted, layout: Layout) -> Dialect:
     if separator not in lines[0]:  # There is one column, or spaces, which DuckDB never tries.
         separator = "\t" if ".tsv" in suffixes else "," if ".csv" in suffixes else " "
     return Dialect(given or separator, layout.quotes, layout.quotes and escape == "\\")
-
-
-@cache
-def _database() -> Any:
-    """One for the process, since opening it takes ten times as long as a sniff."""
-    import duckdb
-
-    return duckdb.connect(config={"threads": 1})

@@ -8,8 +8,9 @@ from urllib.parse import unquote
 import numpy as np
 
 from fedgraph.data import layout as usual
-from fedgraph.data.columns.column import Coder, Column, not_empty
+from fedgraph.data.columns.column import Column, not_empty
 from fedgraph.data.columns.number import QUANTITY
+from fedgraph.data.columns.stored import joined
 from fedgraph.data.layout import Layout, suffix_of
 from fedgraph.data.names import column_key, spelling_of
 from fedgraph.data.readers.delimited import read_delimited, read_text
@@ -89,13 +90,8 @@ def stacked(parts: list[Table], where: str) -> Table:
     headers = {key: name for part in (widest, *parts) for key, name in part.headers.items()}
     columns = {}
     for key, header in headers.items():
-        coder, codes = Coder(), []
-        for part in parts:
-            column = part.columns.get(key) or Column.of(key, [""] * len(part.rows), where)
-            codes.append(coder(column.values)[column.codes])
-        columns[key] = Column.coded(
-            spelling_of(header, key), coder.values, np.concatenate(codes), where, rows
-        )
+        held = [p.columns.get(key) or Column.of(key, [""] * len(p.rows), where) for p in parts]
+        columns[key] = joined(spelling_of(header, key), held, where, rows)
     skipped = [
         f"{phrase} of {part.where.removeprefix(f'{where}/')}" if len(parts) > 1 else phrase
         for part in parts

@@ -110,7 +110,7 @@ def wanted_for(role: str, where: str, layout: Layout, nodes: Table | None = None
     }
     wanted = Wanted(where, tuple(filter(None, names[role])), layout.header, layout.legacy_reading)
     if role != "edges":
-        return wanted
+        return replace(wanted, nodes=role == "nodes")
     id_column = nodes and nodes.find(layout.id_column, (*usual.ID_NAMES, "column1"), "id_column")
     ids = set(nodes.columns[id_column].keys) if nodes and id_column else set()
     return replace(wanted, edges=True, ids=ids)

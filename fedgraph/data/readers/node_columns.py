@@ -68,11 +68,12 @@ def _aside(name: str, nodes: Table) -> str:
 
 def _usual_label(columns: dict[str, Column]) -> str | None:
     for name, column in columns.items():
+        if role_key(name) not in usual.LABEL_NAMES or name.endswith(":label") or column.declared:
+            continue
         distinct, filled = column.variety()
         # Gephi's "label" is a caption, with another value for each node.
         plausible = distinct <= max(CLASSES_ALWAYS_PLAUSIBLE, len(column.codes) // 2)
-        named = role_key(name) in usual.LABEL_NAMES and not name.endswith(":label")
-        if named and plausible and not column.declared and not distinct == filled > 4:
+        if plausible and not distinct == filled > 4:
             return name
     return None
 

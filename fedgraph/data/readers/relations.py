@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fedgraph.data import layout as usual
+from fedgraph.data.database import sql_text
 from fedgraph.data.layout import Layout, suffix_of
 from fedgraph.data.names import column_key
 from fedgraph.data.readers.delimited import parse_delimited
@@ -42,10 +43,10 @@ def table_relation(
             return None
         head, columns, source = found
         for name, value in constants.items():
-            columns.setdefault(column_key(name), _text(value))
+            columns.setdefault(column_key(name), sql_text(value))
         heads.append(with_constants(head, constants))
         listed = ", ".join(f"{cells} as {_name(key)}" for key, cells in columns.items())
-        files_by_query[f"select {listed} from ", source].append(_text(as_pattern(part)))
+        files_by_query[f"select {listed} from ", source].append(sql_text(as_pattern(part)))
     queries = (
         f"{select}{function}([{', '.join(files)}], hive_partitioning = false{options})"
         for (select, (function, options)), files in files_by_query.items()
@@ -69,7 +70,7 @@ def _head_and_query(
         head = parse_json_records(text, wanted)
         if any("." in name for name in head.headers.values()):  # Objects within objects.
             return None
-        types = ", ".join(f"{_text(name)}: 'varchar'" for name in head.headers.values())
+        types = ", ".join(f"{sql_text(name)}: 'varchar'" for name in head.headers.values())
         options = f", format = 'newline_delimited', columns = {{{types}}}"
         columns = {key: _name(name) for key, name in head.headers.items()}
         return head, columns, ("read_json", options)
@@ -93,15 +94,15 @@ def _csv_query(
     columns = {key: f"c{position}" for position, key in enumerate(keys) if key in head.columns}
     if dialect.names:
         first_names = list(enumerate(dialect.names))[:3]
-        repeats = " and ".join(f"c{k} = {_text(name)}" for k, name in first_names if name)
+        repeats = " and ".join(f"c{k} = {sql_text(name)}" for k, name in first_names if name)
         columns = {key: f"if({repeats}, null, {cells})" for key, cells in columns.items()}
     quote = '"' if dialect.quotes else ""
     escape = "\\" if dialect.backslash else quote
     types = ", ".join(f"c{position}: 'varchar'" for position in range(width))
     options = (
         f", auto_detect = false, header = false, null_padding = {pad}, columns = {{{types}}}, "
-        f"skip = {dialect.lines_above}, delim = {_text(dialect.separator)}, "
-        f"quote = {_text(quote)}, escape = {_text(escape)}"
+        f"skip = {dialect.lines_above}, delim = {sql_text(dialect.separator)}, "
+        f"quote = {sql_text(quote)}, escape = {sql_text(escape)}"
     )
     return columns, ("read_csv", options)
 
@@ -114,10 +115,6 @@ def _first_lines(path: Path) -> str:
         return "" if b"\0" in start else start.decode("utf-8-sig")
     except (UnicodeError, gzip.BadGzipFile, EOFError, zlib.error):
         return ""
-
-
-def _text(value: str) -> str:
-    return "'" + value.replace("'", "''") + "'"
 
 
 def _name(name: str) -> str:

@@ -1,12 +1,16 @@
 """Tables of text cells, from any format, with errors that say where a bad cell is."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice, repeat, zip_longest
+from itertools import chain, compress, islice, starmap, zip_longest
+from operator import eq, itemgetter
+from typing import Any
 
 import numpy as np
 
-from fedgraph.data.columns.column import Coder, Column, not_empty
+from fedgraph.data.columns.column import Column, not_empty
+from fedgraph.data.columns.stored import StoredNumbers, from_text, joined
 from fedgraph.data.layout import TARGET_NAMES
 from fedgraph.data.names import column_key, nearest, role_key, spelling_of, untyped
 from fedgraph.errors import FedGraphError, require
@@ -17,6 +21,7 @@ HEADER_SEARCH_ROWS = 20
 CELLS_AT_ONCE, MIN_ROWS_AT_ONCE = 2**12, 128
 # The name of a first column that has none, as pandas and R write their index.
 INDEX = "(first column)"
+BLANK, REPEAT = "blank row", "repeated header"
 
 # A row's number in its file, and its cells.
 Row = tuple[int, list[str]]
@@ -35,6 +40,7 @@ class Wanted:
         typed_names: Whether a type after a name, as in `age:int`, stays part of it.
         edges: Whether it is an edge table, which may have comments and needs no header.
         ids: The ids in the node table, if there is one.
+        nodes: Whether it is a node table, whose columns of plain numbers become `StoredNumbers`.
     """
 
     where: str
@@ -43,6 +49,7 @@ class Wanted:
     typed_names: bool = False
     edges: bool = False
     ids: Collection[str] = ()
+    nodes: bool = False
 
     def is_header(self, cells: list[str]) -> bool:
         keys = {role_key(name) for name in self.names}
@@ -90,7 +97,7 @@ class Table:
         rows = self.rows[kept]
         columns = {}
         for key, column in self.columns.items():
-            rest = Column.coded(column.name, column.values, column.codes[kept], self.where, rows)
+            rest = joined(column.name, [column.take(kept)], self.where, rows)
             columns[key] = replace(rest, aside=column.aside)
         return replace(self, columns=columns, rows=rows)
 
@@ -156,57 +163,94 @@ def rows_at_once(width: int) -> int:
 
 
 def make_table(
-    wanted: Wanted, names: list[str] | None, blocks: Iterable[Block], skipped: list[str]
+    wanted: Wanted,
+    names: list[str] | None,
+    blocks: Iterable[Block],
+    skipped: list[str],
+    all_text: bool = False,
 ) -> Table:
-    """A table of the given rows. Blank ones, and any that repeat the header, are left out."""
-    where = wanted.where
-    numbers, columns = _coded_columns(blocks, len(names or ()), where)
-    repeats, blank = np.full(len(numbers), bool(names)), np.ones(len(numbers), bool)
-    for (values, codes), name in zip(columns, chain(names or (), repeat("")), strict=False):
-        repeats &= codes == (values.index(name) if name in values else -1)
-        blank &= ~not_empty(list(map(str.strip, values)))[codes]
-    kept = ~(repeats | blank)
+    """A table of the given rows. Blank ones, and any that repeat the header, are left out.
 
-    skipped = skipped + counted(int((repeats & ~blank).sum()), "repeated header")
-    table = Table(where, {}, numbers[kept], skipped + counted(int(blank.sum()), "blank row"))
-    for position, (values, codes) in enumerate(columns):
+    `all_text` says that no cell is a `TypedNumber` or has a NUL, so that cells can be joined by
+    NULs, which takes a fraction of the memory.
+    """
+    where, dropped = wanted.where, Counter[str]()
+    blocks = (_data_rows(block, names or [], dropped) for block in blocks)
+    rows, columns = _by_column(blocks, len(names or ()), where, "\0".join if all_text else tuple)
+
+    def read(position: int, name: str) -> Column:
+        parts, columns[position] = columns[position], []
+        if all_text and wanted.nodes and parts:
+            return from_text(name, "\0".join(parts), where, rows)
+        cells = (part.split("\0") for part in parts) if all_text else parts
+        return Column.of(name, chain.from_iterable(cells), where, rows)
+
+    empty = Table(where, {}, rows, skipped + dropped_rows(dropped))
+    return with_columns(empty, names, len(columns), wanted, read)
+
+
+def with_columns(
+    table: Table,
+    names: list[str] | None,
+    width: int,
+    wanted: Wanted,
+    read: Callable[[int, str], Column],
+) -> Table:
+    """Fill a table with the columns that `read` gives for a position and a name."""
+    for position in range(width):
         key = name_at(names, position, wanted.typed_names)
         header = names[position] if names and position < len(names) else key
-        name = spelling_of(header, key) or f"{position + 1}"
-        column = Column.coded(name, values, codes[kept], where, table.rows)
-        filled = next((index for index, value in enumerate(column.keys) if value), None)
-        if not key and filled is not None:
+        column = read(position, spelling_of(header, key) or f"{position + 1}")
+        filled = isinstance(column, StoredNumbers) or any(column.keys)
+        if filled and not key:
             problem = "is past the columns that have names. Look for a separator that needs quotes."
-            raise column.refuse(filled, problem)
-        if filled is not None or (names and key not in ("", INDEX)):
-            require(key not in table.columns, f"{where} has two columns named '{name}'.")
+            raise column.refuse(int(not_empty(column.keys).argmax()), problem)
+        if filled or (names and key not in ("", INDEX)):
+            twice = f"{table.where} has two columns named '{column.name}'."
+            require(key not in table.columns, twice)
             table.columns[key] = column
             table.headers[key] = header
     return table
 
 
-def _coded_columns(
-    blocks: Iterable[Block], width: int, where: str
-) -> tuple[np.ndarray, list[tuple[list[str], np.ndarray]]]:
-    """The rows' numbers, and each column's values and codes. A short row ends in empty cells."""
+def dropped_rows(counts: Counter[str]) -> list[str]:
+    return counted(counts[REPEAT], REPEAT) + counted(counts[BLANK], BLANK)
+
+
+def check_width(width: int, where: str) -> None:
+    require(
+        width <= MAX_COLUMNS,
+        f"{where} has over {MAX_COLUMNS} columns. Put wide features in a features file.",
+    )
+
+
+def _data_rows(block: Block, names: list[str], dropped: Counter[str]) -> Block:
+    """The block without blank rows and repeats of the header, which are counted in `dropped`."""
+    numbers, rows = block
+    kept, first = np.ones(len(rows), bool), names[0] if names else ""
+    for k in [k for k, row in enumerate(rows) if not row or row[0] == first or not row[0].strip()]:
+        blank = not any(map(str.strip, rows[k]))
+        if blank or all(starmap(eq, zip_longest(rows[k], names, fillvalue=""))):
+            kept[k] = False
+            dropped[BLANK if blank else REPEAT] += 1
+    return block if kept.all() else (numbers[kept], list(compress(rows, kept)))
+
+
+def _by_column(
+    blocks: Iterable[Block], width: int, where: str, keep: Callable[[Sequence[str]], Any]
+) -> tuple[np.ndarray, list[list[Any]]]:
+    """The rows' numbers, and what is kept of each block by column. Short rows get empty cells."""
+    check_width(width, where)
     numbers, length = [np.zeros(0, int)], 0
-    coders: list[Coder] = []
-    codes: list[list[np.ndarray]] = []
-    for row_numbers, rows in chain([(numbers[0], ())], blocks):
+    columns: list[list[Any]] = [[] for _ in range(width)]
+    for row_numbers, rows in filter(itemgetter(1), blocks):
         cells = list(zip_longest(*rows, fillvalue=""))
-        width = max(width, len(cells))
-        require(
-            width <= MAX_COLUMNS,
-            f"{where} has over {MAX_COLUMNS} columns. Put wide features in a features file.",
-        )
-        while len(coders) < width:
-            coders.append(Coder())
-            codes.append([coders[-1]([""]).repeat(length)])
-        for coder, parts, column in zip_longest(coders, codes, cells):
-            parts.append(coder(column or [""] * len(rows)))
+        check_width(len(cells), where)
+        columns += [[keep([""] * length)] if length else [] for _ in cells[len(columns) :]]
+        for parts, column in zip_longest(columns, cells):
+            parts.append(keep(column or [""] * len(rows)))
         numbers.append(row_numbers)
         length += len(rows)
-    columns = [(coder.values, np.hstack(parts)) for coder, parts in zip(coders, codes, strict=True)]
     return np.hstack(numbers), columns
 
 

@@ -4,31 +4,43 @@ import io
 import json
 import re
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fedgraph.data.columns.column import TypedNumber
+from fedgraph.data.columns.column import Column, TypedNumber
+from fedgraph.data.columns.stored import from_numbers, from_text
+from fedgraph.data.database import sql_text
 from fedgraph.data.names import role_key
 from fedgraph.data.readers.tables import (
+    BLANK,
     HEADER_SEARCH_ROWS,
     MAX_COLUMNS,
+    REPEAT,
     Row,
     Table,
     Wanted,
+    check_width,
     counted,
+    dropped_rows,
     find_header,
     in_blocks,
     make_table,
+    with_columns,
 )
 from fedgraph.errors import FedGraphError, require
 
-MAX_PARQUET_BYTES = 2**28
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyRelation
+
+MAX_PARQUET_BYTES = 2**29
 MAX_WORKBOOK_BYTES, MAX_UNPACKED_WORKBOOK_BYTES = 2**26, 2**29
-PARQUET = "from read_parquet($path, hive_partitioning = false)"
+# A FLOAT stands for the shortest decimal that gives it, as in a text file.
+AS_DOUBLE = {"DOUBLE": "", "FLOAT": "::varchar::double"}
 FRACTION = re.compile(r"FLOAT|DOUBLE|DECIMAL\(.*\)")
 SHEET_NAMES = {
     "nodes": ("nodes", "node", "vertices", "nodelist"),
@@ -65,19 +77,40 @@ def read_parquet(path: Path, wanted: Wanted, most_rows: int | None = None) -> Ta
         _check_size(path.stat().st_size, MAX_PARQUET_BYTES, wanted.where)
     try:
         with duckdb.connect() as database:
-            file = {"path": as_pattern(path)}
-            types = database.execute(f"describe {PARQUET}", file).fetchall()
-            makers = [TypedNumber if FRACTION.fullmatch(kind) else str for _, kind, *_ in types]
-            result = database.execute(f"select columns(*)::varchar {PARQUET}", file)
-            rows = chain.from_iterable(iter(lambda: result.fetchmany(4096), []))
-            numbered = (
-                (number, [make(cell or "") for make, cell in zip(makers, row, strict=True)])
-                for number, row in enumerate(islice(rows, most_rows), 1)
-            )
-            return make_table(wanted, [name for name, *_ in types], in_blocks(numbered), [])
+            file = database.read_parquet(as_pattern(path), hive_partitioning=False)
+            return _by_columns(file.limit(most_rows) if most_rows else file, wanted)
     except duckdb.Error as error:
         cause = " ".join(str(error).splitlines()[:3])
         raise FedGraphError(f"{wanted.where} cannot be read as Parquet: {cause}") from error
+
+
+def _by_columns(file: "DuckDBPyRelation", wanted: Wanted) -> Table:
+    """Read one column at a time, so that a large table is never text all at once."""
+    where, names = wanted.where, file.columns
+    check_width(len(names), where)
+    cells = [f"coalesce(#{position + 1}::varchar, '')" for position in range(len(names))]
+    blank = " and ".join(f"trim({cell}) = ''" for cell in cells)
+    repeat = " and ".join(f"{c} = {sql_text(name)}" for c, name in zip(cells, names, strict=True))
+
+    def fetch(expression: str) -> np.ndarray:
+        return file.select(f"{expression} as cell").fetchnumpy()["cell"]
+
+    unused = fetch(f"case when {blank} then '{BLANK}' when {repeat} then '{REPEAT}' else '' end")
+    rows = np.flatnonzero(unused == "") + 1
+
+    def read(position: int, name: str) -> Column:
+        kind = str(file.types[position])
+        if wanted.nodes and kind in AS_DOUBLE:
+            numbers = fetch(f"coalesce(#{position + 1}{AS_DOUBLE[kind]}, 'nan')")[rows - 1]
+            if column := from_numbers(name, numbers, where, rows):
+                return column
+        texts, typed = fetch(cells[position])[rows - 1].tolist(), bool(FRACTION.fullmatch(kind))
+        if wanted.nodes and (text := "\0".join(texts)).count("\0") < len(texts):
+            return from_text(name, text, where, rows, typed)
+        return Column.of(name, map(TypedNumber, texts) if typed else texts, where, rows)
+
+    empty = Table(where, {}, rows, dropped_rows(Counter(unused)))
+    return with_columns(empty, names, len(names), wanted, read)
 
 
 def parse_json_records(text: str, wanted: Wanted) -> Table:

@@ -85,7 +85,7 @@ def rows_of_table(
 
 def no_ids(column: Column, known: Set[str]) -> np.ndarray:
     """A mask of the values that name no node: empty cells, and the word of a total's row."""
-    found = ~column.has(column.texts)
+    found = ~column.has(measured=False)
     for index in np.flatnonzero(column.counts <= 2).tolist():
         key = column.keys[index]
         found[index] |= key not in known and role_key(key) in TOTAL_NAMES
