@@ -1,13 +1,13 @@
 """Replace the values that one site spells in its own way, as `--data.recode` says."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fedgraph.data.account import listed
-from fedgraph.data.columns.column import Coder, Column
+from fedgraph.data.columns.column import Column
 from fedgraph.data.names import Named, column_key, nearest, untyped, value_key, words_key
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import require
@@ -29,13 +29,24 @@ def recoded(site: SiteData, recode: Recode) -> SiteData:
         )
         site.account.warnings.append(f"--data.recode is not used for '{name}': it is no feature.")
     # Sites that come from one table share its values, so each must forget those of the others.
-    named = {words_key(_column(name)) for columns in recode.values() for name in columns}
     changed = {
-        name: _replaced(column, maps.get(name, {}), site)
-        for name, column in site.columns.items()
-        if words_key(name) in named
+        name: _replaced(site.columns[name], maps.get(name, {}), site)
+        for name in _named_columns(site, recode)
     }
     return replace(site, columns=site.columns | changed)
+
+
+def recoded_as_sites(
+    whole: SiteData, sites: Sequence[SiteData], rows: Sequence[np.ndarray], recode: Recode
+) -> SiteData:
+    """The graph from which the sites were split, with their recoded values at their `rows`."""
+    columns = dict(whole.columns)
+    for name in _named_columns(whole, recode):
+        cells = columns[name].cells()
+        for site, held in zip(sites, rows, strict=True):
+            cells[held] = site.columns[name].cells()
+        columns[name] = _with_cells(columns[name], cells)
+    return replace(whole, columns=columns)
 
 
 def absent_sites(recode: Recode, names: Iterable[str]) -> list[str]:
@@ -56,13 +67,21 @@ def _replaced(column: Column, values: Mapping[Any, Any], site: SiteData) -> Colu
         )
         cell = "" if new is None else str(new)
         require(cells.setdefault(_key(old), cell) == cell, f"{where}: '{old}' is given twice.")
-    keys, coder = list(map(_key, column.values)), Coder()
+    keys = list(map(_key, column.values))
     present = {keys[code] for code in np.unique(column.codes)}
     if unused := [f"'{old}'" for old in values if _key(old) not in present]:
         site.account.notes.append(f"{where}: no cell is {listed(unused)}.")
-    codes = coder(map(cells.get, keys, column.values))[column.codes]
-    rows = column.first_rows[column.codes]
-    fresh = Column.coded(column.name, coder.values, codes, column.where, rows)
+    new_values = np.array(list(map(cells.get, keys, column.values)), object)
+    return _with_cells(column, new_values[column.codes])
+
+
+def _named_columns(site: SiteData, recode: Recode) -> list[str]:
+    named = {words_key(_column(name)) for columns in recode.values() for name in columns}
+    return [name for name in site.columns if words_key(name) in named]
+
+
+def _with_cells(column: Column, cells: np.ndarray) -> Column:
+    fresh = Column.of(column.name, cells, column.where, column.first_rows[column.codes])
     return replace(
         fresh, declared=column.declared, aside=column.aside, text_model=column.text_model
     )

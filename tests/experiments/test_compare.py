@@ -187,3 +187,15 @@ def test_a_signal_ends_the_command_and_not_just_one_run(
         signal.signal(signal.SIGINT, before)
     assert stopped.value.code
     assert [row["method"] for row in rows_of(Path("out/results.csv"))] == ["client-id"]
+
+
+def test_centralized_reads_the_values_that_a_site_recodes():
+    colours = {"a": ("red", "blue"), "b": ("blue", "red")}  # Site b has them the other way round.
+    rows = [f"{s}{k},{s},{k % 2},{colours[s][k % 2]}\n" for s in colours for k in range(40)]
+    links = [f"{s}{k},{s}{k + 2}\n" for s in colours for k in range(38)]
+    Path("graph").mkdir()
+    Path("graph/nodes.csv").write_text("id,home,label,colour\n" + "".join(rows))
+    Path("graph/edges.csv").write_text("source,target\n" + "".join(links))
+    flags = ["--data.source", "graph", "--data.site_column", "home", "--methods", "[centralized]"]
+    found = compare(*flags, "--data.recode", '{"b": {"colour": {"red": "blue", "blue": "red"}}}')
+    assert float(found["centralized", ""]["pooled_nmi"]) > 0.9

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from fedgraph.data.features import build_features, build_graph, pooled_schema
 from fedgraph.data.module import FederatedGraphs
+from fedgraph.data.recode import recoded_as_sites
 from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import FedGraphError, Signalled
@@ -146,5 +147,6 @@ def _centralized(config: Config, data: FederatedGraphs, schema: Schema, logger: 
         )[1].load()
         position = {node: row for row, node in enumerate(whole.ids.tolist())}
         rows = [np.array([position[node] for node in site.ids.tolist()]) for site in sites]
+        whole = recoded_as_sites(whole, sites, rows, data.layout.recode or {})
     result = _federated(config, [whole], logger)
     return replace(result, clusters=[result.clusters[0][of_site] for of_site in rows], bytes_sent=0)
