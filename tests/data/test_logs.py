@@ -10,7 +10,7 @@ import pytest
 
 from fedgraph.data.loader import SiteLoader
 from fedgraph.data.logs.times import as_moments
-from fedgraph.data.readers import folders
+from fedgraph.data.readers import folders, relations
 from fedgraph.errors import FedGraphError
 from tests.data.helpers import NODES, account, files
 from tests.helpers import command, refusal
@@ -273,3 +273,11 @@ def test_a_missing_edge_file_is_refused_only_if_something_points_to_one():
 def test_a_title_above_a_log_that_has_no_node_table():
     Path("log.csv").write_text("Sales,,,\n,,,\n" + PURCHASES)
     assert load("log.csv", item_column="product")[0].ids.tolist() == ["ann", "bob", "cy"]
+
+
+def test_a_key_that_first_appears_late_in_json_lines_is_used_or_named(monkeypatch):
+    monkeypatch.setattr(relations, "HEAD_BYTES", 64)
+    late = '{"source": 2, "target": 3, "weight": 7, "memo": "x"}\n'
+    files(nodes_csv=NODES, edges_jsonl='{"source": 1, "target": 2}\n' * 5 + late)
+    assert weights(load()[0]) == {"12": 5, "23": 7}
+    assert "memo" in " ".join(account()[0])

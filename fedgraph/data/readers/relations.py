@@ -19,13 +19,20 @@ from fedgraph.data.readers.files import (
     stacked,
     with_constants,
 )
-from fedgraph.data.readers.tables import Table, Wanted, name_at
+from fedgraph.data.readers.tables import MAX_COLUMNS, Table, Wanted, name_at
 from fedgraph.data.readers.typed_tables import as_pattern, parse_json_records, read_parquet
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 HEAD_BYTES, HEAD_ROWS = 2**20, 100
+# For each key that a file's first lines lack, one record that has it.
+LATE_KEYS = f"""
+    select min(json::varchar) from (
+        select json, unnest(json_keys(json)) as key
+        from read_ndjson_objects($path, hive_partitioning = false)
+    ) where not list_contains($known, key) group by key order by key limit {MAX_COLUMNS}
+"""
 
 
 def table_relation(
@@ -39,7 +46,7 @@ def table_relation(
     parts = parts_of(path, wanted) if path.is_dir() else [(path, wanted, {})]
     heads, files_by_query = [], defaultdict(list)
     for part, in_part, constants in parts:
-        if not (found := _head_and_query(part, in_part, layout)):
+        if not (found := _head_and_query(database, part, in_part, layout)):
             return None
         head, columns, source = found
         for name, value in constants.items():
@@ -56,7 +63,7 @@ def table_relation(
 
 
 def _head_and_query(
-    path: Path, wanted: Wanted, layout: Layout
+    database: "DuckDBPyConnection", path: Path, wanted: Wanted, layout: Layout
 ) -> tuple[Table, dict[str, str], tuple[str, str]] | None:
     """A file's first rows, the SQL of each column, and the function and options that read it."""
     if (suffix := suffix_of(path)) == ".parquet":
@@ -68,6 +75,9 @@ def _head_and_query(
         if text.lstrip().startswith("["):
             return None
         head = parse_json_records(text, wanted)
+        known = {"path": as_pattern(path), "known": list(head.headers.values())}
+        if late := database.execute(LATE_KEYS, known).fetchall():
+            head = parse_json_records("\n".join([text, *(record for (record,) in late)]), wanted)
         if any("." in name for name in head.headers.values()):  # Objects within objects.
             return None
         types = ", ".join(f"{sql_text(name)}: 'varchar'" for name in head.headers.values())
