@@ -129,7 +129,7 @@ def cell_bytes(sites: list[SiteData]) -> int:
     """The memory of the tables' cells. Sites that were split from one table share its values."""
     columns = {id(column.values): column for site in sites for column in site.columns.values()}
     return sum(
-        BYTES_PER_NUMBER * int(column.counts.sum())
+        BYTES_PER_NUMBER * int(column.counts.sum()) + len(column.values.packed)
         if isinstance(column, StoredNumbers)
         else BYTES_PER_CELL * len(column.values) + sum(map(len, column.values))
         for column in columns.values()

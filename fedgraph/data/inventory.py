@@ -120,9 +120,8 @@ def _of_site(
     empty = defaultdict(list)
     for name, kind in (schema.of_kind(Measured) | schema.of_kind(Hashed)).items():
         column = site.columns[name]
-        gaps[name] = site.num_nodes - int(
-            column.has(isinstance(kind, Measured))[column.codes].sum()
-        )
+        filled = column.has(measured=isinstance(kind, Measured))
+        gaps[name] = site.num_nodes - int(filled[column.codes].sum())
         notes += kind.remarks(column)
         if gaps[name] == site.num_nodes:
             empty[isinstance(kind, Measured)].append(f"'{name}'")

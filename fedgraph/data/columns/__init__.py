@@ -32,9 +32,7 @@ def infer(column: Column) -> Kind:
 
 
 def _infer(column: Column) -> Kind:
-    if not column.has(measured=True).any() and not (
-        column.aside or column.declared == LeftOut.name
-    ):
+    if not (column.has(measured=True).any() or column.aside or column.declared == LeftOut.name):
         return Empty()
     if column.declared:
         return DECLARABLE[column.declared].of(column)
