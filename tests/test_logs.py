@@ -168,7 +168,7 @@ def test_a_deployment_of_item_logs_under_secure_aggregation():
     at_sites = [summary_of(host.path / "results/job") for host in hosts]
     activity = json.loads(whole.read_text())["activity"]
     assert sum(does["events_out"] for does in activity["clusters"]) == 2 * 90 * 52
-    assert "Thing" not in whole.read_text() and "view" not in whole.read_text()
+    assert "Thing" not in whole.read_text() and "buy" not in whole.read_text()
     for summary in at_sites:
         assert {cluster["name"][:5] for cluster in summary["clusters"] if cluster["size"]} == {
             "Thing"

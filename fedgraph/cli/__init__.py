@@ -44,7 +44,7 @@ COMMANDS = {
     ),
     "audit": (
         "fedgraph.cli.audit:run",
-        "Attack a method's uploads with canary nodes, and bound its epsilon from below.",
+        "Attack a method's uploads: recover planted secrets, and tell if a node is there.",
     ),
     "classify": (
         "fedgraph.cli.classify:run",

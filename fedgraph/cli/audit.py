@@ -1,9 +1,9 @@
 """`fedgraph audit`: its flags, and what it prints."""
 
 import json
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import scipy.sparse as sp
 
@@ -14,8 +14,9 @@ from fedgraph.errors import require
 from fedgraph.output import show, write_text
 from fedgraph.privacy.audit.attack import Audit
 from fedgraph.privacy.audit.evidence import CONFIDENCE, separation_limit
+from fedgraph.privacy.audit.reconstruction import Finding
 from fedgraph.privacy.budget import Budget
-from fedgraph.run.audit import run_audit
+from fedgraph.run.audit import run_audit, run_reconstruction
 from fedgraph.run.build import COMMAND_DEFAULTS, Parser, build, resolve
 from fedgraph.run.config import stack
 from fedgraph.run.federation import Federation
@@ -32,6 +33,11 @@ def run(call: Call) -> None:
     parser.add_seed("model", "data")
     parser.add_class_arguments(Audit)
     parser.add_argument("--trainer.max_epochs", type=int, help="The number of rounds.")
+    parser.add_argument(
+        "--only",
+        type=Literal["reconstruction", "membership"] | None,
+        help="Run one attack alone: that on what nodes hold, or that on whether one is there.",
+    )
     parser.add_argument("--output", type=str | None, help="A new JSON file for the findings.")
     # A run's own config.yaml can be audited as it is.
     given = stack(*call.configs.values())
@@ -46,13 +52,27 @@ def run(call: Call) -> None:
     keys = ("seed_everything", "model", "data", "trainer")
     config = resolve({"trainer": trainer}, {key: options[key] for key in keys})
     sites = build(config)[1].load()
-    if not (config["data"]["source"] or config["model"]["column_bounds"]):
-        sites = [*map(_as_words, sites)]
-    found = run_audit(config, sites, audit)
-    show(*_lines(found, audit))
+    model, only, found = config["model"], options["only"], dict[str, Any](breaches=[])
+    require(
+        model["epsilon"] is None or only != "reconstruction",
+        "A private run reads declared columns only, so nothing can be planted. Its guarantee "
+        "covers reconstruction: test it with --only membership.",
+    )
+    findings = []
+    if model["epsilon"] is None and only != "membership":
+        findings = run_reconstruction(config, sites, audit.site)
+        show(*_reconstruction_lines(findings, model["protect_nodes"]), *[""] * (not only))
+    if only != "reconstruction":
+        if not (config["data"]["source"] or model["column_bounds"]):
+            sites = [*map(_as_words, sites)]
+        found = run_audit(config, sites, audit)
+        show(*_lines(found, audit))
+    found["reconstruction"] = [*map(asdict, findings)]
+    if model["protect_nodes"]:
+        found["breaches"] += [finding.secret for finding in findings if finding.recovered]
     if output:
         write_text(output, json.dumps(found, indent=2) + "\n")
-    require(not found["breaches"], f"The guarantee does not hold: {', '.join(found['breaches'])}.")
+    require(not found["breaches"], f"The guarantee does not hold: {'; '.join(found['breaches'])}.")
 
 
 def _as_words(site: SiteData) -> SiteData:
@@ -61,6 +81,18 @@ def _as_words(site: SiteData) -> SiteData:
     words = sp.csr_array(site.matrix > 1.5, dtype="float32")
     words.resize(site.num_nodes, site.matrix_width + 16)
     return replace(site, matrix=words)
+
+
+def _reconstruction_lines(findings: list[Finding], protected: bool) -> list[str]:
+    lines = [
+        "From one site's uploads in a whole job, before any masking:",
+        f"\n  {'secret':42}{'recovered':>9}  from",
+        *(f"  {f.secret:42}{f.recovered:9}  {', '.join(f.uploads)}".rstrip() for f in findings),
+    ]
+    if not any(finding.recovered for finding in findings):
+        return [*lines, "\nNothing was recovered. Other attacks might do better."]
+    advice = " A deployed site protects them by default. To audit that: --model.protect_nodes true"
+    return [*lines, "\nSingle nodes are exposed." + advice * (not protected)]
 
 
 def _lines(found: dict[str, Any], audit: Audit) -> list[str]:
@@ -77,7 +109,10 @@ def _lines(found: dict[str, Any], audit: Audit) -> list[str]:
     if not found["stated"]:
         exposed = found["epsilon_bound"] >= EXPOSED
         verdict = "The canaries are exposed." if exposed else "This attack found little."
-        return [*lines, f"{verdict} The method states no guarantee; --config private has one."]
+        return [
+            *lines,
+            f"{verdict} The method states no guarantee; --config private has one.",
+        ]
     budget = Budget(**found["stated"])
     if found["separation"] is not None:
         limit = separation_limit(budget)

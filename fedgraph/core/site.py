@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, Protocol
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -18,8 +19,10 @@ from fedgraph.core.space import FeatureSpace
 from fedgraph.core.statistic import Letters, Statistic
 from fedgraph.data.columns.text import Embedded
 from fedgraph.data.graph import Graph
+from fedgraph.data.logs.blur import blurred_events
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import refuse_unless, require
+from fedgraph.nn.bundles import bundle_means, bundles_of
 from fedgraph.nn.embedding import Embedding
 from fedgraph.nn.encoders import Encoder
 from fedgraph.nn.kmeans import group_sums
@@ -29,6 +32,9 @@ from fedgraph.seeding import make_generator, seeded
 # Runs several sites' local steps at once. For each, it gives the means of the losses, or None if
 # that site must take its steps alone.
 JointSteps = Callable[[Sequence[LocalRound]], list[Tensors | None]]
+
+# A deployed site is built anew for each message, and keeps only its prepared graph.
+_BUNDLES: WeakKeyDictionary[PreparedGraph, Tensor] = WeakKeyDictionary()
 
 
 class Guard(Protocol):
@@ -59,6 +65,10 @@ class Site:
 
     A statistic reads `graph`, `received`, `trained`, `client`, `broadcast` and `generator`, and
     passes anything that it sums by cluster through `group_sums` or `large_enough`.
+
+    A site that protects its nodes shows a statistic nothing about one of them: `data` and the
+    graphs have only numbers that several nodes share, and `received` and `trained` have the nodes
+    in bundles. Its own results come from `prepare_privately` and `embed_privately`.
 
     Args:
         data: The site's data. Its labels are dropped.
@@ -105,12 +115,23 @@ class Site:
         self.restore(None)
         self.receive(Broadcast())
 
-    def tighten(self, min_group_size: int = 1, withhold_rare_words: bool = False) -> None:
+    def tighten(
+        self,
+        min_group_size: int = 1,
+        withhold_rare_words: bool = False,
+        protect_nodes: bool = False,
+    ) -> None:
         """Take on these limits where they are stricter. Call it before the first broadcast."""
         self.min_group_size = max(self.min_group_size, min_group_size)
-        if not self.guard and (withhold_rare_words or self.data.withhold_below):
-            self.data = replace(self.data, withhold_below=self.min_group_size)
-            self.prepared = self._last_prepared = PreparedGraph(self.data, self.device)
+        data, least = self.data, self.min_group_size
+        if withhold_rare_words or data.withhold_below:
+            data = replace(data, withhold_below=least)
+        if (protect_nodes or data.blur_below) and least > 1:
+            events = self._whole.data.events
+            data = replace(data, blur_below=least, events=events and blurred_events(events, least))
+        if data is not self.data and not self.guard:
+            self.data = data
+            self.prepared = self._last_prepared = PreparedGraph(data, self.device)
 
     def answer(self, broadcast: Broadcast) -> Update:
         """Train if asked to, and compute the requested statistics."""
@@ -130,6 +151,7 @@ class Site:
             site._client_version += 1
         values = {site: site._compute() for site in uploading}
         for site in training:  # Or the next model's embeddings would lie beside these.
+            site._unbundled.cache_clear()
             site._received.cache_clear()
         return [Update(site.name, values.get(site, {})) for site in asked]
 
@@ -139,8 +161,11 @@ class Site:
         self.prepared = self.prepare(broadcast)
         if broadcast.weights:
             self.client.load_weights(broadcast.weights)
-        self._received = cache(partial(self.embed, broadcast))
-        self._trained = cache(lambda: self._assign(self._encode(self.prepared, {}), broadcast))
+        self._unbundled = cache(partial(self.embed, broadcast))
+        self._received = cache(lambda: self._bundled(self._unbundled()))
+        self._trained = cache(
+            lambda: self._bundled(self._assign(self._encode(self.prepared, {}), broadcast))
+        )
 
     def prepare(self, model: Broadcast) -> PreparedGraph:
         """The site's graph in a model's feature space."""
@@ -165,21 +190,22 @@ class Site:
         return nodes
 
     def prepare_privately(self, model: Broadcast) -> PreparedGraph:
-        """`prepare` with any withheld words too, for the site's own results. Upload none of it."""
-        if not self.data.withhold_below:
+        """`prepare` on the data as it is, for the site's own results. Upload none of it."""
+        if self.data is self._whole.data:
             return self.prepare(model)
         self._whole = self._whole.under(model.schema, self.prepare(model).space)
         return self._whole
 
     def embed_privately(self, model: Broadcast) -> Embedding:
         """`embed` on that graph."""
-        if not self.data.withhold_below:
+        if self.data is self._whole.data:
             return self.embed(model)
         return self._assign(self._encode(self.prepare_privately(model), model.weights), model)
 
     def embed_anew(self, model: Broadcast) -> Embedding:
-        """All nodes under another run's model, which has its own columns and feature space."""
-        return Site(self.data, self._make_client, (), self.min_group_size, self.device).embed(model)
+        """`received` under another run's model, which has its own columns and feature space."""
+        other = Site(self.data, self._make_client, (), self.min_group_size, self.device)
+        return self._bundled(other.embed(model))
 
     def snapshot(self, shared_names: Iterable[str]) -> dict[str, Any] | None:
         """The part of the client's state that the server does not hold, as plain data."""
@@ -255,6 +281,11 @@ class Site:
         return self._received()
 
     @property
+    def unbundled(self) -> Embedding:
+        """`received` with each node in its own place. Upload no sum over groups chosen by it."""
+        return self._unbundled()
+
+    @property
     def trained(self) -> Embedding:
         """All nodes under the site's own weights, after this round's local steps."""
         return self._trained()
@@ -299,7 +330,7 @@ class Site:
         return True
 
     def _local_round(self) -> LocalRound:
-        return LocalRound(self.client, self.graph, self.received, self.broadcast, self.generator)
+        return LocalRound(self.client, self.graph, self.unbundled, self.broadcast, self.generator)
 
     def _fit_alone(self) -> Tensors:
         client, *arguments = self._local_round()
@@ -327,6 +358,21 @@ class Site:
         return functional_call(
             self.client, self.client.fitting(weights), (self._graph_of(prepared),)
         )
+
+    @torch.no_grad()
+    def _bundled(self, nodes: Embedding) -> Embedding:
+        """Each node at the mean of its bundle, so that no anchors can tell it from the others."""
+        if not self.data.blur_below:
+            return nodes
+        if (prepared := self.prepared) not in _BUNDLES:
+            # Under the starting weights: sums over two sets of bundles could differ by a node.
+            start = prepared.space.encoder()
+            if start is None:
+                start = self._make_client(prepared.graph.x.shape[1], prepared.space.count)
+            h = start.to(self.device)(self._graph_of(prepared))
+            order = prepared.raw.in_order(torch.arange(self.num_nodes))
+            _BUNDLES[prepared] = bundles_of(h[order], self.data.blur_below)[order.argsort()]
+        return nodes.moved_to(bundle_means(nodes.h, _BUNDLES[prepared]))
 
     def _graph_of(self, prepared: PreparedGraph) -> Graph:
         """The graph that the client receives, both to train on and to embed."""

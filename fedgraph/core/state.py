@@ -31,6 +31,8 @@ class Settings:
         seed: The seed of all draws in set-up and training.
         withhold_rare_words: Let no upload depend on a word, category or other feature that fewer
             than min_group_size of the site's nodes have.
+        protect_nodes: Upload nothing from which one node's word, number or embedding follows, as a
+            deployed site does by default. It includes withhold_rare_words.
     """
 
     num_clusters: int | None = None
@@ -44,6 +46,7 @@ class Settings:
     secure_aggregation: bool = False
     seed: int = 0
     withhold_rare_words: bool = False
+    protect_nodes: bool = False
 
     def __post_init__(self) -> None:
         rules = {

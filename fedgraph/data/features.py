@@ -14,6 +14,7 @@ import mmh3
 import numpy as np
 import scipy.sparse as sp
 
+from fedgraph.data.blur import blurred, blurred_values
 from fedgraph.data.columns import infer
 from fedgraph.data.columns.column import Coder, Column
 from fedgraph.data.columns.kind import Hashed, Measured
@@ -95,6 +96,9 @@ def build_matrices(site: SiteData, schema: Schema) -> tuple[Matrix, sp.csr_array
     if site.corrupt:
         x, adjacency = site.corrupt(x, adjacency)
     if adjacency.nnz and (adjacency.data != 1).any():
+        if site.blur_below:  # Each edge is stored twice.
+            adjacency = adjacency.copy()
+            adjacency.data = blurred_values(adjacency.data, 2 * site.blur_below)
         # The filter adds self-loops of weight 1, so the unit of the weights must not matter.
         adjacency = adjacency / adjacency.data.mean(dtype=np.float64)
     return x, adjacency
@@ -126,7 +130,7 @@ def measures(site: SiteData, schema: Schema) -> np.ndarray:
             "withhold them (--model.withhold_rare_words), leave out --data.text_model.",
         )
         blocks.append(_numbers(site.columns[name], kind))
-    return without_rare(np.hstack(blocks), site.withhold_below)
+    return _shareable(np.hstack(blocks), site)
 
 
 def site_tokens(site: SiteData, schema: Schema) -> list[Tokens]:
@@ -136,7 +140,7 @@ def site_tokens(site: SiteData, schema: Schema) -> list[Tokens]:
     if site.entries is not None:
         found.append(Tokens.of(site.entries, list(site.vocabulary)))
     # Before hashing, or a rare word would pass in the column of a common one.
-    return [replace(part, rows=without_rare(part.rows, site.withhold_below)) for part in found]
+    return [replace(part, rows=_shareable(part.rows, site)) for part in found]
 
 
 def count_values(site: SiteData, schema: Schema) -> int:
@@ -195,7 +199,12 @@ def _matrix(site: SiteData) -> list[Matrix]:
         return []
     if site.num_nodes < site.withhold_below:  # All are rare, and a matrix has no empty cells.
         return [site.matrix * 0]
-    return [without_rare(site.matrix, site.withhold_below)]
+    return [_shareable(site.matrix, site)]
+
+
+def _shareable(x: Matrix, site: SiteData) -> Matrix:
+    """Features without what the site keeps out of its uploads."""
+    return blurred(without_rare(x, site.withhold_below), site.blur_below)
 
 
 def _numbers(column: Column, kind: Measured) -> np.ndarray:

@@ -110,7 +110,8 @@ class Schema:
 
 def describe(site: SiteData, hash_width: int) -> Schema:
     """A site's columns, as far as it can tell their kinds alone."""
-    kinds = {column.name: infer(column) for column in site.columns.values()}
+    least = max(site.withhold_below, site.blur_below)
+    kinds = {column.name: infer(column).to_send(column, least) for column in site.columns.values()}
     schema = Schema.of(site.matrix_width, kinds, site.entries is not None, hash_width)
     return replace(schema, log=site.events.parts if site.events else [])
 

@@ -52,6 +52,7 @@ class SiteData:
         homes: Each node's site, if the graph is still to be split by a column.
         table: The node table, if the source has one.
         withhold_below: Features are built as if no node had one that fewer nodes than this have.
+        blur_below: They and the edge weights are built with no number that fewer than this have.
         events: The rows of its edge table, from which `adjacency` is derived. Shared items are
             also its long-form features.
         edges_given: Whether the source has an edge table or a graph, however few edges it holds.
@@ -75,6 +76,7 @@ class SiteData:
     events: Events | None = None
     edges_given: bool = True
     not_private: tuple[str, ...] = ()
+    blur_below: int = 0
 
     def __post_init__(self) -> None:
         vars(self)["columns"] = Named(self.columns)

@@ -40,6 +40,7 @@ class Policy:
     min_sites: int = 2
     exclude_columns: list[str] = field(default_factory=list)
     withhold_rare_words: bool = True
+    protect_nodes: bool = True
     share_words: bool = False
     require_privacy: bool = False
     privacy_budget: float | None = None

@@ -9,6 +9,7 @@ secure_aggregation: true     # Upload only into totals over sites.
 min_sites: 2                 # The fewest sites in a total. With two, each can work out the other's part.
 min_group_size: 5            # The fewest nodes that an uploaded centroid or sum by cluster may cover.
 withhold_rare_words: true    # No upload may depend on a word or category that fewer nodes have.
+protect_nodes: true          # Nor may it show one node's number or embedding. It needs no flag of the job.
 exclude_columns: []          # Node columns on which no upload may depend, as [name, address].
 share_words: false           # Give the coordinator the words that mark this site's clusters.
 

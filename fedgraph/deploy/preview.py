@@ -1,18 +1,19 @@
 """Run a job on one site alone, and list what it would upload. Nothing is sent or kept."""
 
+import json
 import tempfile
 import textwrap
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
+import torch
 from tqdm import tqdm
 
 from fedgraph.core.messages import Broadcast, Update, count_bytes, tensor_to_json
 from fedgraph.core.runtime import Expected
-from fedgraph.data.schema import Schema
 from fedgraph.deploy.coordinator import make_job
-from fedgraph.deploy.policy import check_names
+from fedgraph.deploy.policy import check_names, strings
 from fedgraph.deploy.site_folder import SiteFolder
 from fedgraph.deploy.wire import printable
 from fedgraph.deploy.work import Work
@@ -31,7 +32,7 @@ class Rehearsal:
         self.work = work
         self.sizes: dict[str, list[int]] = defaultdict(list)
         self.shapes: dict[str, dict[str, list[int]]] = {}
-        self.schema = Schema()
+        self.texts: dict[str, dict[str, None]] = defaultdict(dict)
 
     def site_names(self) -> list[str]:
         return [self.work.name]
@@ -43,8 +44,9 @@ class Rehearsal:
             if count_bytes(reply) >= max(self.sizes[name], default=0):
                 self.shapes[name] = {key: list(value.shape) for key, value in reply.items()}
             self.sizes[name].append(count_bytes(reply))
-        if columns := values.get(Columns().name):
-            self.schema = Schema.from_json(tensor_to_json(columns["schema"]))
+            for value in reply.values():
+                if value.dtype == torch.uint8:
+                    self.texts[name] |= dict.fromkeys(_texts(name, value))
         return [Update(site, values)]
 
     def lines(self) -> list[str]:
@@ -59,9 +61,9 @@ class Rehearsal:
         lines.append("\nWith other sites' data or in a warm start, the job may also ask for:")
         for name in sorted(purposes.keys() - self.sizes.keys()):
             lines += [name, *_indented(purposes[name])]
-        if columns := [f"{printable(k)} ({kind})" for k, kind in self.schema.columns.items()]:
-            lines += ["\nThe names and kinds of these columns are sent:"]
-            lines += _indented(", ".join(columns))
+        lines.append(f"\nAll text that is sent, beside the site's name ({self.work.name}):")
+        for name, texts in self.texts.items():
+            lines += [name, *_indented(", ".join(map(printable, texts)))] if texts else []
         total = _size(sum(map(sum, self.sizes.values())))
         return [
             *lines,
@@ -87,6 +89,20 @@ def preview(site: SiteFolder, config: Config, allowed: set[str]) -> None:
     if budget := federation.method.budget:
         site.ledger.admit(federation.method.job, budget)
         show(f"It costs epsilon {budget.epsilon:g}. Earlier jobs cost {site.ledger.spent():.2f}.")
+
+
+def _texts(upload: str, value: torch.Tensor) -> list[str]:
+    """The text in a tensor of bytes. Each column comes with its kind and whatever else is said."""
+    try:
+        sent = tensor_to_json(value)
+    except ValueError:
+        return [f"({len(value):,} bytes that are no JSON)"]
+    if upload != Columns().name:
+        return [text for text in strings(sent) if text]
+    schema = json.loads(sent)
+    kinds, details = schema.pop("columns"), schema.pop("details")
+    said = {name: filter(None, strings([kind, details[name]])) for name, kind in kinds.items()}
+    return [*(f"{name} ({'; '.join(texts)})" for name, texts in said.items()), *strings(schema)]
 
 
 def _indented(text: str) -> list[str]:

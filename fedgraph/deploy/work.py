@@ -141,7 +141,7 @@ class Work:
         flags = StepFlags(**{key: trainer[key] for key in trainer if hasattr(StepFlags, key)})
         device, upload_log = torch.device(policy.device), self.output / "uploads.jsonl"
         site = self.method.make_site(data, device, upload_log, flags, self.ledger)
-        site.tighten(policy.min_group_size)
+        site.tighten(policy.min_group_size, protect_nodes=policy.protect_nodes)
         site.shares_words = policy.share_words
         return site
 

@@ -33,6 +33,10 @@ class Embedding:
         self._anchors = anchors
         self._confident: dict[float, Tensor] = {}
 
+    def moved_to(self, h: Tensor) -> "Embedding":
+        """Other embeddings under the same anchors."""
+        return Embedding(h, self._anchors, self.tree)
+
     @property
     def anchors(self) -> Tensor:
         return require_anchors(self._anchors)

@@ -16,6 +16,7 @@ NOT_PRIVATE = {
     "model.center_per_site": "a site's mean would make each row depend on all its nodes",
     "model.min_group_size": "the noise takes its place, and a withheld group would tell its size",
     "model.withhold_rare_words": "one node could make a word rare, and so change other nodes' rows",
+    "model.protect_nodes": "one node could change how other nodes' numbers are rounded",
     "data.largest_component": "one node can decide which others are in it",
 } | dict.fromkeys(
     [

@@ -105,7 +105,12 @@ class SiteView:
         """The site's part of the `Profile` of the finest level."""
         assert self.positions.levels is not None
         finest = self.positions.levels[:, -1].numpy()
-        return site_profile(self.graph, finest, len(self.outline.paths))
+        count = len(self.outline.paths)
+        profile = site_profile(self.graph, finest, count)
+        if self.site.data.blur_below:  # The site's own report has its numbers as they are.
+            whole = site_profile(self.site.prepare_privately(self.model), finest, count)
+            profile = whole | {"cells": profile["cells"]}
+        return profile
 
     def typical(self, level: int) -> list[dict[str, Any]]:
         """Each cluster's surest nodes, first those that are neither empty nor on the fringe."""
@@ -128,8 +133,8 @@ class SiteView:
         data, schema = self.site.data, Schema.from_json(self.model.schema)
         if not data.withhold_below:
             return []
-        total = count_values(replace(data, withhold_below=0), schema)
-        return [(total - count_values(data, schema), total)]
+        total = count_values(replace(data, withhold_below=0, blur_below=0), schema)
+        return [(total - count_values(replace(data, blur_below=0), schema), total)]
 
     def novel(self) -> dict[str, int]:
         """For each cause, the nodes that it takes furthest above the threshold of novelty."""

@@ -13,6 +13,7 @@ SETTLED = (
     "model.max_clusters",
     "model.center_per_site",
     "model.withhold_rare_words",
+    "model.protect_nodes",
     "model.epsilon",
     "model.delta",
     "model.encoder.class_path",
@@ -30,8 +31,8 @@ def check_changes(saved: Config, given: Config, trains: bool) -> list[str]:
     """
     before, after = flatten(saved), flatten(given)
     settled = SETTLED + SETTLED_FOR_TRAINING * trains
-    if before["model.withhold_rare_words"]:  # The minimum then shapes the features.
-        settled += ("model.min_group_size",)
+    if before["model.withhold_rare_words"] or before["model.protect_nodes"]:
+        settled += ("model.min_group_size",)  # It then shapes the features.
     changed = [key for key in settled if before[key] != after[key]]
     for key in changed:
         _refuse(f"--{key.removesuffix('.class_path')} is {before[key]} in the checkpoint")

@@ -41,6 +41,11 @@ CAPPED = (
 )
 AT_SITES = "Which they are, and how far they were moved, is in their own reports."
 WITHHELD = "Rare words and categories are withheld. Each site's own report says how many."
+CAPPED = (
+    "Sites that protect their nodes, as they do by default, cap their most extreme numbers and "
+    "their busiest nodes. So a total of very uneven amounts is too low here. Each site's own "
+    "report has its exact numbers."
+)
 
 
 def collect(
@@ -97,6 +102,8 @@ def _from_totals(federation: Federation, schema: Schema) -> Result:
         summary.notes.append(_whose_words(totals.sharing))
     if federation.server.settings.withhold_rare_words:
         summary.notes.append(WITHHELD)
+    if not private:
+        summary.notes.append(CAPPED)
     return Result(summary)
 
 

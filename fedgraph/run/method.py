@@ -221,7 +221,8 @@ class Method:
         statistics = self.make_server().statistics
         data = read_alone(data) if self.budget else data
         site = kind(data, make_client, statistics, self.settings.min_group_size, device, upload_log)
-        site.tighten(withhold_rare_words=self.settings.withhold_rare_words)
+        protects = self.settings.protect_nodes
+        site.tighten(1, self.settings.withhold_rare_words or protects, protects)
         site.joint_steps = fit_together if self.batched else None
         if isinstance(self.settings, PrivateSettings):
             terms = (self.settings.budget, self.settings.column_bounds)

@@ -116,6 +116,7 @@ def hosts_for(sites, model, **policies):
             "methods": ["own.yaml"],
             "secure_aggregation": False,
             "withhold_rare_words": False,
+            "protect_nodes": False,
         }
         hosts.append(joined(source, **policy | policies.get(source.name, {})))
         (hosts[-1].path / "own.yaml").write_text(yaml.safe_dump({"model": model}))

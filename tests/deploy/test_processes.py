@@ -66,7 +66,7 @@ def test_a_secure_job_gives_the_simulations_assignments(start, toy_folder):
     assert status == 0 and "with secure aggregation" in output, output
     assert [ended(site)[0] for site in sites] == [0, 0, 0]
     deployed = [row for s in SITES for row in rows_of(Path(s, "results/first/assignments.csv"))]
-    flags = ("--data.source", toy_folder, "--model.withhold_rare_words", "true")
+    flags = ("--data.source", toy_folder, "--model.protect_nodes", "true")
     simulated = command("fit", "--config", "job.yaml", *flags)
     assert_same_assignments(deployed, rows_of(simulated / "assignments.csv"))
 

@@ -36,6 +36,10 @@ class Kind:
         """One kind for all sites, from each site's."""
         return next(iter(kinds.values()))
 
+    def to_send(self, column: Column, least: int) -> Self:
+        """This kind without any text of the column's that fewer than `least` nodes have."""
+        return self
+
     def explain(self) -> str:
         return self.why
 

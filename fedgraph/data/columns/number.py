@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import regex
 
-from fedgraph.data.columns.column import Column, Doubt, TypedNumber
+from fedgraph.data.columns.column import Column, Doubt, TypedNumber, not_empty
 from fedgraph.data.columns.kind import Measured
 from fedgraph.data.columns.stored import StoredNumbers
 from fedgraph.errors import require
@@ -25,6 +25,8 @@ QUANTITY = regex.compile(
 # Such as 1,234 or 1.234: a fraction, or over a thousand.
 EITHER = regex.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 MARKS = {"numeric-point": ".", "numeric-comma": ","}
+# A word beside fewer numbers than this, where most have none, is somebody's remark and no unit.
+FEWEST_WITH_UNIT = 5
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,29 @@ class Number(Measured):
         )
         return reading.numbers[:, None]
 
+    def to_send(self, column: Column, least: int) -> Self:
+        if not self.unit.strip("%"):
+            return self
+        holders, filled = self._holders(column)
+        stray = holders < min(FEWEST_WITH_UNIT, filled / 2) and self.unit.isalpha()
+        return replace(self, unit="") if stray or holders < least else self
+
+    def remarks(self, column: Column) -> list[str]:
+        if self.unit or column.alone or not read_numbers(column).unit:
+            return []
+        holders, filled = self._holders(column)
+        return [
+            f"{column.where}: {holders:,} of the {filled:,} numbers in column '{column.name}' "
+            "have text beside them. That is too few for a unit, so only the numbers are read."
+        ]
+
+    @staticmethod
+    def _holders(column: Column) -> tuple[int, int]:
+        """How many of this site's cells have the unit, and how many are filled."""
+        texts = column.measures
+        marked = column.remember("with unit", lambda: np.array([_has_unit(text) for text in texts]))
+        return int(marked[column.codes].sum()), int(not_empty(texts)[column.codes].sum())
+
     def explain(self) -> str:
         return f"{self.why}, in {self.unit}" if self.unit else self.why
 
@@ -163,6 +188,10 @@ def _read_spelled(column: Column, texts: list[str], otherwise: str) -> Reading:
             f"{'-' * bool(negative)}{''.join(groups)}.{fraction}{match['power'] or ''}"
         )
     return Reading(_finite(column, numbers), _unit(column, matches, otherwise), doubtful)
+
+
+def _has_unit(text: str) -> bool:
+    return bool((match := QUANTITY.fullmatch(text)) and (match["before"] or match["after"]))
 
 
 def _all_either(marked: list[str]) -> bool:

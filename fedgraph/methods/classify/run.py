@@ -30,6 +30,7 @@ CLUSTERING_SETTINGS = (
     "center_per_site",
     "min_group_size",
     "withhold_rare_words",
+    "protect_nodes",
 )
 
 

@@ -9,6 +9,7 @@ from fedgraph.core.prepared import PreparedGraph
 from fedgraph.core.site import Site
 from fedgraph.core.state import ServerState
 from fedgraph.core.statistic import Shapes, Statistic
+from fedgraph.data.blur import blurred
 from fedgraph.data.graph import to_matrix
 from fedgraph.data.schema import Schema
 from fedgraph.results.closing.totals import NUMBER_SAMPLE_SIZE
@@ -45,9 +46,8 @@ class NoveltyCounts(Statistic):
     def compute(self, site: Site, request: Tensors) -> Tensors:
         usual, nodes = Usual.of(site.broadcast.shared), site.sample_nodes(NUMBER_SAMPLE_SIZE)
         assert usual
-        counts = np.stack(
-            [histogram(part) for part in usual.measure(site.prepared, nodes.cpu().numpy())]
-        )
+        parts = usual.measure(site.prepared, nodes.cpu().numpy())
+        counts = np.stack([histogram(part) for part in blurred(parts.T, site.data.blur_below).T])
         return {"bins": torch.from_numpy(counts * (site.num_nodes / len(nodes))).float()}
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:

@@ -15,7 +15,7 @@ class MomentSums(Statistic):
     """The sum of the unit embeddings and of their outer products, which stand in for negatives."""
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
-        h = torch.nn.functional.normalize(site.received.h)
+        h = torch.nn.functional.normalize(site.unbundled.h)
         return {"first": h.sum(0), "second": h.T @ h, "nodes": torch.tensor(len(h))}
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:

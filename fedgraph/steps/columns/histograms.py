@@ -79,12 +79,16 @@ def bin_edges(centre: float, unit: float) -> np.ndarray:
     )
 
 
-def evenness(ordered: np.ndarray) -> float:
+def evenness(ordered: np.ndarray, blurred_below: int = 0) -> float:
     """How close sorted values are to a straight line, as row numbers are; 0 if many repeat."""
+    if blurred_below:  # Then each run of that many has one value, and the outermost are capped.
+        ordered = ordered[blurred_below : len(ordered) - 2 * blurred_below : blurred_below]
+    if len(ordered) < MIN_COUNTER_LENGTH:
+        return 0.0
     distinct = 1 + np.count_nonzero(np.diff(ordered))
     # Beyond 2^24, float32 rounds neighbouring whole numbers to one value.
     rounded = np.abs(ordered).min() > 2**24 and distinct > 2
-    if len(ordered) < MIN_COUNTER_LENGTH or not (rounded or distinct >= 0.9 * len(ordered)):
+    if not (rounded or distinct >= 0.9 * len(ordered)):
         return 0.0
     return float(np.corrcoef(ordered, np.arange(len(ordered)))[0, 1] ** 2)
 
@@ -104,7 +108,7 @@ class ValueCounts(Statistic):
             )
             halfway = rest.searchsorted(np.where(CODES == -1, 0, CODES / 2))
             near = np.where(CODES < 0, halfway, len(rest) - halfway)
-            even = len(values) * (evenness(values) > np.array([FLAT, EVEN]))
+            even = len(values) * (evenness(values, site.data.blur_below) > np.array([FLAT, EVEN]))
             rows.append((counts, coded, near, even))
         parts = zip(["bins", "coded", "near", "even"], zip(*rows, strict=True), strict=True)
         return {key: torch.from_numpy(np.array(part, np.int32)) for key, part in parts}

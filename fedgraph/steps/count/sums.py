@@ -23,6 +23,8 @@ class CandidateSums(Statistic):
         nodes = site.sample_nodes(sample_size(max(counts)))
         h, weights = site.received.h[nodes], site.graph.node_weight[nodes].unsqueeze(1)
         groups, confidence = confidence_in_sets(h, anchors, counts)
+        if site.unbundled is not site.received:  # Bundles look like clusters where there are none.
+            confidence = confidence_in_sets(site.unbundled.h[nodes], anchors, counts)[1]
         sums = sums_in_sets(torch.cat([h * weights, weights], 1), groups, len(anchors))
         confidence = group_sums((confidence * weights).flatten(), groups.flatten(), len(anchors))
         factors = site.large_enough(groups.flatten(), len(anchors)) * (site.num_nodes / len(h))
