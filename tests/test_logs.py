@@ -73,6 +73,22 @@ def test_types_that_tell_alike_weigh_alike_in_any_unit_and_useless_ones_are_left
     assert weigh()[2] is None
 
 
+@pytest.mark.parametrize("inside", [0, 0.5])
+def test_items_tell_only_if_their_holders_are_alike_otherwise(inside):
+    """A few nodes buy much, and a few items are popular. That alone is no structure."""
+    random, popular = np.random.default_rng(0), 1 / np.arange(5, 305)
+    rows = ["customer,item,type"]
+    for node in range(1500):
+        preferred = popular * (np.arange(300) % 3 == node % 3)
+        shares = inside * preferred / preferred.sum() + (1 - inside) * popular / popular.sum()
+        rows += [
+            f"{node},{k},buy" for k in random.choice(300, int(random.lognormal(2, 1)), p=shares)
+        ]
+    Path("banks").mkdir()
+    Path("banks/edges.csv").write_text("\n".join(rows))
+    assert bool(weigh(item_column="item", num_clients=1)[2]) == bool(inside)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_the_sums_of_activity_are_those_of_a_plain_loop(seed):
     random = np.random.default_rng(seed)

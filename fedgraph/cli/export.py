@@ -70,7 +70,7 @@ def export(call: Call) -> None:
     if set(formats) != {"h5ad"} and (unused := _not_exported(graphs)):
         notes.append(f"Not in the export: {listed(unused)}.")
     if data.layout.item_column:
-        notes.append("The graph's edges are a sample of the pairs of nodes that share an item.")
+        notes.append("The graph links each node to a few that share most of its items.")
 
     files: Files = {}
     if "csv" in formats:

@@ -97,7 +97,7 @@ class SiteData:
         """The given nodes, and the edges among them."""
         events = self.events and self.events.among(nodes)
         entries = None if self.entries is None else self.entries[nodes]
-        if events and events.items:  # Cut up, a ring through all sites would leave few links.
+        if events and events.items:  # A site chooses its links among its own nodes.
             adjacency = item_links(entries, self.ids[nodes], events.items)
         else:
             adjacency = self.adjacency[nodes][:, nodes]

@@ -184,17 +184,16 @@ def test_items_are_features_and_links_and_the_log_names_the_sites():
     assert any("1 nodes have several values of 'country'" in note for note in uk.account.notes)
 
 
-def test_an_item_of_many_holders_gives_each_two_links_in_any_order_of_rows():
+def test_nodes_link_to_a_few_that_share_most_of_their_items_in_any_order_of_rows():
     rows = [f"c{customer},{item}\n" for customer in range(300) for item in ("all", customer % 3)]
     found = []
     for order in (rows, rows[::-1]):
-        Path("log.csv").write_text("customer,item\n" + "".join(order))
+        Path("log.csv").write_text("customer,item\n" + "".join(order) + "c300,alone\n")
         found.append(load("log.csv", item_column="item")[0])
-    assert (found[0].adjacency.sum(1) == 4).all() and weights(found[0]) == weights(found[1])
+    assert weights(found[0]) == weights(found[1]) and 750 <= found[0].num_edges <= 1500
     edges, groups = found[0].adjacency.tocoo(), [int(node[1:]) % 3 for node in found[0].ids]
-    within = np.take(groups, edges.row) == np.take(groups, edges.col)
-    # As in the cliques: all links through the group's item, and a third of the others.
-    assert np.average(within, weights=edges.data) == pytest.approx(2 / 3, abs=0.05)
+    assert (np.take(groups, edges.row) == np.take(groups, edges.col)).all()
+    assert set(found[0].ids) - set(found[0].ids[edges.row]) == {"c300"}
 
 
 def random_log(seed):

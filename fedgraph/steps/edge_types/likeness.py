@@ -11,7 +11,7 @@ from fedgraph.core.messages import Broadcast, Tensors
 from fedgraph.core.site import Site
 from fedgraph.core.statistic import Shapes, Statistic
 from fedgraph.data.features import build_features
-from fedgraph.data.logs.items import hashes, rings
+from fedgraph.data.logs.items import hashes, neighbours_in_rings, row_products
 from fedgraph.data.matrices import Matrix
 from fedgraph.data.rare import without_rare
 from fedgraph.data.schema import Schema
@@ -19,7 +19,7 @@ from fedgraph.data.site_data import SiteData
 from fedgraph.data.type_weights import TYPE_SLOTS, type_slots
 
 SUMS = ("pairs", "log_totals", "weights", "products", "squares")
-PAIRS_A_TYPE, MOST_PAIRS, PAIRS_AT_ONCE = 20_000, 200_000, 2000
+PAIRS_A_TYPE, MOST_PAIRS, LONGEST_REACH = 50_000, 200_000, 32
 # In typical totals of its type. No single pair then decides what the type says.
 HEAVIEST = 10.0
 
@@ -52,8 +52,7 @@ def correlations(rows: sp.csr_array, first: np.ndarray, second: np.ndarray) -> n
     along, variance = rows @ mean, (rows * rows).sum(dtype=np.float64) / count - mean @ mean
     if variance < 1e-6:
         return np.zeros(len(first))
-    blocks = np.array_split(np.stack([first, second]), len(first) // PAIRS_AT_ONCE + 1, axis=1)
-    products = np.concatenate([(rows[ends[0]] * rows[ends[1]]).sum(1) for ends in blocks])
+    products = row_products(rows, first, second)
     # Centring alone gives two of n rows a correlation of -1 / (n - 1).
     return (products - along[first] - along[second] + mean @ mean) / variance + 1 / (count - 1)
 
@@ -77,7 +76,8 @@ def likeness_sums(
         held = item_rows(first[~linking], items[~linking], types[~linking], site.num_nodes)
         rows = sp.hstack([comparable(others), without_rare(held, site.withhold_below)], "csr")
         first, items, types = first[linking], items[linking], types[linking]
-        ties, following = rings(items, random.integers(2**32, size=len(items)))
+        reach = np.minimum(PAIRS_A_TYPE // np.bincount(types)[types] + 1, LONGEST_REACH)
+        ties, following = neighbours_in_rings(items, random.integers(2**32, size=len(items)), reach)
         pairs = np.stack([*np.sort([first[ties], first[following]], 0), types[ties]])
         first, second, types = np.unique(pairs, axis=1)
         totals = np.ones(len(types))
@@ -92,7 +92,14 @@ def likeness_sums(
 
     typical = by_slot(logs) / by_slot(None).clip(min=1)
     weights = np.exp(logs - typical[slots]).clip(max=HEAVIEST)
-    products = weights * correlations(rows, first, second)
+    alike = correlations(rows, first, second)
+    if events.items:
+        # Those who hold much are drawn often, and are alike in holding the popular items. That
+        # much likeness remains when they are paired at random.
+        shuffled = np.empty_like(second)
+        shuffled[np.argsort(slots)] = second[np.lexsort((random.random(len(slots)), slots))]
+        alike = (alike - correlations(rows, first, shuffled)) * (first != shuffled)
+    products = weights * alike
     covered = np.unique(np.r_[first, second].astype(np.int64) * TYPE_SLOTS + np.r_[slots, slots])
     allowed = np.bincount(covered % TYPE_SLOTS, minlength=TYPE_SLOTS) >= least
     terms = (None, logs, weights, products, products**2)
