@@ -1,7 +1,7 @@
 """Time and peak memory of today's code, beside release 0.1. Run it on an idle Linux machine.
 
     python tools/benchmark.py cora computers check text products --graphs FOLDER
-    python tools/benchmark.py medium wide split blocks round_ratio --graphs FOLDER
+    python tools/benchmark.py medium wide table split blocks round_ratio --graphs FOLDER
 
 Each benchmark makes its own data in a temporary folder, and prints rows of a Markdown table. The
 first five also run the release, which they take from the checkout's history.
@@ -19,6 +19,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -242,6 +243,28 @@ def wide(_: Graphs) -> None:
     fit("20,000 nodes, a million sparse columns", "--data.source", "wide.npz")
 
 
+def write_table(path: Path, rows: int) -> None:
+    """Four sites' rows from ten blobs in 50 columns, with every digit that a double has."""
+    import duckdb
+
+    rng = np.random.default_rng(0)
+    labels = rng.integers(10, size=rows)
+    columns = {"id": np.arange(rows), "site": rng.integers(4, size=rows), "label": labels}
+    for k, centres in enumerate(rng.normal(scale=0.8, size=(50, 10))):
+        columns[f"m{k}"] = rng.normal(centres[labels])
+    path.parent.mkdir()
+    duckdb.register("cells", columns)
+    duckdb.execute(f"copy cells to '{path}'")
+
+
+def table(_: Graphs) -> None:
+    for form, rows in product(("csv", "parquet"), (100_000, 1_000_000)):
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(write_table, Path(f"{form}{rows}/nodes.{form}"), rows).result()
+        flags = ("--data.source", f"{form}{rows}", "--data.site_column", "site")
+        fit(f"{rows:,} rows of 50 numbers and no edges, in `nodes.{form}`", *flags)
+
+
 def blocks(_: Graphs) -> None:
     write_planted("client.npz", num_nodes=50_000)
     only_node_loss = '[{"class_path": "fedgraph.losses.PaperNodeLoss"}]'
@@ -267,6 +290,7 @@ BENCHMARKS = {
         products,
         medium,
         wide,
+        table,
         split,
         blocks,
         round_ratio,
