@@ -78,7 +78,7 @@ def test_the_saved_config_repeats_the_run(run):
 
 def test_predict_needs_the_checkpoint_alone_and_keeps_a_graph_whole(run):
     shutil.copy(run / "checkpoints/last.ckpt", "alone.ckpt")
-    assert torch.load("alone.ckpt", weights_only=True)["fedgraph"]["format"] == 2
+    assert torch.load("alone.ckpt", weights_only=True)["fedgraph"]["format"] == 3
     flags = ("--ckpt_path", "alone.ckpt", "--data.source", run.parents[1] / "graph.npz")
     same = command("predict", *flags, "--data.num_clients", 3, "--save_embeddings", "true")
     assert rows_of(same / "assignments.csv") == rows_of(run / "assignments.csv")
@@ -162,7 +162,7 @@ def test_help_is_quick_and_print_config_spells_out_the_default(capsys):
     with pytest.raises(SystemExit):
         command("fit", "--print_config")
     model = yaml.safe_load(capsys.readouterr().out)["model"]
-    assert model["server"][5]["init_args"]["refine_steps"] == 2
+    assert any(step.get("init_args", {}).get("refine_steps") == 2 for step in model["server"])
     with pytest.raises(SystemExit):
         command("fit", "--help")
     page = capsys.readouterr().out

@@ -124,7 +124,7 @@ def test_a_flag_of_the_local_steps_applies_and_survives_a_resume(flag, toy_folde
 def test_clipping_bounds_each_local_step():
     federation = build(FIRST, num_clusters=3, local_steps=1)
     train(federation, toy_sites()[:1], rounds=1, gradient_clip_val=0.01)
-    moved = federation.state.weights["encoder.weight"] - torch.eye(8)
+    moved = federation.state.weights["encoder.weight"] - torch.eye(9)
     assert float(moved.norm()) == pytest.approx(0.25 * 0.01, rel=0.01)
 
 

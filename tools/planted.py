@@ -2,16 +2,21 @@
 
     python tools/planted.py default default-0.1 --seeds 5
 
-Each prints a column of pooled NMI, with the number of seeds that found the right count.
+Each prints its pooled NMI and ARI, and the number of seeds that found the right count.
 """
 
 import argparse
+from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
+from sklearn.neighbors import kneighbors_graph
 
 from fedgraph.data import FederatedGraphs
+from fedgraph.data.columns.column import Column
 from fedgraph.data.graph import undirected
 from fedgraph.data.site_data import SiteData
+from fedgraph.results.result import Summary
 from fedgraph.run.build import build, resolve, trainer_flags
 from fedgraph.run.collect import collect
 from fedgraph.run.config import read_config
@@ -48,16 +53,79 @@ GRAPHS = {
     ],
     "Four in a ring": lambda seed: block_sites([100] * 4, link=1, step=1, seed=seed),
     "One community": lambda seed: block_sites([300], seed=seed),
+    "80 communities": lambda seed: block_sites([25] * 80, seed=seed),
+    "150 communities": lambda seed: block_sites([20] * 150, seed=seed),
 }
 
 
-def score(method: str, sites: list[SiteData], seed: int) -> tuple[float, bool]:
+def as_table(site, cells):
+    """The site with a column for each one of `cells`, which are text."""
+    columns = {f"f{k}": Column.of(f"f{k}", column.tolist(), "") for k, column in enumerate(cells.T)}
+    return replace(site, matrix=None, columns=columns)
+
+
+def two_blobs(seed):
+    for site in block_sites([80] * 2, centres=8 * np.eye(4)[:2], seed=seed):
+        links = kneighbors_graph(site.matrix, 10).tocoo()
+        yield replace(site, adjacency=undirected(links.row, links.col, site.num_nodes))
+
+
+def categories(seed, telling=(0.7, 0, 0), empty=0):
+    """Each column has a node's community in a share of its cells. One site lacks `empty` columns."""
+    rng = np.random.default_rng(seed)
+    for site in block_sites([150] * 4, link=0.7, seed=seed):
+        shape = (site.num_nodes, len(telling))
+        values = np.where(
+            rng.random(shape) < telling, site.labels[:, None], rng.integers(4, size=shape)
+        )
+        cells = np.char.add("kind", values.astype(str))
+        cells[:, : empty * (site.name == "b")] = ""
+        yield as_table(site, cells)
+
+
+def rare_tags(seed):
+    rng = np.random.default_rng(seed)
+    for site in block_sites([15] * 3, link=0.95, seed=seed):
+        words = rng.random((45, 30)) < np.where(
+            np.arange(30) % 3 == site.labels[:, None], 0.3, 0.03
+        )
+        tags = rng.random((45, 300)) < 0.02
+        yield replace(site, matrix=np.hstack([words, tags]).astype(np.float32))
+
+
+def huge_weight(seed):
+    first, *others = block_sites([100] * 4, noise=3, seed=seed)
+    heavy = first.adjacency.tolil()
+    heavy[0, 1] = heavy[1, 0] = 1e9
+    return [replace(first, adjacency=heavy.tocsr()), *others]
+
+
+def empty_columns(seed):
+    centres = 1.5 * np.random.default_rng(seed).standard_normal((4, 8))
+    for site in block_sites([100] * 4, centres=centres, seed=seed):
+        cells = site.matrix.astype(str)
+        cells[:, : 5 * (site.name == "b")] = ""
+        yield as_table(site, cells)
+
+
+AGES = np.array([[20.0], [35], [50], [65]])
+HARD_TABLES = {
+    "Four ages": lambda seed: block_sites([100] * 4, centres=AGES, noise=3, seed=seed),
+    "Two blobs": two_blobs,
+    "Categories": categories,
+    "Rare tags": rare_tags,
+    "One huge weight": huge_weight,
+    "Empty columns": empty_columns,
+    "Empty categories": lambda seed: categories(seed, [0.8] * 4, empty=3),
+}
+
+
+def fit(method: str, sites: Iterable[SiteData], seed: int) -> Summary:
     config = resolve(read_config(method), {"seed_everything": seed})
     federation = build(config)[0]
-    data = FederatedGraphs.from_sites(sites)
+    data = FederatedGraphs.from_sites(list(sites))
     make_trainer(**trainer_flags(config)).fit(federation, datamodule=data)
-    summary, classes = collect(federation).summary, {c for site in sites for c in site.classes}
-    return 100 * summary.scores["pooled/nmi"], summary.num_clusters == len(classes)
+    return collect(federation).summary
 
 
 def main() -> None:
@@ -68,11 +136,12 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=5)
     options = parser.parse_args()
     for title, make in GRAPHS.items():
-        cells = []
+        cells, classes = [], len({name for site in make(0) for name in site.classes})
         for method in options.methods:
-            runs = [score(method, make(seed), seed) for seed in range(options.seeds)]
-            nmi, right = zip(*runs, strict=True)
-            cells.append(f"{np.mean(nmi):.1f} ({sum(right)} of {options.seeds})")
+            runs = [fit(method, make(seed), seed) for seed in range(options.seeds)]
+            for name in ("nmi", "ari"):
+                cells.append(f"{100 * np.mean([run.scores[f'pooled/{name}'] for run in runs]):.1f}")
+            cells.append(f"{sum(run.num_clusters == classes for run in runs)} of {options.seeds}")
         print(f"| {title} | {' | '.join(cells)} |", flush=True)
 
 

@@ -103,7 +103,7 @@ def _count_of_format_2(memory: dict[str, Any]) -> None:
     evidence, reason = memory.pop("evidence", None), memory.pop("count", {}).get("reason", "")
     if evidence or reason:
         found = evidence or {"counts": [], "agree": [], "chance": [], "chosen": 0}
-        memory["count"] = {
+        memory["evidence"] = {
             "counts": found["counts"],
             "scores": [a - b for a, b in zip(found["agree"], found["chance"], strict=True)],
             "best": found["chosen"],

@@ -107,7 +107,8 @@ def test_a_noisy_site_is_discounted():
 @pytest.mark.parametrize("sparsity", [1.0, 0.001])
 def test_it_replaces_fedavg_under_the_default_method_and_warns_if_it_degenerates(sparsity):
     config = configs.read_config("default")
-    config["model"]["server"][2] = {
+    steps = config["model"]["server"]
+    steps[steps.index({"class_path": "fedgraph.server.FedAvg"})] = {
         "class_path": "fedgraph.methods.fedpam.LowRankAggregation",
         "init_args": {"sparsity": sparsity},
     }

@@ -79,7 +79,7 @@ def test_the_mending_loss_and_its_gradient_match_a_loop_over_nodes_and_sites():
 
 
 def test_a_site_answers_others_with_single_feature_rows_so_it_can_refuse():
-    site, generated = set_up().sites[0], randn(2, 4, 5, 8)
+    site, generated = set_up().sites[0], randn(2, 4, 5, 9)
     request = {"generated": generated, "senders": json_to_tensor([site.name, "other"])}
     reply = ClosestNeighbours().compute(site, request)
     assert reply["sites"].tolist() == [0, 1] and not reply["matches"][0].any()

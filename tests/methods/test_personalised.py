@@ -83,7 +83,7 @@ def test_fedpubs_random_graph_has_five_unconnected_blocks():
 @torch.no_grad()
 def test_fedpub_mixes_by_outputs_on_the_random_graph_and_keeps_masks_at_the_sites():
     sites, mixes = after_one_round("fedpub")
-    outputs = [site.encoder.hidden(random_graph(8, 0)).mean(0) for site in sites]
+    outputs = [site.encoder.hidden(random_graph(9, 0)).mean(0) for site in sites]
     heads = [site.encoder.head.weight for site in sites]
     for output, mix in zip(outputs, mixes, strict=True):
         shares = [math.exp(3 * cosine(output, other)) for other in outputs]

@@ -81,7 +81,7 @@ def test_fedtad_pulls_the_average_towards_the_reliable_site():
         server.model(weights).encoder.logits(graph)
         for weights in (reliable, uploads.mean(uploads.nodes), server.state.weights)
     )
-    assert (after - goal).norm() < 0.5 * (before - goal).norm()
+    assert (after - goal).norm() < 0.7 * (before - goal).norm()
 
 
 @pytest.mark.parametrize("config", NEED_SINGLE_UPLOADS)

@@ -45,7 +45,7 @@ class ChosenCount(Choice, Record):
         candidates: The anchors of every count, one set after the other, if they were kept.
     """
 
-    key = "count"
+    key = "evidence"
 
     reason: str
     candidates: Tensor | None
