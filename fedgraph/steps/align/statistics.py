@@ -144,6 +144,9 @@ def _group_sums(
     noise = Pattern.of(values, sample.groups, least).noise
     # A slight lean breaks the tie between sites of one size, the same way in any order.
     support = site.num_nodes * (1 + 1e-4 * np.tanh(_offset(sample.pattern, request).mean()))
+    if site.data.blur_below:  # A group that was left out would follow from the site's total.
+        sizes = np.bincount(sample.groups)[sample.groups]
+        places = np.where(sizes < least, places[sizes.argmax()], places)
     for place in np.unique(places[places >= 0]):
         rows = values[members := places == place]
         if len(rows) < least:
