@@ -161,7 +161,7 @@ def _score(server: Server, anchors: Tensor, counts: list[int]) -> tuple[Tensor, 
         support = [{"modularity": value} for value in modularities(edges, counts)]
     else:
         mean, second = (moments[key] / moments["nodes"] for key in ("first", "second"))
-        nodes, generator = int(moments["nodes"]), server.generator("cloud")
+        nodes, generator = int(sums["points"]), server.generator("cloud")
         cloud = cloud_confidences(mean, second, nodes, counts, generator)
         support = [
             {"cloud_confidence": value, "margin": chance_margin(value, nodes)} for value in cloud

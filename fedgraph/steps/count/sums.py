@@ -32,10 +32,20 @@ class CandidateSums(Statistic):
             "sums": sums[:, :-1] * factors.unsqueeze(1),
             "counts": sums[:, -1] * factors,
             "confidence": confidence * factors,
+            "points": torch.tensor(_distinct_points(site)),
         }
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
-        return anchor_shapes(request["anchors"]) | {"confidence": (len(request["anchors"]),)}
+        anchors = request["anchors"]
+        return anchor_shapes(anchors) | {"confidence": (len(anchors),), "points": ()}
+
+
+def _distinct_points(site: Site) -> int:
+    """The site's nodes, less those that only the rounding of its numbers may have made equal."""
+    if not (least := site.data.blur_below):
+        return site.num_nodes
+    h = site.unbundled.h
+    return max(len((h * h.std(0)).sum(1).unique()), site.num_nodes // least)
 
 
 class EdgeAgreement(Statistic):
