@@ -22,7 +22,7 @@ NUMBER = re.compile(
 )
 PLACE = re.compile(r"lat(itude)?|lon(g|gitude)?|lng")
 # Alone, these words can mean anything. Together they are the parts of a name.
-NAME_PARTS = {"first", "middle", "last"}
+NAME_PARTS = {"prefix", "first", "middle", "last", "suffix"}
 
 
 def identifies(name: str, table: Iterable[str]) -> str:
