@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from fedgraph.steps.count.cloud import single_cloud
+from fedgraph.nn.cloud import single_cloud
 from fedgraph.steps.count.score import Candidate, choose_count
 from fedgraph.steps.count.sums import CandidateSums, EdgeAgreement, confidences, modularities
 from fedgraph.steps.levels.hierarchy import level_counts, nest

@@ -41,7 +41,7 @@ def test_the_search_of_a_large_table_finds_most_true_neighbours(monkeypatch):
     assert np.mean([len({*a} & {*b}) for a, b in zip(exact, found, strict=True)]) > 9
 
 
-@pytest.mark.parametrize("blobs", [3])
+@pytest.mark.parametrize("blobs", [1, 3])
 def test_blobs_in_a_table_give_their_count_and_the_run_says_where_the_edges_came_from(blobs):
     sites = [drawn(f"s{k}", range(blobs), k, MEANS[:, :4], 300 // blobs) for k in range(3)]
     summary = fit(sites, rounds=3).summary

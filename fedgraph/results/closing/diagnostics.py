@@ -92,7 +92,10 @@ def _structure_warning(server: Server, totals: Totals) -> str:
     if links_of(server.state) != "silent":
         return ""
     chosen, rest = ChosenCount.read(server.state), "The clusters come from the features alone."
-    if len(server.anchors) == 1 and chosen and chosen.best == 1:
+    is_one = len(server.anchors) == 1 and bool(chosen and chosen.best == 1)
+    if (filtered := ChosenFilter.read(server.state)) and filtered.made_edges:
+        return "No community structure was found in the features, so all nodes form one." * is_one
+    if is_one:
         rest = "The features show no clusters either, so all nodes form one community."
     return (
         "No community structure was found in the edges: they say too little about which nodes are "

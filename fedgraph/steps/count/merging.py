@@ -12,6 +12,7 @@ from fedgraph.core.server import Server
 from fedgraph.core.state import Record
 from fedgraph.core.statistic import Statistic
 from fedgraph.errors import require
+from fedgraph.nn.cloud import chance_margin, cloud_confidences
 from fedgraph.nn.kmeans import group_means, move_to_means
 from fedgraph.nn.ward import ward
 from fedgraph.protocol.needs import ANCHORS
@@ -23,7 +24,6 @@ from fedgraph.steps.count.candidates import (
     over_complete,
     slot_request,
 )
-from fedgraph.steps.count.cloud import chance_margin, cloud_confidences
 from fedgraph.steps.count.score import Candidate, Choice, choose_count
 from fedgraph.steps.count.sums import CandidateSums, EdgeAgreement, confidences, modularities
 from fedgraph.steps.filter.choice import links_of

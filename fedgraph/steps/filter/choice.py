@@ -9,6 +9,7 @@ from torch.nn.functional import pad
 
 from fedgraph.core.server import Server
 from fedgraph.core.state import Record, ServerState
+from fedgraph.steps.filter.clumps import Clumps, edges_are_made, has_clumps
 from fedgraph.steps.filter.edge_moments import Covariances, EdgeMoments
 from fedgraph.steps.filter.opposites import Opposites
 from fedgraph.steps.filter.spectral import SpectralStart
@@ -21,6 +22,8 @@ CONSTANT_SHARE, SPREAD_DIRECTIONS = 1.0, 32
 # A direction with more than this share of the variance would make the steps overshoot. Larger
 # starting weights give the same embeddings, and smaller steps.
 STEADY_SHARE = 0.15
+# In a plain table, distances are all there is, and a larger constant bends them less.
+TABLE_SHARE = 6.0
 LEADING, MIN_LEADING_SIGNAL = 16, 0.1
 # In standard errors. Shuffled features pass it in about 1 run in 30,000.
 SIGNIFICANT = 4.0
@@ -41,6 +44,7 @@ class ChosenFilter(Record):
         constant: The encoder's constant coordinate.
         start_scale: The factor of the encoder's starting weights.
         capped_edges: How many edges were so heavy that their weight was capped.
+        made_edges: Whether most edges join nearest neighbours, for want of real ones.
     """
 
     key = "filter"
@@ -52,8 +56,11 @@ class ChosenFilter(Record):
     constant: float = 0.0
     start_scale: float = 1.0
     capped_edges: int = 0
+    made_edges: bool = False
 
     def describe(self) -> str:
+        if self.links == "silent" and self.made_edges:
+            return "No site's rows form clear clumps, so nodes are clustered on their own features."
         if self.links == "silent":
             return "The edges say too little, so nodes are clustered on their own features."
         if self.links == "unlike":
@@ -116,7 +123,7 @@ class FilterChoice(SpectralStart):
         first_steps: Steps on the unfiltered features, before the choice.
     """
 
-    on_demand = (*SpectralStart.on_demand, EdgeMoments())
+    on_demand = (*SpectralStart.on_demand, EdgeMoments(), Clumps())
 
     def __init__(
         self,
@@ -133,13 +140,16 @@ class FilterChoice(SpectralStart):
         state, unfiltered = server.state, self.filter * torch.tensor([1, 0])
         basis = self.iterate(server, self.first_basis(server), unfiltered, self.first_steps)
         per_site = torch.tensor(server.settings.center_per_site)
-        totals = server.exchange(EdgeMoments(), basis=basis, per_site=per_site)
+        request = {"basis": basis, "per_site": per_site}
+        totals, clumps = server.exchange_all({EdgeMoments(): request, Clumps(): request}).values()
         everything = Covariances.from_totals(totals)
         axes = torch.linalg.eigh(everything.own).eigenvectors.flip(1)
         axes = telling_first(everything, axes)[:, :LEADING]
         leading = everything.along(axes)
         stand_in = leading.stand_in(basis.shape[1])
-        links = what_links_say(leading, stand_in)
+        links, share = what_links_say(leading, stand_in), CONSTANT_SHARE
+        if edges_are_made(clumps):
+            links, share = "alike" if has_clumps(clumps) else "silent", TABLE_SHARE
 
         if links == "alike":
             basis = self.iterate(server, basis, self.filter, self.steps)
@@ -160,9 +170,10 @@ class FilterChoice(SpectralStart):
             leading.pooled_deviations(),
             stand_in,
             own_weight(stand_in, everything.degree) if links == "alike" else 0.0,
-            CONSTANT_SHARE * scale * spread**0.5,
+            share * scale * spread**0.5,
             scale,
             round(float(totals["capped"])),
+            edges_are_made(clumps),
         ).write(state)
 
     def on_setup(self, server: Server) -> None:
