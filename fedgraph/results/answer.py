@@ -233,7 +233,8 @@ def answer(
 
     left_out = {} if with_embeddings else {"embeddings": None}
     assignments = _gathered(gather, [vars(view.assignment(level)) | left_out for view in views])
-    sample = _gathered(gather, [vars(view.sample(MAP_NODES / nodes, level)) for view in views])
+    sites = zip(views, labelled, strict=True)
+    sample = _gathered(gather, [vars(v.sample(MAP_NODES / nodes, level, s)) for v, s in sites])
     return Result(summary, assignments, sample, names, misfit_warnings(novel))
 
 

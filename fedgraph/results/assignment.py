@@ -25,6 +25,7 @@ class Assignment:
         stability: From 0 to 1, if the model has alternatives to compare with.
         novelty: Above 1 for a node that is unlike the training nodes, if the model knows those.
         captions: What to call each node, for the few that a report shows.
+        labels: Their labels, if the site has any. A node without one has None.
     """
 
     site: str
@@ -36,6 +37,7 @@ class Assignment:
     stability: Tensor | None = None
     novelty: Tensor | None = None
     captions: list[str] | None = None
+    labels: list[str | None] | None = None
 
     @classmethod
     def of(cls, site: SiteData, nodes: Embedding, with_embeddings: bool = False) -> "Assignment":

@@ -26,6 +26,8 @@ from fedgraph.results.stability.measure import Alternatives
 from fedgraph.seeding import make_generator
 
 MEMBERS_SHOWN = 5
+# How many characters of a caption the report's search can see.
+SEARCHED_LENGTH = 2000
 
 
 @dataclass(frozen=True)
@@ -94,12 +96,15 @@ class SiteView:
         found = self.positions.with_ids(self.outline.ids, self.outline.main)
         return found if level is None else found.at_level(level)
 
-    def sample(self, share: float, level: int) -> Assignment:
-        """A random share of the nodes, with their captions."""
+    def sample(self, share: float, level: int, labelled: SiteData) -> Assignment:
+        """A random share of the nodes, with their captions and any labels."""
         order = torch.randperm(self.site.num_nodes, generator=make_generator(self.site.name, "map"))
         nodes = order[: max(1, round(share * len(order)))]
         found = self.assignment(level).rows(nodes)
-        return replace(found, captions=captions(self.graph, nodes.tolist()))
+        if labelled.labels is not None:
+            codes = labelled.labels[nodes.numpy()].tolist()
+            found = replace(found, labels=[labelled.classes[k] if k >= 0 else None for k in codes])
+        return replace(found, captions=captions(self.graph, nodes.tolist(), SEARCHED_LENGTH))
 
     def profile(self) -> dict[str, Any]:
         """The site's part of the `Profile` of the finest level."""

@@ -36,12 +36,14 @@ def cluster_kinds(sizes: np.ndarray, isolated: np.ndarray, empty: np.ndarray) ->
     return kinds.tolist()
 
 
-def captions(site: PreparedGraph, nodes: Sequence[int]) -> list[str] | None:
+def captions(
+    site: PreparedGraph, nodes: Sequence[int], length: int = CAPTION_LENGTH
+) -> list[str] | None:
     """The start of each node's title, name or shortest text, if the site has such a column."""
     if not (column := _caption_column(site)):
         return None
-    texts = (column.texts[code][: 2 * CAPTION_LENGTH] for code in column.codes[list(nodes)])
-    return [one_line(text, CAPTION_LENGTH) for text in texts]
+    texts = (column.texts[code][: 2 * length] for code in column.codes[list(nodes)])
+    return [one_line(text, length) for text in texts]
 
 
 def _caption_column(site: PreparedGraph) -> Column | None:

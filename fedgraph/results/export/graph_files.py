@@ -1,17 +1,13 @@
 """GEXF and GraphML, a line at a time. NetworkX would hold the whole document in memory."""
 
-import colorsys
 from collections.abc import Iterator
-from functools import cache
 from html import escape
 
+from fedgraph.results.colours import colour
 from fedgraph.results.export.network import Network
 
 DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>\n'
 TYPES = {bool: "boolean", int: "long", float: "double", str: "string"}
-# Steps of the golden ratio keep the hues of any few clusters far apart.
-HUE_STEP = 0.618034
-GREY = (190, 190, 190)
 
 
 def gexf_lines(network: Network) -> Iterator[str]:
@@ -54,15 +50,6 @@ def graphml_lines(network: Network) -> Iterator[str]:
 
 
 WRITERS = {"gexf": gexf_lines, "graphml": graphml_lines}
-
-
-@cache
-def colour(cluster: int | None) -> tuple[int, ...]:
-    """A cluster's red, green and blue. They depend on its id alone, so a refresh keeps them."""
-    if cluster is None:
-        return GREY
-    shares = colorsys.hls_to_rgb(cluster * HUE_STEP % 1, (0.5, 0.38, 0.66)[cluster % 3], 0.7)
-    return tuple(round(255 * share) for share in shares)
 
 
 def _nodes(network: Network) -> Iterator[tuple[str, list[tuple[int, str]]]]:
