@@ -15,6 +15,7 @@ from fedgraph.core.shared import ClusterIds
 from fedgraph.core.site import Site
 from fedgraph.data.features import count_values
 from fedgraph.data.schema import Schema
+from fedgraph.data.site_data import SiteData
 from fedgraph.nn.embedding import Embedding, require_anchors
 from fedgraph.nn.levels import Tree
 from fedgraph.results.assignment import Assignment
