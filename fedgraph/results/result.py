@@ -52,6 +52,16 @@ class SiteShift(TypedDict):
     sentence: str
 
 
+class Edit(TypedDict):
+    """What a person made of the clusters `before`: those `after`, by id, and any given `name`."""
+
+    kind: Literal["renamed", "merged", "split"]
+    before: list[int]
+    after: list[int]
+    name: str | None
+    sentence: str
+
+
 @dataclass(kw_only=True)
 class Summary:
     """What `summary.json` holds. What is None or empty is not known in this view.
@@ -76,6 +86,7 @@ class Summary:
     features: list[list[Row]] = field(default_factory=list)
     hierarchy: list[Branch] = field(default_factory=list)
     changes: list[Row] | None = None
+    edits: list[Edit] = field(default_factory=list)
     scores: dict[str, float] = field(default_factory=dict)
     floors: dict[str, float] = field(default_factory=dict)
 
