@@ -43,14 +43,12 @@ class Embedding:
 
     @property
     def clusters(self) -> Tensor:
-        """Each node's nearest anchor (Eq. 4), or the cluster of its nearest leaf."""
+        """Each node's nearest anchor (Eq. 4), or the cluster within whose borders it lies."""
         return self._nearest[0]
 
     @cached_property
     def confidence(self) -> Tensor:
-        if self.tree and self.tree.assigns:
-            return self.tree.confidence(self.h, self.clusters)
-        return confidence(self.h, self.anchors)
+        return self._bordered[2] if self._bordered else confidence(self.h, self.anchors)
 
     @property
     def levels(self) -> Tensor:
@@ -67,7 +65,9 @@ class Embedding:
 
     @cached_property
     def _nearest(self) -> tuple[Tensor, Tensor]:
-        if self.tree and self.tree.assigns:
-            leaves, distances = nearest(self.h, self.tree.leaves)
-            return self.tree.parents[leaves], distances
-        return nearest(self.h, self.anchors)
+        return self._bordered[:2] if self._bordered else nearest(self.h, self.anchors)
+
+    @cached_property
+    def _bordered(self) -> tuple[Tensor, Tensor, Tensor] | None:
+        borders = self.tree.borders if self.tree else None
+        return borders.assign(self.h) if borders else None

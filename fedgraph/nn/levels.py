@@ -1,13 +1,14 @@
 """A hierarchy of clusters, and each node's place in it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Self
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from fedgraph.errors import require
+from fedgraph.nn.borders import Borders
 from fedgraph.nn.kmeans import chunk_rows, squared_distances
 
 
@@ -21,6 +22,7 @@ class Tree:
         parents: Each leaf's cluster, shape (m,).
         paths: Each leaf's group at every level, from coarse to fine, shape (m, levels).
         assigns: Whether a node's cluster is that of its nearest leaf, and not its nearest anchor.
+        edited: The borders, if a person has merged or split clusters. They go before both.
     """
 
     anchors: Tensor
@@ -28,9 +30,12 @@ class Tree:
     parents: Tensor
     paths: Tensor
     assigns: Tensor
+    edited: Borders | None = None
 
     def to_shared(self) -> dict[str, Tensor]:
-        return {f"hierarchy_{name}": value for name, value in vars(self).items()}
+        parts = {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
+        parts |= vars(self.edited) if self.edited else {}
+        return {f"hierarchy_{name}": value for name, value in parts.items()}
 
     @classmethod
     def of(
@@ -43,16 +48,19 @@ class Tree:
         made_for = shared.get("hierarchy_anchors")
         if anchors is None or made_for is None or not torch.equal(made_for, anchors):
             return None
-        return cls(*(shared[f"hierarchy_{item.name}"].to(device) for item in fields(cls)))
 
-    def confidence(self, h: Tensor, clusters: Tensor) -> Tensor:
-        """As for anchors, from the nearest leaf of a node's cluster and of any other."""
-        found = []
-        for rows, own in zip(h.split(chunk_rows(h)), clusters.split(chunk_rows(h)), strict=True):
-            distances = squared_distances(rows, self.leaves)
-            others = distances.masked_fill(own.unsqueeze(1) == self.parents, torch.inf)
-            found.append(1 - (distances.amin(1) / others.amin(1)).sqrt())
-        return torch.cat(found).nan_to_num(0.0)
+        def stored(kind: type) -> list[Any]:
+            keys = (f"hierarchy_{item.name}" for item in fields(kind))
+            return [shared[key].to(device) for key in keys if key in shared]
+
+        tree, edited = cls(*stored(cls)), stored(Borders)
+        return replace(tree, edited=Borders(*edited)) if edited else tree
+
+    @property
+    def borders(self) -> Borders | None:
+        """What assigns the nodes, if the anchors do not."""
+        by_leaves = Borders.nearest_of(self.leaves, self.parents) if self.assigns else None
+        return self.edited or by_leaves
 
 
 def nearest_leaves(h: Tensor, clusters: Tensor, leaves: Tensor, parents: Tensor) -> Tensor:

@@ -1,0 +1,1 @@
+"""Rename, merge and split the clusters of a finished model."""
