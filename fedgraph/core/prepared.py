@@ -25,20 +25,22 @@ class PreparedGraph:
         device: Where the graphs are kept.
         schema: The agreed columns, as JSON.
         space: The feature space.
+        shown: The same nodes as the site's uploads see them, if it keeps anything out of those.
     """
 
     data: SiteData
     device: torch.device
     schema: str = ""
     space: FeatureSpace = field(default_factory=FeatureSpace)
+    shown: "PreparedGraph | None" = None
     _kept: dict[str, Graph] = field(default_factory=dict, init=False, repr=False)
     _corrected: list[Graph] = field(default_factory=list, init=False, repr=False)
 
-    def under(self, schema: str, space: FeatureSpace) -> Self:
+    def under(self, schema: str, space: FeatureSpace, shown: Self | None = None) -> Self:
         """The same data in another schema or space, with whatever need not be built again."""
         if schema == self.schema and space is self.space:
             return self
-        other = replace(self, schema=schema, space=space)
+        other = replace(self, schema=schema, space=space, shown=shown)
         if schema == self.schema and "given" in vars(self):
             vars(other)["given"] = self.given
             pairs = zip(self.space.corrections(), space.corrections(), strict=False)
@@ -58,7 +60,9 @@ class PreparedGraph:
     def raw(self) -> Graph:
         """The graph in the user's units, after any stages that correct the input."""
         for stage in self.space.corrections()[len(self._corrected) :]:
-            self._corrected.append(stage.apply([self.given, *self._corrected][-1]))
+            graph = [self.given, *self._corrected][-1]
+            like = self.shown and self.shown.given
+            self._corrected.append(stage.apply_like(graph, like) if like else stage.apply(graph))
         return [self.given, *self._corrected][-1]
 
     @property

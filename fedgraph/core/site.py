@@ -193,7 +193,8 @@ class Site:
         """`prepare` on the data as it is, for the site's own results. Upload none of it."""
         if self.data is self._whole.data:
             return self.prepare(model)
-        self._whole = self._whole.under(model.schema, self.prepare(model).space)
+        shown = self.prepare(model)
+        self._whole = self._whole.under(model.schema, shown.space, shown)
         return self._whole
 
     def embed_privately(self, model: Broadcast) -> Embedding:

@@ -34,6 +34,10 @@ class Stage:
         """The graph after this stage. The given one must stay as it is."""
         raise NotImplementedError
 
+    def apply_like(self, graph: Graph, shown: Graph) -> Graph:
+        """`apply` for a correction that must do to a graph what it does to the one in uploads."""
+        return self.apply(graph)
+
     def width(self, in_width: int) -> int:
         """The number of features after this stage."""
         return in_width

@@ -70,7 +70,10 @@ class Alignment(Stage):
         )
 
     def apply(self, graph: Graph) -> Graph:
-        verdict = self.examine(graph)
+        return self.apply_like(graph, graph)
+
+    def apply_like(self, graph: Graph, shown: Graph) -> Graph:
+        verdict = self.examine(shown)  # The reference was made from those rows.
         if not (verdict and verdict.correction) and not (self.refills and graph.gaps is not None):
             return graph
         x, columns, parts = to_matrix(graph.x), self.columns.numpy(), []
