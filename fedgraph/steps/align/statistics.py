@@ -35,7 +35,10 @@ class AmountColumns(Statistic):
         filled = (sp.csr_array(to_matrix(graph.x)[nodes])[:, :width] != 0).sum(0) / len(nodes)
         columns = np.flatnonzero(filled >= FILLED)
         values = np.sort(read_rows(graph, nodes, columns, measured_columns(schema)), axis=0)
-        distinct = (np.diff(values, axis=0) > 0).sum(0) + 1
+        # Rounding leaves a small site as few values as a code has. Only a yes or no is sent.
+        exact = site.prepare_privately(site.broadcast).given
+        unrounded = np.sort(read_rows(exact, nodes, columns, measured_columns(schema)), axis=0)
+        distinct = (np.diff(unrounded, axis=0) > 0).sum(0) + 1
         amounts = (distinct > CODE_VALUES) & (distinct >= site.min_group_size)
         known = (~np.isnan(values)).sum(0)
         ranks = np.arange(len(values))[:, None] / known.clip(1)
