@@ -29,7 +29,9 @@ from fedgraph.run.build import build, resolve, trainer_flags
 from fedgraph.run.checkpoint import Checkpoint, for_prediction, read_checkpoint
 from fedgraph.run.collect import collect
 from fedgraph.run.config import Config, merge, read_config, stack
-from fedgraph.run.method import Method
+from fedgraph.run.method import CPU, Method
+from fedgraph.run.neighbours import catch_up
+from fedgraph.run.simulation import Simulation
 from fedgraph.run.trainer import make_trainer
 from fedgraph.run.trust import check_imports
 from fedgraph.run.warm_start import warm_start
@@ -207,7 +209,9 @@ class FederatedClustering(BaseEstimator):
         saved, server = Checkpoint.from_plain(self._saved), method.make_server()
         for warning in saved.restore(method, sites):
             warnings.warn(warning, stacklevel=4)
-        state = saved.final or saved.server
+        state, present = saved.final or saved.server, list(sites.values())
+        server.connect(Simulation(present, sorted(site.name for site in present), CPU))
+        catch_up(server, state, present)
         return [
             SiteView(site, server.broadcast(key, state)) for key, site in sites.items()
         ], data.sites

@@ -19,6 +19,7 @@ from fedgraph.steps.anchors.lloyd import LloydStep
 from fedgraph.steps.anchors.merging import AnchorMerging
 from fedgraph.steps.anchors.settling import Settling
 from fedgraph.steps.anchors.start import AnchorStart
+from fedgraph.steps.between.meeting import BetweenSites
 from fedgraph.steps.columns.findings import ColumnFindings
 from fedgraph.steps.columns.scaling import FeatureScaling
 from fedgraph.steps.columns.weighing import ColumnWeighing
@@ -34,6 +35,7 @@ __all__ = [
     "AnchorEvolution",
     "AnchorMerging",
     "AnchorStart",
+    "BetweenSites",
     "ColumnFindings",
     "ColumnWeighing",
     "CommunityMerging",

@@ -57,7 +57,7 @@ def test_a_large_useless_type_is_left_out_of_the_edges_and_the_items(items):
     sites, schema, agreed = weigh(**flags)
     assert weights_of(DROWNED, agreed)[0].tolist() == [1, 0]
     schema = replace(schema, type_weights=agreed)
-    x, adjacency = build_matrices(sites[0], schema)
+    x, adjacency, _ = build_matrices(sites[0], schema)
     edges = adjacency.tocoo()
     assert np.mean(edges.row % 3 == edges.col % 3) > 0.85
     assert not items or x.nnz <= 5 * 90

@@ -2,6 +2,7 @@
 base: default
 model:
   server:
+    - class_path: fedgraph.server.BetweenSites
     - class_path: fedgraph.server.SiteAlignment
     - class_path: fedgraph.server.ColumnWeighing
     - class_path: fedgraph.server.NearestNeighbours

@@ -1,6 +1,8 @@
 # A plainer variant, with one filter for every graph. The baselines take their settings from it.
 trainer:
   max_epochs: 50
+data:
+  between_sites: drop
 model:
   encoder:
     class_path: fedgraph.nn.SpectralEncoder

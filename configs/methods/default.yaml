@@ -12,6 +12,7 @@ model:
     - class_path: fedgraph.losses.TopologyLoss
       init_args: {weight: 2.0, temperature: 1.3}
   server:
+    - class_path: fedgraph.server.BetweenSites
     - class_path: fedgraph.server.EdgeTypeWeighing
     - class_path: fedgraph.server.SiteAlignment
     - class_path: fedgraph.server.ColumnWeighing

@@ -65,10 +65,10 @@ def check(call: Call) -> None:
     lines = [f"{'site':{width}} {'nodes':>11} {'edges':>12} {'isolated':>9} {'columns':>8}"]
     memory = BASE_BYTES + cell_bytes(data.sites)
     for site in data.sites:
-        x, adjacency = build_matrices(site, schema)
-        memory += expected_bytes(x, adjacency.nnz // 2)
+        x, adjacency, across = build_matrices(site, schema)
+        memory += expected_bytes(x, (adjacency.nnz + across.nnz) // 2)
         used = len(schema.of_kind(Hashed)) + schema.measured_width + schema.matrix_width
-        isolated = int((np.diff(adjacency.indptr) == 0).sum())
+        isolated = int((np.diff(adjacency.indptr + across.indptr) == 0).sum())
         lines.append(
             f"{site.name:{width}} {site.num_nodes:11,} {site.num_edges:12,} "
             f"{isolated:9,} {used + len(site.vocabulary):8,}"

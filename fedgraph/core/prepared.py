@@ -10,10 +10,13 @@ import torch
 from fedgraph.core.space import FeatureSpace, Stage
 from fedgraph.data.features import build_graph
 from fedgraph.data.graph import Graph, to_matrix
+from fedgraph.data.remote import USED, RemoteEdges
 from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData, fingerprint
 
 SMALL_VALUES = 2**20
+# What a site has heard of each of its edges to other sites.
+EDGE_FATES = "edges"
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +29,7 @@ class PreparedGraph:
         schema: The agreed columns, as JSON.
         space: The feature space.
         shown: The same nodes as the site's uploads see them, if it keeps anything out of those.
+        heard: What other sites have told this one. All its prepared graphs share it.
     """
 
     data: SiteData
@@ -33,6 +37,7 @@ class PreparedGraph:
     schema: str = ""
     space: FeatureSpace = field(default_factory=FeatureSpace)
     shown: "PreparedGraph | None" = None
+    heard: dict[str, torch.Tensor] = field(default_factory=dict, kw_only=True)
     _kept: dict[str, Graph] = field(default_factory=dict, init=False, repr=False)
     _corrected: list[Graph] = field(default_factory=list, init=False, repr=False)
 
@@ -52,9 +57,18 @@ class PreparedGraph:
         return other
 
     @cached_property
+    def remote(self) -> RemoteEdges | None:
+        """The edges to other sites that those list too, if there are any."""
+        if not (self.data.remote and EDGE_FATES in self.heard):
+            return None
+        used = self.heard[EDGE_FATES].numpy() == USED
+        return self.data.remote.only(used) if used.any() else None
+
+    @cached_property
     def given(self) -> Graph:
         """The graph as the site's files give it."""
-        return build_graph(self.data, Schema.from_json(self.schema)).to(self.device)
+        graph = build_graph(self.data, Schema.from_json(self.schema), self.remote).to(self.device)
+        return replace(graph, border=graph.border and replace(graph.border, heard=self.heard))
 
     @property
     def raw(self) -> Graph:
@@ -86,7 +100,8 @@ class PreparedGraph:
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(to_matrix(self.given.x), to_matrix(self.given.adjacency))
+        edges = [self.given, *filter(None, [self.given.border])]
+        return fingerprint(to_matrix(self.given.x), *(to_matrix(e.adjacency) for e in edges))
 
 
 def _same(first: Any, second: Any) -> bool:

@@ -112,8 +112,7 @@ class Server:
         space = FeatureSpace() if space is None else space
         nested.state = replace(self.state, space=space, shared={}, memory={})
         nested._start(lambda width, _: ({}, nested.state.space.encoder().width))  # type: ignore[union-attr]
-        self.state.bytes_up, self.state.bytes_down = nested.state.bytes_up, nested.state.bytes_down
-        self.state.exchanges = nested.state.exchanges
+        self.state.take_costs(nested.state)
         return nested.state
 
     def run_round(self) -> None:

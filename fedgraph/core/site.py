@@ -14,7 +14,7 @@ from torch.func import functional_call
 
 from fedgraph.core.client import Client, LocalRound
 from fedgraph.core.messages import Broadcast, Tensors, Totals, Update
-from fedgraph.core.prepared import PreparedGraph
+from fedgraph.core.prepared import EDGE_FATES, PreparedGraph
 from fedgraph.core.space import FeatureSpace
 from fedgraph.core.statistic import Letters, Statistic
 from fedgraph.data.columns.text import Embedded
@@ -80,6 +80,8 @@ class Site:
 
     Attributes:
         shares_words: Whether the site gives a server that asks the words of its clusters.
+        tells_neighbours: Whether it tells other sites the anchors of the nodes that link to them.
+        heard: What they have told it, by subject.
         trained_in: The last round in which the site took local steps.
         guard: If set, it takes the place of the minimum group size and of withholding rare words.
         joint_steps: A faster way to take the local steps, where the method has one.
@@ -87,6 +89,7 @@ class Site:
     """
 
     shares_words = False
+    tells_neighbours = True
     trained_in = 0
     guard: Guard | None = None
     joint_steps: JointSteps | None = None
@@ -111,7 +114,9 @@ class Site:
         self._statistics = {statistic.name: statistic for statistic in statistics}
         self._client_version = 0
         self._embedded: _Embedded | None = None
-        self.prepared = self._last_prepared = self._whole = PreparedGraph(self.data, self.device)
+        self.heard: Tensors = {}
+        self._whole = PreparedGraph(self.data, self.device, heard=self.heard)
+        self.prepared = self._last_prepared = self._whole
         self.restore(None)
         self.receive(Broadcast())
 
@@ -131,7 +136,7 @@ class Site:
             data = replace(data, blur_below=least, events=events and blurred_events(events, least))
         if data is not self.data and not self.guard:
             self.data = data
-            self.prepared = self._last_prepared = PreparedGraph(data, self.device)
+            self.prepared = self._last_prepared = PreparedGraph(data, self.device, heard=self.heard)
 
     def answer(self, broadcast: Broadcast) -> Update:
         """Train if asked to, and compute the requested statistics."""
@@ -206,6 +211,7 @@ class Site:
     def embed_anew(self, model: Broadcast) -> Embedding:
         """`received` under another run's model, which has its own columns and feature space."""
         other = Site(self.data, self._make_client, (), self.min_group_size, self.device)
+        other.heard.update(self.heard)
         return self._bundled(other.embed(model))
 
     def snapshot(self, shared_names: Iterable[str]) -> dict[str, Any] | None:
@@ -236,6 +242,12 @@ class Site:
                         letters.setdefault(to, {})[name] = copy
                         self._log_upload({name: copy}, to=to)
         return letters
+
+    def hear_edges(self, fates: Tensor) -> None:
+        """Learn what becomes of each edge to another site. The graphs are built anew."""
+        self.heard[EDGE_FATES] = fates
+        self._whole = replace(self._whole)
+        self.prepared = self._last_prepared = replace(self.prepared)
 
     @property
     def space(self) -> FeatureSpace:

@@ -113,6 +113,11 @@ class ServerState:
     exchanges: int = 0
     site_shared: dict[str, Tensors] = field(default_factory=dict)
 
+    def take_costs(self, other: Self) -> None:
+        """Go on from the bytes and exchanges of a scratch copy."""
+        self.bytes_up, self.bytes_down = other.bytes_up, other.bytes_down
+        self.exchanges = other.exchanges
+
     def to_plain(self) -> dict[str, Any]:
         return vars(self) | {"space": self.space.to_plain()}
 

@@ -24,6 +24,7 @@ from fedgraph.data.matrices import Matrix
 from fedgraph.data.names import across_sites, column_key
 from fedgraph.data.node_order import node_order
 from fedgraph.data.rare import without_rare
+from fedgraph.data.remote import RemoteEdges
 from fedgraph.data.schema import Schema, agree, agreed_kind, check_fits, describe
 from fedgraph.data.site_data import SiteData
 from fedgraph.data.type_weights import with_type_weights
@@ -67,18 +68,20 @@ class Tokens:
         return self.rows @ sp.csr_array(cells, (len(self.hashes), width))
 
 
-def build_graph(site: SiteData, schema: Schema) -> "Graph":
-    """The graph that training receives."""
+def build_graph(site: SiteData, schema: Schema, remote: RemoteEdges | None = None) -> "Graph":
+    """The graph that training receives, with those of its edges to other sites that are used."""
     import torch  # The rest of this module needs no torch.
 
-    from fedgraph.data.graph import Graph, to_tensor
+    from fedgraph.data.graph import Border, Graph, to_tensor
 
-    (x, adjacency), gaps = build_matrices(site, schema), empty_cells(site, schema)
+    x, adjacency, across = build_matrices(replace(site, remote=remote), schema)
+    gaps = empty_cells(site, schema)
     return Graph(
         to_tensor(x),
         to_tensor(adjacency),
         order=torch.from_numpy(node_order(x, adjacency)),
         gaps=torch.from_numpy(gaps) if gaps.any() else None,
+        border=Border(to_tensor(across)) if remote else None,
     )
 
 
@@ -89,19 +92,24 @@ def empty_cells(site: SiteData, schema: Schema) -> np.ndarray:
     return np.column_stack([np.isnan(measures(site, schema)), *wordless])
 
 
-def build_matrices(site: SiteData, schema: Schema) -> tuple[Matrix, sp.csr_array]:
-    """That graph's features and edge weights."""
+def build_matrices(site: SiteData, schema: Schema) -> tuple[Matrix, sp.csr_array, sp.csr_array]:
+    """That graph's features, its edge weights, and those of its edges to other sites."""
     site = with_type_weights(site, schema.type_weights)
     x, adjacency = build_features(site, schema), site.adjacency
     if site.corrupt:
         x, adjacency = site.corrupt(x, adjacency)
-    if adjacency.nnz and (adjacency.data != 1).any():
-        if site.blur_below:  # Each edge is stored twice.
-            adjacency = adjacency.copy()
-            adjacency.data = blurred_values(adjacency.data, 2 * site.blur_below)
+    across = site.remote.weights if site.remote else sp.csr_array((site.num_nodes, 0))
+    if (adjacency.data != 1).any() or (across.data != 1).any():
+        weights = np.concatenate([adjacency.data, across.data], dtype=np.float32)
+        if site.blur_below:  # An edge within the site is stored twice.
+            weights = blurred_values(weights, 2 * site.blur_below)
         # The filter adds self-loops of weight 1, so the unit of the weights must not matter.
-        adjacency = adjacency / adjacency.data.mean(dtype=np.float64)
-    return x, adjacency
+        parts, mean = np.split(weights, [adjacency.nnz]), weights.mean(dtype=np.float64)
+        adjacency, across = (
+            sp.csr_array((values, edges.indices, edges.indptr), edges.shape) / mean
+            for values, edges in zip(parts, (adjacency, across), strict=True)
+        )
+    return x, adjacency, across
 
 
 def build_features(site: SiteData, schema: Schema) -> Matrix:

@@ -13,11 +13,55 @@ from torch import Tensor
 
 from fedgraph.data.matrices import Matrix, undirected
 
-__all__ = ["SMOOTHED", "Graph", "Matrix", "to_matrix", "to_tensor", "undirected"]
+__all__ = [
+    "SMOOTHED",
+    "UNKNOWN",
+    "Border",
+    "Graph",
+    "Matrix",
+    "to_matrix",
+    "to_tensor",
+    "undirected",
+]
 
 SMOOTHED = "smoothed"
+# The group of a remote node of which nothing was heard.
+UNKNOWN = -1
 
 warnings.filterwarnings("ignore", message="Sparse CSR tensor support is in beta")
+
+
+@dataclass(frozen=True, eq=False)
+class Border:
+    """A site's edges to g nodes of other sites, and what it knows of those nodes.
+
+    Attributes:
+        adjacency: Sparse CSR weights, shape (n, g).
+        heard: By subject, the group of each remote node, as its site told it.
+        extended: Once the features are projected, the site's graph with anchors as further nodes.
+            Its edges lead to those of the filtered view.
+        nearest: The node of `extended` that stands in for each remote node's own features.
+    """
+
+    adjacency: Tensor
+    heard: Mapping[str, Tensor] = field(default_factory=dict)
+    extended: "Graph | None" = None
+    nearest: Tensor | None = None
+
+    def groups(self, subject: str) -> Tensor:
+        unknown = torch.full(self.adjacency.shape[1:], UNKNOWN)
+        return self.heard.get(subject, unknown).to(self.adjacency.device)
+
+    def to_groups(self, groups: Tensor, count: int) -> Tensor:
+        """The edges to the remote nodes' groups, shape (n, count). A row may repeat a column."""
+        offsets, weights = self.adjacency.crow_indices(), self.adjacency.values()
+        columns = groups.to(offsets.dtype).index_select(0, self.adjacency.col_indices())
+        if (groups == UNKNOWN).any():
+            weights, columns = weights * (columns != UNKNOWN), columns.clamp(min=0)
+        shape = (len(offsets) - 1, count)
+        return torch.sparse_csr_tensor(
+            offsets, columns, weights, shape, device=weights.device, check_invariants=False
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +78,7 @@ class Graph:
             feature, and then one for each column of words or categories. After a `Scaling`, it has
             one for each standardised feature.
         completeness: If so, how much each node counts when clusters are formed, from 0 to 1.
+        border: The edges to other sites, if any are used. All else is about those within the site.
     """
 
     x: Tensor
@@ -42,6 +87,12 @@ class Graph:
     order: Tensor | None = field(default=None, kw_only=True)
     gaps: Tensor | None = field(default=None, kw_only=True)
     completeness: Tensor | None = field(default=None, kw_only=True)
+    border: Border | None = field(default=None, kw_only=True)
+
+    @property
+    def extended(self) -> "Graph":
+        """The graph to walk on. After its own nodes come any that stand in for remote ones."""
+        return (self.border and self.border.extended) or self
 
     @property
     def smoothed(self) -> Tensor | None:
@@ -105,10 +156,12 @@ class Graph:
     @cached_property
     def degree(self) -> Tensor:
         """Each node's total edge weight, shape (n,)."""
-        if not self.adjacency.values().numel():
-            return torch.zeros(self.num_nodes, device=self.device)
-        offsets = self.adjacency.crow_indices().long()
-        return torch.segment_reduce(self.adjacency.values(), "sum", offsets=offsets)
+        return _row_sums(self.adjacency)
+
+    @cached_property
+    def whole_degree(self) -> Tensor:
+        """The same with the edges to other sites."""
+        return self.degree + _row_sums(self.border.adjacency) if self.border else self.degree
 
     @cached_property
     def cumulative_weight(self) -> Tensor | None:
@@ -155,7 +208,7 @@ class Graph:
         """The same nodes, all isolated. With no edges to filter by, every view of `x` is `x`."""
         none = self.edges(torch.zeros(0, dtype=torch.long, device=self.device))
         channels = {name: self.x if rows.ndim > 1 else rows for name, rows in self.channels.items()}
-        return replace(self.with_edges(*none), channels=channels)
+        return replace(self.with_edges(*none), channels=channels, border=None)
 
     def to(self, device: torch.device) -> Self:
         """The same graph on another device."""
@@ -165,7 +218,14 @@ class Graph:
             if (value := getattr(self, name)) is not None
         }
         channels = {name: channel.to(device) for name, channel in self.channels.items()}
-        return replace(self, **tensors, channels=channels)
+        border = self.border and replace(self.border, adjacency=self.border.adjacency.to(device))
+        return replace(self, **tensors, channels=channels, border=border)
+
+
+def _row_sums(matrix: Tensor) -> Tensor:
+    if not matrix.values().numel():
+        return torch.zeros(matrix.shape[0], device=matrix.device)
+    return torch.segment_reduce(matrix.values(), "sum", offsets=matrix.crow_indices().long())
 
 
 def to_tensor(matrix: Matrix) -> Tensor:

@@ -129,8 +129,9 @@ def _of_site(
         rule = "the federation's mean" if measured else "no feature from it"
         subject = f"Column {names[0]} is" if len(names) == 1 else f"Columns {listed(names, 5)} are"
         lacks.append([f"{subject} empty at", f", whose nodes take {rule}."])
-    linked = not site.num_edges and (neighbours is None or bool(neighbours.get(site.name)))
-    if not (site.num_edges or linked):
+    has_edges = site.degrees.any()
+    linked = not has_edges if neighbours is None else bool(neighbours.get(site.name))
+    if not (has_edges or linked):
         lacks.append(["There are no edges at", ", so features alone place those nodes."])
     types: tuple[str, ...] = ()
     weights = []

@@ -101,6 +101,7 @@ class Layout:
         until: The last time to keep. 2024-03 covers all of March.
         type_column: The column of an event's type, if not type or relation; or none.
         repeats: Whether the rows that join one pair add up, or only the largest counts.
+        between_sites: Whether to use the edges between sites, or to drop them.
         label_column: A column of known classes, used for scoring only, if not label or class.
         exclude_columns: Node columns to leave out, as [a,b].
         categorical_columns: Node columns whose numbers are categories, such as postcodes.
@@ -135,6 +136,7 @@ class Layout:
     until: str | float | None = None
     type_column: str | None = None
     repeats: Literal["sum", "max"] = "sum"
+    between_sites: Literal["keep", "drop"] = "keep"
     label_column: str | None = None
     exclude_columns: list[str] | None = None
     categorical_columns: list[str] | None = None

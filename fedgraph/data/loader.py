@@ -17,6 +17,7 @@ from fedgraph.data.readers.discovery import find_sites
 from fedgraph.data.readers.folders import stored_bytes
 from fedgraph.data.readers.sources import read_graph, read_source
 from fedgraph.data.recode import absent_sites, recoded
+from fedgraph.data.remote import Cut
 from fedgraph.data.site_data import SiteData
 from fedgraph.data.splits import (
     NO_SITE,
@@ -127,15 +128,22 @@ class SiteLoader:
         if self.layout.item_column:
             how = f"Column '{column}' names" if column else f"The {self.split} split simulates"
             return f"{how} {len(self.names)} sites. Shared items link the nodes within each."
+        fate = "kept" if self._keeps_cut_edges else "dropped"
         if column:
             return (
                 f"Column '{column}' names {len(self.names)} sites. The {self.cut_edges:,} edges "
-                f"between sites, {self.cut_share:.1%} of all, are lost."
+                f"between sites, {self.cut_share:.1%} of all, are {fate}."
             )
         return (
             f"Simulating {len(self.names)} sites from one graph: the {self.split} split cut "
-            f"{self.cut_share:.1%} of the edges."
+            f"{self.cut_share:.1%} of the edges, which are {fate}."
         )
+
+    @property
+    def _keeps_cut_edges(self) -> bool:
+        """Shared items link no sites, and in overlapping parts a remote node has no one site."""
+        overlaps = self.split == "metis_overlapping" and not self.layout.site_column
+        return self.layout.between_sites == "keep" and not (overlaps or self.layout.item_column)
 
     def _keep(self, sites: list[SiteData], names: list[str], real: bool, found: set[str]) -> None:
         """Check that every flag had something to act on."""
@@ -184,7 +192,11 @@ class SiteLoader:
         self.cut_share = cut_share(graph.adjacency, list(nodes.values()))
         self.cut_edges = round(self.cut_share * graph.num_edges)
         sizes = {name: len(part) for name, part in nodes.items()}
-        return sizes, [graph.subgraph(k, nodes[k]) for k in spread(sizes, world_size)[rank]], False
+        sites = [graph.subgraph(name, nodes[name]) for name in spread(sizes, world_size)[rank]]
+        if self._keeps_cut_edges and self.cut_edges:
+            cut = Cut(graph.adjacency, graph.ids, graph.events, nodes)
+            sites = [replace(site, remote=cut.edges_of(site.name)) for site in sites]
+        return sizes, sites, False
 
     def _parts(self, graph: SiteData) -> dict[str, np.ndarray]:
         if graph.homes is None:
@@ -206,6 +218,10 @@ class SiteLoader:
         if self.perturb == Perturbation():
             return site
         seed = derive_seed(self.seed, site.name, "perturb")
+        if site.remote:  # By its hash, so that both ends lose an edge. Rewiring it is the same.
+            left = (1 - self.perturb.edge_noise) * (1 - self.perturb.edge_sparsity)
+            draws = site.remote.edge_keys(site.name) / 2**64
+            site = replace(site, remote=site.remote.only(draws < left))
         return replace(site, corrupt=partial(perturb, shares=self.perturb, seed=seed))
 
 

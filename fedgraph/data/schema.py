@@ -38,6 +38,7 @@ class Schema:
         holders: For each categorical column, its values' hashes, each with its number of sites.
         log: What the sites' logs hold, such as `amounts` and `types`. Plain edges are no log.
         type_weights: What the types of edge weigh, if the method has weighed them.
+        remote_edges: Whether any site has edges to another.
     """
 
     matrix_width: int = 0
@@ -50,6 +51,7 @@ class Schema:
     holders: dict[str, list[list[int]]] | None = None
     log: list[str] = field(default_factory=list)
     type_weights: dict[str, list[float]] | None = None
+    remote_edges: bool = False
 
     @classmethod
     def of(
@@ -113,7 +115,9 @@ def describe(site: SiteData, hash_width: int) -> Schema:
     least = max(site.withhold_below, site.blur_below)
     kinds = {column.name: infer(column).to_send(column, least) for column in site.columns.values()}
     schema = Schema.of(site.matrix_width, kinds, site.entries is not None, hash_width)
-    return replace(schema, log=site.events.parts if site.events else [])
+    return replace(
+        schema, log=site.events.parts if site.events else [], remote_edges=bool(site.remote)
+    )
 
 
 def agree(schemas: Mapping[str, Schema]) -> Schema:
@@ -140,7 +144,8 @@ def agree(schemas: Mapping[str, Schema]) -> Schema:
         f"The log's times are dates at site '{holders.get('dates')}', and other numbers at site "
         f"'{holders.get('steps')}'. Convert them, or pass --data.time_column none",
     )
-    return replace(agreed, log=[part for part in LOG_PARTS if part in holders])
+    log = [part for part in LOG_PARTS if part in holders]
+    return replace(agreed, log=log, remote_edges=any(s.remote_edges for s in schemas.values()))
 
 
 def agreed_kind(column: str, found: Mapping[str, Kind], sites: Iterable[str]) -> Kind:

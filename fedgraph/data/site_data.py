@@ -14,6 +14,7 @@ from fedgraph.data.logs.events import Events
 from fedgraph.data.logs.items import item_links
 from fedgraph.data.matrices import Matrix
 from fedgraph.data.names import Named
+from fedgraph.data.remote import RemoteEdges
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +58,7 @@ class SiteData:
             also its long-form features.
         edges_given: Whether the source has an edge table or a graph, however few edges it holds.
         not_private: Each way in which one node's row or edges depend on other nodes.
+        remote: Its edges to the nodes of other sites, if it has any.
     """
 
     name: str
@@ -77,6 +79,7 @@ class SiteData:
     edges_given: bool = True
     not_private: tuple[str, ...] = ()
     blur_below: int = 0
+    remote: RemoteEdges | None = None
 
     def __post_init__(self) -> None:
         vars(self)["columns"] = Named(self.columns)
@@ -93,6 +96,11 @@ class SiteData:
     def num_edges(self) -> int:
         return self.adjacency.nnz // 2
 
+    @property
+    def degrees(self) -> np.ndarray:
+        """Each node's number of edges, with those to other sites."""
+        return np.diff(self.adjacency.indptr + (self.remote.weights.indptr if self.remote else 0))
+
     def subgraph(self, name: str, nodes: np.ndarray) -> Self:
         """The given nodes, and the edges among them."""
         events = self.events and self.events.among(nodes)
@@ -107,6 +115,7 @@ class SiteData:
             ids=self.ids[nodes],
             adjacency=adjacency,
             events=events,
+            remote=None,
             matrix=None if self.matrix is None else self.matrix[nodes],
             columns={key: column.take(nodes) for key, column in self.columns.items()},
             homes=self.homes and self.homes.take(nodes),

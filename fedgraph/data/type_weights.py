@@ -37,4 +37,7 @@ def with_type_weights(site: SiteData, agreed: TypeWeights | None) -> SiteData:
         held.eliminate_zeros()
         return replace(site, entries=held, adjacency=item_links(held, site.ids, events.items))
     totals = events.totals(weights / typical)[0]
+    if (remote := site.remote) and remote.events:
+        across = remote.events.totals(weights / typical)[0][: site.num_nodes, site.num_nodes :]
+        site = replace(site, remote=replace(remote, weights=across * remote.weights.sign()))
     return replace(site, adjacency=sp.csr_array(totals + totals.T))

@@ -104,11 +104,12 @@ class _Plan:
         nodes, size = torch.cat(batches), len(batches[0])
         visited = nodes.unsqueeze(1)
         if draws:
-            visited = torch.cat([visited, follow(graph, nodes, torch.cat(draws, dim=1))], dim=1)
+            walks = follow(graph.extended, nodes, torch.cat(draws, dim=1))
+            visited = torch.cat([visited, walks], dim=1)
         padding = (0, -size % BATCH_MULTIPLE)
         visited = pad(visited.view(len(batches), size, -1).mT, padding)
         shares = pad(torch.full((size,), 1 / size, device=graph.device), padding)
-        rows = graph.num_nodes + -graph.num_nodes % TABLE_MULTIPLE
+        rows = graph.extended.num_nodes + -graph.extended.num_nodes % TABLE_MULTIPLE
         return cls(site, visited, shares, rows if rows < visited[0].numel() else 0)
 
 
@@ -160,7 +161,7 @@ class _Stack:
         self.losses, self.device = self.sites[0].client.terms, plans[0].visited.device
         self.visited = torch.stack([own.visited for own in plans], dim=1)
         self.shares = torch.stack([own.shares for own in plans]).unsqueeze(1)
-        self.filtered = [site.graph.channels[SMOOTHED] for site in self.sites]
+        self.filtered = [site.graph.extended.channels[SMOOTHED] for site in self.sites]
         self.shared = {
             key: torch.stack([site.broadcast.shared[key] for site in self.sites]).to(self.device)
             for key in {MEAN, SECOND_MOMENT} & self.sites[0].broadcast.shared.keys()

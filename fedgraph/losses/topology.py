@@ -8,7 +8,7 @@ from torch.nn.functional import softplus
 from fedgraph.core.loss import Batch, ContrastiveLoss
 from fedgraph.errors import require
 from fedgraph.losses.negatives import log_mean_similarity, moments
-from fedgraph.nn.walks import random_walks
+from fedgraph.nn.walks import draw_walks, follow, random_walks
 from fedgraph.protocol.needs import MOMENTS
 
 
@@ -59,5 +59,12 @@ class TopologyLoss(WalkLoss):
     needs = (MOMENTS,)
 
     def forward(self, batch: Batch) -> Tensor:
-        positives = batch.unit(batch.embed(self.walk(batch)))
+        graph, sizes = batch.graph.extended, (self.num_walks, self.walk_length)
+        draws = draw_walks(batch.graph, batch.nodes, *sizes, batch.generator)
+        visited = follow(graph, batch.nodes, draws)
+        if graph is batch.graph:
+            positives = batch.unit(batch.embed(visited))
+        else:
+            rows = batch.encoder(graph, visited.flatten()).float()
+            positives = batch.unit(rows.unflatten(0, visited.shape))
         return topology_loss(batch.unit(batch.h), positives, *moments(batch), self.temperature)

@@ -68,8 +68,14 @@ class GraphScores(Metric):
         self.add_state("internal", torch.zeros(num_clusters).double(), "sum")
         self.add_state("volume", torch.zeros(num_clusters).double(), "sum")
 
-    def update(self, preds: Tensor, adjacency: Tensor) -> None:
-        """Add one site's clusters, shape (n,), and its symmetric sparse CSR adjacency."""
+    def update(self, preds: Tensor, adjacency: Tensor, across: Tensor | None = None) -> None:
+        """Add one site's clusters, shape (n,), and its symmetric sparse CSR adjacency.
+
+        `across` is the weight from each of its clusters to each at other sites.
+        """
+        if across is not None:
+            self.internal += across.diag()
+            self.volume += across.sum(1)
         internal, volume = functional.edge_totals(preds, adjacency, len(self.volume))
         self.internal += internal
         self.volume += volume

@@ -58,19 +58,23 @@ def with_values(matrix: Tensor, values: Tensor) -> Tensor:
     )
 
 
-def link_table(groups: Tensor, adjacency: Tensor, count: int) -> Tensor:
-    """The edge weight from each of `count` groups of nodes to each other, in float64."""
+def link_table(groups: Tensor, adjacency: Tensor, count: int, ends: Tensor | None = None) -> Tensor:
+    """The edge weight from each of `count` groups of nodes to each other, in float64.
+
+    If the columns are other nodes than the rows, `ends` has their groups.
+    """
+    ends = groups if ends is None else ends
     offsets, targets, weights = (
         adjacency.crow_indices(),
         adjacency.col_indices(),
         adjacency.values(),
     )
     if not adjacency.is_cpu:
-        pairs = (groups * count).repeat_interleave(offsets.diff()) + groups[targets]
+        pairs = (groups * count).repeat_interleave(offsets.diff()) + ends[targets]
         return pairs.bincount(weights.double(), count**2).view(count, count).double()
     # NumPy is several times faster at this, and a chunk of edges at a time stays in the cache.
     table, own, starts = np.zeros(count**2), groups.numpy(), offsets.numpy()
-    small = own.astype(np.min_scalar_type(count))
+    small = ends.numpy().astype(np.min_scalar_type(count))
     rows = max(len(own) * max(CHUNK_EDGES, count**2) // max(len(targets), 1), 1)
     for first in range(0, len(own), rows):
         bounds = starts[first : first + rows + 1]

@@ -22,6 +22,9 @@ from fedgraph.results.novelty import THRESHOLD, Calibration, too_many
 from fedgraph.results.result import Branch, Cluster, Names, Result, Summary
 from fedgraph.results.site_view import MEMBERS_SHOWN, Outline, SiteView
 from fedgraph.results.stability.measure import Alternatives
+from fedgraph.steps.between.links import at_remote_ends, remote_links
+from fedgraph.steps.between.meeting import EdgesBetween, edges_between
+from fedgraph.steps.between.telling import CLUSTERS
 
 MAP_NODES = 20_000
 # In a warning.
@@ -90,6 +93,27 @@ def typical_members(candidates: list[dict[str, Any]], count: int) -> list[list[d
     for node in sorted(candidates, key=lambda node: (-node["merit"], node["site"])):
         members[node["cluster"]].append({key: node[key] for key in ("site", "node", "caption")})
     return [best[:MEMBERS_SHOWN] for best in members]
+
+
+def links_between_sites(
+    views: Sequence[SiteView], clusters: Sequence[Tensor], count: int, gather: Gather
+) -> np.ndarray:
+    """What the edges between sites add to the links. A site alone has half of each of its own."""
+    sites = [view.site for view in views]
+    theirs = at_remote_ends(sites, clusters, gather)
+    if len(gather(lambda: [site.name for site in sites])) == 1:
+        theirs = [site.heard.get(CLUSTERS) for site in sites]
+    tables = [
+        (
+            view.site.name,
+            remote_links(view.site.prepare_privately(view.model).raw, found, heard, count).cpu(),
+        )
+        for view, found, heard in zip(views, clusters, theirs, strict=True)
+        if heard is not None
+    ]
+    ordered = sorted(gather(lambda: tables), key=itemgetter(0))
+    total = sum((table[:, :-1].numpy() for _, table in ordered), np.zeros((count, count)))
+    return (total + total.T) / 2
 
 
 def label_counts(site: SiteData, clusters: Tensor, count: int) -> list[tuple[str, list[int]]]:
@@ -205,10 +229,12 @@ def answer(
     )
     stored = model.shared if level == outline.main else {}
     summary = summary_of(levels[level - 1]["clusters"], members, stored)
-    summary.level, summary.links = level, levels[level - 1]["links"]
     summary.hierarchy = branches(outline, levels)
 
     positions = [view.positions.at_level(level).clusters for view in views]
+    across = links_between_sites(views, positions, count, gather)
+    summary.level, summary.links = level, (across + levels[level - 1]["links"]).tolist()
+    summary.between_sites = edges_between([view.site for view in views], gather)
     by_site, by_label = [], []
     for site, clusters in zip(labelled, positions, strict=True):
         by_site.append((site.name, clusters.bincount(minlength=count).tolist()))
@@ -242,6 +268,8 @@ def add_input(summary: Summary, read: Mapping[str, Any]) -> None:
     """Add an `inventory` of what was read."""
     summary.input, summary.notes = read["input"], read["notes"]
     summary.warnings += read["warnings"]
+    if summary.between_sites:
+        summary.notes.append(EdgesBetween(**summary.between_sites).describe())
     summary.columns = {row["name"]: row["use"] for row in summary.input if row["part"] == "column"}
 
 

@@ -94,6 +94,7 @@ class Summary:
     input: list[Row] = field(default_factory=list)
     columns: dict[str, str] = field(default_factory=dict)
     split: str | None = None
+    between_sites: dict[str, int] | None = None
     alignment: list[SiteShift] = field(default_factory=list)
     moved_sites: int = 0
     withheld: dict[str, int] | None = None

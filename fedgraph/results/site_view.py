@@ -121,7 +121,7 @@ class SiteView:
     def typical(self, level: int) -> list[dict[str, Any]]:
         """Each cluster's surest nodes, first those that are neither empty nor on the fringe."""
         clusters, found = self.positions.at_level(level).clusters.numpy(), self.positions
-        degrees = np.diff(self.site.data.adjacency.indptr)
+        degrees = self.site.data.degrees
         telling = (degrees >= np.median(degrees)) & ~empty_nodes(self.graph)
         merit = found.confidence.numpy() + telling
         order = np.lexsort((-merit, clusters))

@@ -29,6 +29,7 @@ from fedgraph.results.site_view import SiteView
 from fedgraph.run.federation import Federation
 from fedgraph.run.scores import score_federation, score_floors
 from fedgraph.steps.align.step import MovedSites
+from fedgraph.steps.between.meeting import EdgesBetween
 from fedgraph.steps.columns.edge_weights import HEAVIEST
 from fedgraph.steps.columns.findings import ColumnFindings, in_words
 from fedgraph.steps.count.merging import ChosenCount
@@ -92,6 +93,9 @@ def _from_totals(federation: Federation, schema: Schema) -> Result:
     if activity := Activity.read(state):
         summary.activity = activity.described
     summary.columns = schema.columns
+    if between := EdgesBetween.read(state):
+        summary.between_sites = vars(between)
+        summary.notes.append(between.describe())
     if (moved := MovedSites.read(state)) and moved.count:
         summary.moved_sites = moved.count
         summary.notes.append(

@@ -28,6 +28,7 @@ from fedgraph.privacy.settings import refuse_unusable, too_few_nodes
 from fedgraph.run.checkpoint import KEY, Checkpoint, SavedSite, project_part
 from fedgraph.run.config import Config
 from fedgraph.run.method import Method, StepFlags
+from fedgraph.run.neighbours import catch_up
 from fedgraph.run.signals import StopOnSignal
 from fedgraph.run.simulation import Simulation, gather
 
@@ -196,6 +197,8 @@ class Federation(LightningModule):
         # The clock's hold only a rate, and today's applies.
         checkpoint["optimizer_states"] = checkpoint["lr_schedulers"] = []
         self.server.state, self.final, self._frozen = saved.server, saved.final, saved.frozen
+        if not self.remote:
+            catch_up(self.server, saved.server, self.sites, self.gather)
         if self.trainer.state.fn == "fit":
             self._check_resumable(saved)
         sites = {site.name: site for site in self.sites}

@@ -55,11 +55,12 @@ def with_public_paths(config: Any) -> Any:
 def with_plain_edges(config: dict[str, Any]) -> dict[str, Any]:
     """A config that a run recorded before repeated rows were summed goes on keeping the largest.
 
+    Likewise, one from before the edges between sites were used goes on dropping them.
     A run records every setting of its data. A config that somebody wrote has only a few.
     """
     data = config.get("data") if config else None
     if isinstance(data, dict) and data.keys() >= {"root", "header", "perturb", "weight_column"}:
-        return config | {"data": {"repeats": "max"} | data}
+        return config | {"data": {"repeats": "max", "between_sites": "drop"} | data}
     return config
 
 

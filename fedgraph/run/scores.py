@@ -7,6 +7,10 @@ from torch import Tensor
 from fedgraph.data.site_data import SiteData
 from fedgraph.metrics import GraphScores, LabelScores
 from fedgraph.run.federation import Federation
+from fedgraph.steps.between.links import at_remote_ends, remote_links
+
+# A site's adjacency and, if it has edges to other sites, their `remote_links`.
+Edges = tuple[Tensor, Tensor | None]
 
 
 def score_federation(
@@ -16,10 +20,14 @@ def score_federation(
     if clusters is None:
         clusters = [federation.embed(site).clusters for site in federation.sites]
     clusters = [found.to(federation.trainer.strategy.root_device) for found in clusters]
-    adjacencies = [
-        site.prepare(federation.model_for(site)).raw.adjacency for site in federation.sites
+    graphs = [site.prepare(federation.model_for(site)).raw for site in federation.sites]
+    count = count or len(federation.anchors)
+    theirs = at_remote_ends(federation.sites, clusters, federation.gather)
+    edges: list[Edges] = [
+        (graph.adjacency, remote_links(graph, found, heard, count))
+        for graph, found, heard in zip(graphs, clusters, theirs, strict=True)
     ]
-    return _score(federation, clusters, adjacencies, count or len(federation.anchors))
+    return _score(federation, clusters, edges, count)
 
 
 def score_floors(federation: Federation) -> dict[str, float]:
@@ -29,17 +37,17 @@ def score_floors(federation: Federation) -> dict[str, float]:
 
 
 def _score(
-    federation: Federation, clusters: list[Tensor], adjacencies: list[Tensor], count: int
+    federation: Federation, clusters: list[Tensor], edges: list[Edges], count: int
 ) -> dict[str, float]:
     data, device = federation.data.sites, federation.trainer.strategy.root_device
     classes = sorted(set(federation.gather(lambda: [c for site in data for c in site.classes])))
-    return score_sites(data, clusters, adjacencies, count, classes, device)
+    return score_sites(data, clusters, edges, count, classes, device)
 
 
 def score_sites(
     data: list[SiteData],
     clusters: list[Tensor],
-    adjacencies: list[Tensor],
+    edges: list[Edges],
     num_clusters: int,
     classes: list[str],
     device: torch.device | str = "cpu",
@@ -54,8 +62,8 @@ def score_sites(
     for site, found in zip(data, clusters, strict=True):
         if site.labels is not None:
             by_label.update(found, class_numbers(site, classes).to(device))
-    for found, adjacency in zip(clusters, adjacencies, strict=False):
-        by_edges.update(found, adjacency)
+    for found, (adjacency, across) in zip(clusters, edges, strict=False):
+        by_edges.update(found, adjacency, across)
     scores = (by_label.compute() if classes else {}) | by_edges.compute()
     return {name: float(value) for name, value in scores.items()}
 

@@ -80,6 +80,16 @@ class Events:
         targets = kept.targets if self.items else position[kept.targets]
         return replace(kept, num_nodes=len(nodes), sources=position[kept.sources], targets=targets)
 
+    def across(self, nodes: np.ndarray, remote: np.ndarray) -> Self:
+        """The events between these nodes and the remote ones, which are numbered after them."""
+        position = np.full(self.num_nodes, -1, np.int32)
+        position[np.concatenate([nodes, remote])] = np.arange(count := len(nodes) + len(remote))
+        sources, targets = position[self.sources], position[self.targets]
+        crossing = (sources < len(nodes)) != (targets < len(nodes))
+        rows = np.flatnonzero(crossing & (sources >= 0) & (targets >= 0))
+        ends = {"sources": sources[rows], "targets": targets[rows]}
+        return replace(self.take(rows), num_nodes=count, **ends)
+
     def totals(self, by_type: np.ndarray | None = None) -> tuple[sp.csr_array, int]:
         """Each pair's weight, and the number of pairs that are dropped for having no positive one.
 

@@ -23,7 +23,7 @@ from fedgraph.run.build import build, trainer_flags
 from fedgraph.run.callbacks.tensorboard import log_settings
 from fedgraph.run.collect import collect
 from fedgraph.run.config import Config, merge
-from fedgraph.run.scores import score_sites
+from fedgraph.run.scores import Edges, score_sites
 from fedgraph.run.signals import raise_if_signalled
 from fedgraph.run.trainer import make_trainer
 
@@ -70,10 +70,8 @@ def carry_out(method: str, config: Config, clusters_file: Path, logs: Path) -> d
     everyone, costs = torch.cat(result.clusters), vars(result).copy()
     save_clusters(clusters_file, sites, everyone, split=data.cut_share is not None)
     classes = sorted({name for site in sites for name in site.classes})
-    adjacencies = [build_graph(site, schema).adjacency for site in sites]
-    scores = score_sites(
-        sites, costs.pop("clusters"), adjacencies, int(everyone.max()) + 1, classes
-    )
+    edges: list[Edges] = [(build_graph(site, schema).adjacency, None) for site in sites]
+    scores = score_sites(sites, costs.pop("clusters"), edges, int(everyone.max()) + 1, classes)
     log_settings(trainer, config, {f"final/{name}": value for name, value in scores.items()}, 0)
     logger.finalize("success")
     row = {name.replace("/", "_"): value for name, value in scores.items()}

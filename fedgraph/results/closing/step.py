@@ -31,6 +31,8 @@ from fedgraph.results.novelty import Calibration
 from fedgraph.results.refresh.carry import Lineage
 from fedgraph.results.result import Cluster
 from fedgraph.results.stability.alternatives import alternatives
+from fedgraph.steps.between.meeting import are_linked
+from fedgraph.steps.between.telling import NeighbourClusters
 from fedgraph.steps.columns.scaled import Scaling
 from fedgraph.steps.count.candidates import SlotSums, slot_request
 from fedgraph.steps.filter.edge_moments import EdgeMoments
@@ -83,7 +85,7 @@ class DescribeClusters(ServerCallback):
         self.by_site = (SiteSizes(), SharedWords()) if by_site else ()
         self.on_demand = (
             *(ClusterTotals(), NumberSums(), WordCounts(), FeatureSums(), SlotSums()),
-            *(EdgeMoments(), NoveltyCounts(), *self.by_site),
+            *(EdgeMoments(), NoveltyCounts(), NeighbourClusters(), *self.by_site),
         )
 
     def on_finish(self, server: Server) -> None:
@@ -119,7 +121,7 @@ class DescribeClusters(ServerCallback):
 
     def _describing_totals(self, server: Server) -> Totals:
         space, schema = server.state.space, server.schema
-        asked = (ClusterTotals(), *self.by_site)
+        asked = (*[NeighbourClusters()] * are_linked(server), ClusterTotals(), *self.by_site)
         requests: dict[Statistic, Tensors] = {statistic: {} for statistic in asked}
         generator = server.generator("stability slots")
         requests[SlotSums()] = slot_request(server.anchors, len(server.anchors), generator)

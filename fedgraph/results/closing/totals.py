@@ -18,6 +18,8 @@ from fedgraph.results.describe.columns import number_columns, numbers_of, readab
 from fedgraph.results.describe.numbers import number_sums
 from fedgraph.results.describe.profile import MIN_NODES, count_nodes
 from fedgraph.results.describe.words import Tally, count_cells, describe_words, tallies
+from fedgraph.steps.between.links import remote_links
+from fedgraph.steps.between.telling import CLUSTERS
 
 NUMBER_SAMPLE_SIZE = 20_000
 # Of each column, so that a reply stays under a deployment's limit on its size.
@@ -34,8 +36,13 @@ class ClusterTotals(Statistic):
     def compute(self, site: Site, request: Tensors) -> Tensors:
         counts = count_nodes(site.prepared, *_clusters(site))
         allowed = counts["sizes"] >= site.min_group_size
-        sizes, links = counts["sizes"] * allowed, counts["links"] * allowed.unsqueeze(1)
-        internal, volume = links.diag(), links.sum(1)
+        across = remote_links(
+            site.raw, site.received.clusters, site.heard.get(CLUSTERS), len(allowed)
+        ).cpu()
+        sizes, links = counts["sizes"] * allowed, counts["links"] + across[:, :-1]
+        volume = (links.sum(1) + across[:, -1]) * allowed
+        links = (links + links.T) / 2 * allowed.unsqueeze(1)
+        internal = links.diag()
         left_over = {
             key: counts[key] * (counts[key] >= site.min_group_size) for key in ("isolated", "empty")
         }

@@ -32,7 +32,7 @@ COUNTS = ("sizes", "isolated", "empty", "links")
 def count_nodes(site: PreparedGraph, groups: np.ndarray, count: int) -> Tensors:
     """Each group's nodes, those without an edge, those without features, and its edge weights."""
     adjacency = site.raw.adjacency
-    isolated = (adjacency.crow_indices().diff() == 0).cpu().numpy()
+    isolated = (site.raw.whole_degree == 0).cpu().numpy()
     masks = {"sizes": None, "isolated": isolated, "empty": empty_nodes(site)}
     counts = {
         key: torch.from_numpy(np.bincount(groups, mask, count)) for key, mask in masks.items()

@@ -21,7 +21,9 @@ from fedgraph.results.adjustments import EARLIER_ALIGNMENT
 from fedgraph.results.refresh.lineage import Crossing, Succession, succeed
 from fedgraph.results.refresh.statistics import BorderPulls, CarriedSums, CrossTotals, unpacked
 from fedgraph.steps.align.stage import Alignment
+from fedgraph.steps.between.meeting import are_linked
 from fedgraph.steps.filter.choice import links_of
+from fedgraph.steps.filter.retelling import retell
 from fedgraph.steps.levels.hierarchy import LeafSizes, Levels, regrow
 
 BORDER_STEPS, BORDER_RATE = 4, 1.5
@@ -78,6 +80,8 @@ class CarryOver(ServerCallback):
             return
         model = unpacked(earlier.model)
         anchors = require_anchors(model.anchors)
+        if model.space and are_linked(server):
+            retell(server, model.schema, model.space)
         totals = server.exchange(
             CrossTotals(), model=earlier.model, shape=torch.tensor(anchors.shape)
         )

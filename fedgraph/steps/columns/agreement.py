@@ -35,7 +35,8 @@ class Columns(Statistic):
             try:
                 sent = Schema.from_json(tensor_to_json(reply["schema"]))
                 checked = Schema.of(sent.matrix_width, sent.kinds, sent.long_form, sent.hash_width)
-                schemas[site] = replace(checked, log=list(map(str, sent.log)))
+                log, remote = list(map(str, sent.log)), bool(sent.remote_edges)
+                schemas[site] = replace(checked, log=log, remote_edges=remote)
             except (ValueError, TypeError, KeyError, AttributeError) as error:
                 raise FedGraphError(f"Site '{site}' sent a malformed list of columns.") from error
         return {"schema": json_to_tensor(agree(schemas).to_json())}

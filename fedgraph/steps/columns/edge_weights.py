@@ -31,8 +31,12 @@ class CappedWeights(Stage):
     keeps_columns = True
 
     def apply(self, graph: Graph) -> Graph:
-        weights = graph.edge_weight
+        weights, border = graph.edge_weight, graph.border
+        if border:
+            weights = torch.cat([weights, border.adjacency.values()])
         if (cap := weight_cap(weights)) == torch.inf:
             return graph
         capped = weights.clamp(max=cap)
-        return replace(graph, adjacency=with_values(graph.adjacency, capped / capped.mean()))
+        inner, outer = (capped / capped.mean()).tensor_split([len(graph.edge_weight)])
+        border = border and replace(border, adjacency=with_values(border.adjacency, outer))
+        return replace(graph, adjacency=with_values(graph.adjacency, inner), border=border)

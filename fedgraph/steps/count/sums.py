@@ -11,6 +11,7 @@ from fedgraph.nn.kmeans import confidence_in_sets, group_sums, nearest_in_sets
 from fedgraph.nn.sparse import sums_in_sets
 from fedgraph.steps.anchors.lloyd import anchor_shapes
 from fedgraph.steps.anchors.start import sample_size
+from fedgraph.steps.between.links import sample_edges
 
 EDGE_SAMPLE_SIZE = 20_000
 
@@ -55,18 +56,20 @@ class EdgeAgreement(Statistic):
     """
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
-        sources, targets, weights = site.sample_edges(EDGE_SAMPLE_SIZE)
-        weights = weights * site.graph.node_weight[sources].minimum(site.graph.node_weight[targets])
+        sources, targets, weights = sample_edges(site, EDGE_SAMPLE_SIZE)
+        graph = site.graph.extended
+        weights = weights * graph.node_weight[sources].minimum(graph.node_weight[targets])
         nodes, ends = torch.stack([sources, targets]).unique(return_inverse=True)
         degree = group_sums(weights.repeat(2), ends.flatten(), len(nodes))
         # Among anchors of length 1, the nearest has the highest cosine.
-        z, anchors = site.encoder.unfiltered(site.graph, nodes), normalize(request["anchors"])
+        z, anchors = site.encoder.unfiltered(graph, nodes), normalize(request["anchors"])
         groups = nearest_in_sets(z, anchors, request["counts"].tolist())
         first, second = (groups.int().index_select(0, end) for end in ends)
         volumes = sums_in_sets(degree.unsqueeze(1), groups, len(anchors)).flatten()
+        allowed = site.large_enough(groups[nodes < site.num_nodes].flatten(), len(anchors))
         return {
             "within": weights @ (first == second).float(),
-            "volumes": volumes * site.large_enough(groups.flatten(), len(anchors)),
+            "volumes": volumes * allowed,
             "total": weights.sum(),
         }
 

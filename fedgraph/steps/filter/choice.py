@@ -5,10 +5,10 @@ from typing import Literal
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from fedgraph.core.server import Server
 from fedgraph.core.state import Record, ServerState
+from fedgraph.steps.between.hops import over_whole_graph
 from fedgraph.steps.filter.clumps import Clumps, edges_are_made, has_clumps
 from fedgraph.steps.filter.edge_moments import Covariances, EdgeMoments
 from fedgraph.steps.filter.opposites import Opposites
@@ -140,8 +140,8 @@ class FilterChoice(SpectralStart):
         state, unfiltered = server.state, self.filter * torch.tensor([1, 0])
         basis = self.iterate(server, self.first_basis(server), unfiltered, self.first_steps)
         per_site = torch.tensor(server.settings.center_per_site)
-        request = {"basis": basis, "per_site": per_site}
-        totals, clumps = server.exchange_all({EdgeMoments(): request, Clumps(): request}).values()
+        request = {"basis": basis, "filter": unfiltered, "per_site": per_site}
+        totals, clumps = over_whole_graph(server, request, EdgeMoments(), Clumps())[1]
         everything = Covariances.from_totals(totals)
         axes = torch.linalg.eigh(everything.own).eigenvectors.flip(1)
         axes = telling_first(everything, axes)[:, :LEADING]
@@ -156,9 +156,7 @@ class FilterChoice(SpectralStart):
         smoothing = self.filter if links == "alike" else unfiltered
         projection, variances = self.projection(server, basis, smoothing)
         if len(basis) <= self.rank:  # The encoder's constant needs a direction that no feature has.
-            projection = replace(
-                projection, basis=pad(projection.basis, (0, 1)), means=pad(projection.means, (0, 1))
-            )
+            projection = projection.widened()
         state.space, state.settled = state.space.with_stage(projection), links != "alike"
         if links == "unlike":
             rotation = (projection.basis.T @ basis).double()

@@ -5,25 +5,34 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from fedgraph.core.messages import Broadcast, Tensors
 from fedgraph.core.site import Site
 from fedgraph.core.statistic import Shapes, Statistic
 from fedgraph.nn.sparse import matmul, squared, transposed_matmul
+from fedgraph.steps.between.anchors import StandIns
 from fedgraph.steps.columns.edge_weights import weight_cap
 
 MOMENTS = ("own", "linked", "two_hops", "around")
 
 
-def edge_moments(z: Tensor, adjacency: Tensor, degree: Tensor) -> Tensors:
+def edge_moments(
+    z: Tensor, adjacency: Tensor, degree: Tensor, remote: tuple[Tensor, Tensor] | None = None
+) -> Tensors:
     """Sums of outer products of the rows of `z`, each shape (d, d).
 
     `own` is over nodes, and `linked` over the two ends of edges. `two_hops` is over two different
     neighbours of a node, and `around` over a node's mean neighbour; both weigh a node by degree.
+    `remote` has the edges to anchors that stand in for remote nodes, and those anchors' rows.
     """
     sums, share = matmul(adjacency, z), 1 / degree.clamp(min=1e-12).unsqueeze(1)
-    around = sums.T @ (sums * share)
     there_and_back = z.T @ (z * matmul(squared(adjacency), share))
+    if remote:
+        edges, anchors = remote
+        sums += matmul(edges, anchors)
+        there_and_back += anchors.T @ (anchors * transposed_matmul(squared(edges), share))
+    around = sums.T @ (sums * share)
     moments = (z.T @ z, z.T @ sums, around - there_and_back, around)
     return dict(zip(MOMENTS, moments, strict=True))
 
@@ -37,14 +46,17 @@ class EdgeMoments(Statistic):
         if request["per_site"]:
             z -= z.mean(0)
         # With a last column of ones, each sum also holds its means and its total weight.
-        reply = edge_moments(
-            torch.cat([z, torch.ones_like(z[:, :1])], 1), graph.adjacency, graph.degree
-        )
+        weights, degree, remote = graph.edge_weight, graph.degree, None
+        if (border := graph.border) and (hops := StandIns.each_of(request)):
+            edges = border.to_groups(border.groups(hops[0].name), len(hops[0].means))
+            remote, degree = (edges, pad(hops[0].means, (0, 1), value=1)), graph.whole_degree
+            weights = torch.cat([weights, edges.values()])
+        reply = edge_moments(pad(z, (0, 1), value=1), graph.adjacency, degree, remote)
         ones = torch.ones_like(z[:, :1])
         sums, squares = (transposed_matmul(own, ones) for own in (graph.x, squared(graph.x)))
         return reply | {
             "chance": basis.T @ (basis * (squares - sums**2 / len(z))),
-            "squared_weights": graph.edge_weight.square().sum(),
+            "squared_weights": weights.square().sum(),
             "capped": (site.raw.edge_weight > weight_cap(site.raw.edge_weight)).sum() / 2,
         }
 

@@ -1,24 +1,34 @@
 """The stage that filters the features once, in their principal directions."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
+import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
+from fedgraph.core.messages import Tensors
 from fedgraph.core.space import Stage
 from fedgraph.data.graph import SMOOTHED, Graph
 from fedgraph.nn.filter import low_pass
 from fedgraph.nn.sparse import matmul, unit_rows_
+from fedgraph.steps.between.anchors import StandIns
+from fedgraph.steps.between.hops import finished_walk, turned, with_stand_ins
 
 # Set-up asks twice for a graph's views, in two bases. An entry lasts as long as its graph.
 _FILTERED: WeakKeyDictionary[Graph, dict[tuple[float, float, bool], Tensor]] = WeakKeyDictionary()
 
 
-def project_views(
-    graph: Graph, basis: Tensor, filter_settings: Tensor, per_site: bool
-) -> tuple[Tensor, Tensor]:
-    """The features in the given basis, before and after the filter, with rows of length 1."""
-    alpha, depth = filter_settings.tolist()
+def project_views(graph: Graph, request: Tensors) -> tuple[Tensor, Tensor]:
+    """The features in a `basis`, before and after a `filter`, with rows of length 1.
+
+    If the request has anchors for the remote nodes, the filter covers the whole graph.
+    """
+    if StandIns.each_of(request):
+        projected, smoothed = finished_walk(graph, request)
+        return unit_rows_(projected), unit_rows_(smoothed)
+    basis, per_site = request["basis"], bool(request["per_site"])
+    alpha, depth = request["filter"].tolist()
     projected = matmul(graph.x, basis)
     if per_site:
         projected -= projected.mean(0)
@@ -42,18 +52,36 @@ class Projection(Stage):
         filter: The filter's alpha and depth.
         means: The federation's mean of each view, shape (2, rank).
         per_site: Whether each site centres by its own means.
+        stand_ins: The anchors that stand in for remote nodes at each hop, if sites share edges.
     """
 
     basis: Tensor
     filter: Tensor
     means: Tensor
     per_site: bool
+    stand_ins: Tensors = field(default_factory=dict)
+
+    @property
+    def request(self) -> Tensors:
+        """The arguments of its filter, without the anchors."""
+        return {"basis": self.basis, "filter": self.filter, "per_site": torch.tensor(self.per_site)}
 
     def apply(self, graph: Graph) -> Graph:
-        views = project_views(graph, self.basis.to(graph.device), self.filter, self.per_site)
-        for view, mean in zip(views, self.means.to(graph.device), strict=True):
-            view -= view.mean(0) if self.per_site else mean
-        return replace(graph, x=views[0], channels={**graph.channels, SMOOTHED: views[1]})
+        request = self.request | self.stand_ins | {"basis": self.basis.to(graph.device)}
+        views, centres = project_views(graph, request), self.means.to(graph.device)
+        if self.per_site:
+            centres = torch.stack([view.mean(0) for view in views])
+        for view, centre in zip(views, centres, strict=True):
+            view -= centre
+        graph = replace(graph, x=views[0], channels={**graph.channels, SMOOTHED: views[1]})
+        hops = StandIns.each_of(self.stand_ins)
+        return with_stand_ins(graph, hops, centres) if hops else graph
+
+    def widened(self) -> "Projection":
+        """The same with one more direction, which no feature has."""
+        stand_ins = turned(self.stand_ins, torch.eye(rank := self.basis.shape[1], rank + 1))
+        basis, means = pad(self.basis, (0, 1)), pad(self.means, (0, 1))
+        return replace(self, basis=basis, means=means, stand_ins=stand_ins)
 
     def width(self, in_width: int) -> int:
         return self.basis.shape[1]

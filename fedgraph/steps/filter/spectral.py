@@ -12,6 +12,7 @@ from fedgraph.errors import require
 from fedgraph.nn.filter import low_pass
 from fedgraph.nn.sparse import matmul, transposed_matmul
 from fedgraph.protocol.needs import CENTRING, PROJECTION, SCALING
+from fedgraph.steps.between.hops import HopSums, NeighbourAnchors, over_whole_graph, turned
 from fedgraph.steps.columns.scaled import Scaling
 from fedgraph.steps.filter.projection import Projection, project_views
 
@@ -47,9 +48,7 @@ class ViewSums(Statistic):
     """The sums of both views and the filtered one's outer products, to centre and order them."""
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
-        x, smoothed = project_views(
-            site.scaled, request["basis"], request["filter"], bool(request["per_site"])
-        )
+        x, smoothed = project_views(site.scaled, request)
         return {
             "sums": torch.stack([x.sum(0), smoothed.sum(0)]),
             "outer": smoothed.T @ smoothed,
@@ -81,7 +80,7 @@ class SpectralStart(ServerCallback):
         depth: The number of hops of the filter.
     """
 
-    on_demand: tuple[Statistic, ...] = (SubspaceStep(), ViewSums())
+    on_demand: tuple[Statistic, ...] = (SubspaceStep(), ViewSums(), HopSums(), NeighbourAnchors())
     provides = (PROJECTION, CENTRING)
     after = (SCALING,)
 
@@ -126,10 +125,10 @@ class SpectralStart(ServerCallback):
     ) -> tuple[Projection, Tensor]:
         """The stage for a basis, whose directions it orders by variance, and those variances."""
         per_site = server.settings.center_per_site
-        totals = server.exchange(
-            ViewSums(), basis=basis, filter=filter, per_site=torch.tensor(per_site)
-        )
+        request = {"basis": basis, "filter": filter, "per_site": torch.tensor(per_site)}
+        stand_ins, (totals,) = over_whole_graph(server, request, ViewSums())
         means = totals["sums"] / totals["nodes"]
         covariance = totals["outer"] / totals["nodes"] - means[1].outer(means[1])
         variances, axes = principal_axes(covariance, basis)
-        return Projection(basis @ axes.float(), filter, (means @ axes).float(), per_site), variances
+        basis, stand_ins = basis @ axes.float(), turned(stand_ins, axes.float())
+        return Projection(basis, filter, (means @ axes).float(), per_site, stand_ins), variances

@@ -34,7 +34,7 @@ class NeighbourEdges(Stage):
 
     def neighbours(self, graph: Graph) -> int:
         """How many each node of a graph as given will get."""
-        if graph.edge_weight.numel():
+        if graph.edge_weight.numel() or graph.border:
             return 0
         return min(self.count, graph.num_nodes // NODES_PER_NEIGHBOUR)
 

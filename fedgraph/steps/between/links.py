@@ -1,0 +1,65 @@
+"""The edges to other sites, for the steps that count edges. Each site counts half of one."""
+
+from collections.abc import Sequence
+
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from fedgraph.core.site import Site
+from fedgraph.data.graph import UNKNOWN, Graph, to_matrix
+from fedgraph.data.inventory import Gather
+from fedgraph.nn.sparse import link_table
+
+
+def sample_edges(site: Site, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """`Site.sample_edges` with the edges to other sites. Its nodes are those of `extended`."""
+    within, border = site.sample_edges(count), site.graph.border
+    if not border or border.nearest is None:
+        return within
+    edges = border.to_groups(border.nearest, site.graph.extended.num_nodes)
+    nodes = site.sample_nodes(max(2 * count * site.num_nodes // edges.values().numel(), 1))
+    rows = sp.coo_array(to_matrix(edges)[nodes.cpu().numpy()])
+    rows.eliminate_zeros()
+    places, anchors, weights = (
+        torch.from_numpy(part).to(site.device) for part in (rows.row, rows.col, rows.data)
+    )
+    across = nodes[places], anchors.long(), weights * (site.num_nodes / len(nodes) / 2)
+    sources, targets, weights = map(torch.cat, zip(within, across, strict=True))
+    return sources, targets, weights
+
+
+def remote_links(graph: Graph, groups: Tensor, theirs: Tensor | None, count: int) -> Tensor:
+    """The weight from each of the site's groups to each of the remote nodes', in float64.
+
+    Shape (count, count + 1). The last column is for the remote nodes whose group is unknown.
+    """
+    if not graph.border or theirs is None:
+        return torch.zeros(count, count + 1, dtype=torch.float64, device=graph.device)
+    theirs = theirs.to(graph.device).long()
+    ends = theirs.where(theirs != UNKNOWN, count)
+    return link_table(groups.to(graph.device), graph.border.adjacency, count + 1, ends)[:-1]
+
+
+def at_remote_ends(
+    sites: Sequence[Site], groups: Sequence[Tensor], gather: Gather
+) -> list[Tensor | None]:
+    """For each site of a simulation, its remote nodes' groups. That is no message of a method."""
+    known = [
+        (site.name, remote, found.cpu())
+        for site, found in zip(sites, groups, strict=True)
+        if (remote := site.prepared.remote)
+    ]
+    sent = gather(
+        lambda: [
+            (name, other, found[route.told])
+            for name, remote, found in known
+            for other, route in remote.routes.items()
+        ]
+    )
+    routes = {name: remote.routes for name, remote, _ in known}
+    heard = {name: torch.full((len(remote.ids),), UNKNOWN) for name, remote, _ in known}
+    for sender, receiver, told in sent:
+        if route := routes.get(receiver, {}).get(sender):
+            heard[receiver][route.heard] = told
+    return [heard.get(site.name) for site in sites]
