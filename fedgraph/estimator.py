@@ -1,7 +1,7 @@
 """A scikit-learn style estimator over the same loop as `fedgraph fit`."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -20,6 +20,7 @@ from fedgraph.losses import Loss
 from fedgraph.nn.embedding import require_anchors
 from fedgraph.results.answer import answer, misfit_warnings
 from fedgraph.results.assignment import Assignment
+from fedgraph.results.edit.request import Request
 from fedgraph.results.export.in_memory import to_networkx, to_tables
 from fedgraph.results.frames import clusters_frame, details_frame, result_columns
 from fedgraph.results.result import Names
@@ -28,7 +29,9 @@ from fedgraph.run import config as configs
 from fedgraph.run.build import build, resolve, trainer_flags
 from fedgraph.run.checkpoint import Checkpoint, for_prediction, read_checkpoint
 from fedgraph.run.collect import collect
-from fedgraph.run.config import Config, merge, read_config, stack
+from fedgraph.run.config import IN_MEMORY, Config, merge, read_config, stack
+from fedgraph.run.editing import Editing, build_editing
+from fedgraph.run.federation import Federation
 from fedgraph.run.method import CPU, Method
 from fedgraph.run.neighbours import catch_up
 from fedgraph.run.simulation import Simulation
@@ -40,7 +43,6 @@ T = TypeVar("T")
 # One array for each site: a list for a list of graphs, and otherwise a dictionary by site name.
 BySite = list[np.ndarray] | dict[str, np.ndarray]
 
-IN_MEMORY = "(graphs given from Python)"
 WARM_START_FROM_A_FILE = (
     "warm_start must be True or False. To start from a checkpoint, use "
     "FederatedClustering.load(path).set_params(warm_start=True).fit(graphs)."
@@ -131,25 +133,23 @@ class FederatedClustering(BaseEstimator):
         require(isinstance(self.warm_start, bool), WARM_START_FROM_A_FILE)
         if self.warm_start and hasattr(self, "_saved"):
             warm_start(federation, self._saved)
-        flags = trainer_flags(config)
-        make_trainer(None, self.output_dir, self.verbose, **flags).fit(federation, datamodule=data)
+        return self._run(federation, data, graphs, config, trainer_flags(config))
 
-        result = collect(federation)
-        self._keep(config, federation.checkpoint().to_plain())
-        found = {nodes.site: nodes for nodes in result.assignments}
-        ordered = [found[site.name] for site in data.sites]
-        self.labels_ = _by_site(graphs, {nodes.site: nodes.clusters.numpy() for nodes in ordered})
-        self.confidence_ = _by_site(
-            graphs, {nodes.site: nodes.confidence.numpy() for nodes in ordered}
-        )
-        self.levels_ = _by_site(graphs, {nodes.site: np.asarray(nodes.levels) for nodes in ordered})
-        self.ids_ = _by_site(graphs, {site.name: site.ids for site in data.sites})
-        self.summary_ = result.summary.to_plain()
-        self.clusters_ = clusters_frame(result.summary.clusters)
-        self.details_ = details_frame(ordered, result.summary.clusters)
-        for warning in self.summary_["warnings"]:
-            warnings.warn(warning, stacklevel=2)
-        return self
+    def rename(self, names: Mapping[int, str], graphs: Any = None) -> Self:
+        """Give clusters your own names, by id, as in `{0: "Optics"}`.
+
+        This, `merge` and `split` change the model and its attributes. They read the graphs of the
+        fit again, so pass those as `graphs` if the model was loaded or copied and they are no path.
+        """
+        return self._edit(Request.of(rename=names), graphs)
+
+    def merge(self, groups: Iterable[Iterable[int]], graphs: Any = None) -> Self:
+        """Join each group of clusters, as in `[[1, 2]]`, under the id of its largest."""
+        return self._edit(Request.of(merge=groups), graphs)
+
+    def split(self, clusters: Iterable[int] | Mapping[int, int | None], graphs: Any = None) -> Self:
+        """Divide clusters by their best count, as in `[3]`, or by a given one, as in `{3: 2}`."""
+        return self._edit(Request.of(split=clusters), graphs)
 
     def fit_predict(self, graphs: Any, y: None = None) -> BySite:
         return self.fit(graphs).labels_
@@ -181,6 +181,48 @@ class FederatedClustering(BaseEstimator):
     def to_networkx(self, graphs: Any) -> nx.Graph:
         """The graphs as one, with the results as attributes. `nx.write_gexf` saves it for Gephi."""
         return to_networkx(*self._details(graphs)[1:])
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A model that is stored or passed on must not hold the sites' graphs."""
+        return {key: value for key, value in super().__getstate__().items() if key != "_graphs"}
+
+    def _edit(self, request: Request, graphs: Any) -> Self:
+        check_is_fitted(self)
+        config = self._saved["config"]
+        if self._saved["sites"]:  # A coordinator's model has none.
+            if graphs is None:
+                graphs = getattr(self, "_graphs", config["data"]["source"])
+            require(
+                not (isinstance(graphs, str) and graphs == IN_MEMORY),
+                "An edit reads the graphs of the fit again. Pass them as `graphs`.",
+            )
+            config = config if graphs is None else _with_source(config, graphs)
+        else:
+            require(graphs is None, "A coordinator's model is edited without graphs.")
+        editing, data = build_editing(config, self._saved, request)
+        if graphs is not None:
+            _load(data, graphs)
+        return self._run(editing, data, graphs, config, trainer_flags(config) | {"max_epochs": 0})
+
+    def _run(
+        self, task: Federation, data: FederatedGraphs, graphs: Any, config: Config, flags: Config
+    ) -> Self:
+        make_trainer(None, self.output_dir, self.verbose, **flags).fit(task, datamodule=data)
+        result = collect(task)
+        source = {"data": {"source": task.config["data"]["source"]}}
+        self._keep(merge(config, source), task.checkpoint().to_plain())
+        self._graphs, self.summary_ = graphs, result.summary.to_plain()
+        self.clusters_ = clusters_frame(result.summary.clusters)
+        if found := {nodes.site: nodes for nodes in result.assignments}:
+            sites = [found[site.name] for site in data.sites]
+            self.labels_ = _by_site(graphs, {n.site: n.clusters.numpy() for n in sites})
+            self.confidence_ = _by_site(graphs, {n.site: n.confidence.numpy() for n in sites})
+            self.levels_ = _by_site(graphs, {n.site: np.asarray(n.levels) for n in sites})
+            self.ids_ = _by_site(graphs, {site.name: site.ids for site in data.sites})
+            self.details_ = details_frame(sites, result.summary.clusters)
+        for warning in self.summary_["warnings"]:
+            warnings.warn(warning, stacklevel=3 + isinstance(task, Editing))
+        return self
 
     def _resolved(self) -> Config:
         settings: Config = {"model": {}}

@@ -21,6 +21,10 @@ COMMANDS = {
         "fedgraph.cli.run:FederatedCLI",
         "Assign new nodes or a new site, with a checkpoint's cluster ids.",
     ),
+    "edit": (
+        "fedgraph.cli.edit:edit",
+        "Rename, merge or split a run's clusters, and write the next run folder.",
+    ),
     "check": (
         "fedgraph.cli.data:check",
         "Validate the data without training, and estimate the memory needed.",

@@ -59,7 +59,7 @@ def _parsed(flag: str, texts: list[str]) -> Any:
     require(not any(isinstance(t, yaml.AnchorToken | yaml.TagToken) for t in tokens), problem)
     require(value, problem)
     require(
-        not isinstance(value, dict) or len(value) == len(node.value),
+        not isinstance(node, yaml.MappingNode) or len(value) == len(node.value),
         f"--{flag} lists a cluster twice.",
     )
     return value
@@ -77,7 +77,9 @@ def _run_folder(given: Path) -> Path:
 
 
 def _with_data(config: Config, source: str | None, has_sites: bool) -> Config:
-    require(has_sites or not source, "A coordinator's run reads no data, so it takes no --data.source.")
+    require(
+        has_sites or not source, "A coordinator's run reads no data, so it takes no --data.source."
+    )
     if source:
         config = merge(config, {"data": {"source": source}})
     source = config["data"].get("source")

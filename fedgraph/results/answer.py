@@ -18,6 +18,7 @@ from fedgraph.results.activity.description import activity_at_hand
 from fedgraph.results.adjustments import site_shifts
 from fedgraph.results.assignment import Assignment
 from fedgraph.results.describe.profile import Profile
+from fedgraph.results.edit_log import EditLog
 from fedgraph.results.novelty import THRESHOLD, Calibration, too_many
 from fedgraph.results.result import Branch, Cluster, Names, Result, Summary
 from fedgraph.results.site_view import MEMBERS_SHOWN, Outline, SiteView
@@ -217,19 +218,20 @@ def answer(
     """
     outline = Outline.of(model)
     level, levels = level or outline.main, describe_levels(views, model, gather)
-    names = names or names_of(levels)
-    for described, kept in zip(levels, names.levels, strict=True):
+    for described, kept in zip(levels, (names or names_of(levels)).levels, strict=True):
         described["clusters"] = [
             today | trained | {"size": today["size"]}
             for today, trained in zip(described["clusters"], kept, strict=True)
         ]
+    log, main = EditLog.of(model.shared), levels[outline.main - 1]
+    main["clusters"] = log.named(main["clusters"])
     count = len(outline.ids_at(level))
     members = typical_members(
         gather(lambda: [m for view in views for m in view.typical(level)]), count
     )
     stored = model.shared if level == outline.main else {}
     summary = summary_of(levels[level - 1]["clusters"], members, stored)
-    summary.hierarchy = branches(outline, levels)
+    summary.hierarchy, summary.edits = branches(outline, levels), log.edits
 
     positions = [view.positions.at_level(level).clusters for view in views]
     across = links_between_sites(views, positions, count, gather)
@@ -261,7 +263,7 @@ def answer(
     assignments = _gathered(gather, [vars(view.assignment(level)) | left_out for view in views])
     sites = zip(views, labelled, strict=True)
     sample = _gathered(gather, [vars(v.sample(MAP_NODES / nodes, level, s)) for v, s in sites])
-    return Result(summary, assignments, sample, names, misfit_warnings(novel))
+    return Result(summary, assignments, sample, names_of(levels), misfit_warnings(novel))
 
 
 def add_input(summary: Summary, read: Mapping[str, Any]) -> None:

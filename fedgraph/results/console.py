@@ -40,6 +40,7 @@ def closing_table(summary: Summary) -> str:
     lines += [
         f"  {change['sentence']}" for change in summary.changes or () if change["change"] in NEWS
     ]
+    lines += [f"  {edit['sentence']}" for edit in summary.edits[-CLUSTERS_LISTED:]]
     shifts = sorted(summary.alignment, key=lambda shift: not shift["moved"])
     lines += [f"  {shift['sentence']}" for shift in shifts[:SHIFTS_LISTED]]
     if len(shifts) > SHIFTS_LISTED:

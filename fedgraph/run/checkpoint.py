@@ -14,6 +14,9 @@ from fedgraph.data.layout import LABEL_NAMES
 from fedgraph.data.names import role_key
 from fedgraph.data.schema import CATEGORICAL, Schema
 from fedgraph.errors import FedGraphError, require
+from fedgraph.results.edit_log import EditLog
+from fedgraph.results.refresh.carry import Earlier
+from fedgraph.results.refresh.statistics import unpacked
 from fedgraph.run.config import Config, merge
 from fedgraph.run.method import Method
 from fedgraph.run.migrations import FORMAT, KEY, migrate
@@ -61,6 +64,13 @@ class Checkpoint:
         final = plain["final"] and ServerState.from_plain(plain["final"])
         sites = {name: SavedSite(**site) for name, site in plain["sites"].items()}
         return cls(plain["config"], plain["frozen"], server, final, sites)
+
+    @property
+    def has_new_edits(self) -> bool:
+        """Whether the final model has edits that finishing the run again would not bring back."""
+        earlier = Earlier.read(self.server)
+        carried = EditLog.of(unpacked(earlier.model).shared if earlier else {})
+        return self.final is not None and EditLog.of(self.final.shared) != carried
 
     def restore(self, method: Method, sites: Mapping[str, Site]) -> list[str]:
         """Give each site the state that is saved under its key, and return any warnings.

@@ -22,6 +22,7 @@ from fedgraph.results.answer import (
 )
 from fedgraph.results.closing.step import ClusterSummary
 from fedgraph.results.describe.columns import word_columns
+from fedgraph.results.edit_log import EditLog
 from fedgraph.results.refresh.carry import Lineage
 from fedgraph.results.refresh.changes import change_rows
 from fedgraph.results.result import Names, Result, Summary, View
@@ -36,6 +37,7 @@ from fedgraph.steps.count.merging import ChosenCount
 from fedgraph.steps.filter.choice import ChosenFilter
 from fedgraph.steps.levels.hierarchy import Levels
 
+EDITED = "A person has merged or split clusters, which changes the count."
 CARRIED = "The clusters are those of the earlier run, except where the data has changed."
 CAPPED = (
     f"No edge counts for more than {HEAVIEST} times its site's mean weight. Edges capped: {{:,}}."
@@ -83,7 +85,9 @@ def _from_totals(federation: Federation, schema: Schema) -> Result:
     """The clusters as far as a coordinator knows them."""
     state, private = federation.state, bool(federation.method.budget)
     totals = ClusterSummary.read(state) or ClusterSummary()
-    summary = summary_of(totals.clusters, [[] for _ in totals.clusters], state.shared)
+    log = EditLog.of(state.shared)
+    summary = summary_of(log.named(totals.clusters), [[] for _ in totals.clusters], state.shared)
+    summary.edits = log.edits
     summary.view, summary.novelty = "coordinator", novelty_summary(state.shared, None)
     summary.scores, summary.site_sizes, summary.links = (
         totals.scores,
@@ -151,6 +155,8 @@ def _add_method(summary: Summary, federation: Federation) -> None:
         summary.count_reason = count.reason
     if Lineage.read(state):
         summary.count_reason = CARRIED
+    if EditLog.of(state.shared).reshaped:
+        summary.count_reason = f"{summary.count_reason or ''} {EDITED}".strip()
     summary.count_source = _count_source(federation)
     summary.privacy = privacy_summary(federation.method.budget, summary.view)
     summary.split = federation.data.describe_split()

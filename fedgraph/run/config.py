@@ -15,6 +15,8 @@ Config = dict[str, Any]
 # A wheel carries the configs inside the package; a checkout has them beside it.
 _PACKAGE = Path(__file__).parents[1]
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+# The `data.source` that a run records if it had no files.
+IN_MEMORY = "(graphs given from Python)"
 DEFAULT = SHIPPED / "methods" / "default.yaml"
 
 

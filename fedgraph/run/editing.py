@@ -6,7 +6,6 @@ from typing import Any
 
 from fedgraph.core.messages import Broadcast, Update
 from fedgraph.core.runtime import Expected
-from fedgraph.core.state import ServerState
 from fedgraph.data.module import FederatedGraphs
 from fedgraph.errors import require
 from fedgraph.results.edit.request import Request
@@ -15,6 +14,7 @@ from fedgraph.run.build import build
 from fedgraph.run.checkpoint import Checkpoint
 from fedgraph.run.config import Config
 from fedgraph.run.federation import Federation
+from fedgraph.run.neighbours import catch_up
 
 REFRESH = "To keep the edits and learn from changed data, edit first and then use fit --warm_start."
 
@@ -40,14 +40,15 @@ class Editing(Federation):
         final = self.saved.final
         # New dictionaries, so that a refused edit leaves the saved model as it was.
         self.server.state = replace(final, memory=dict(final.memory), warnings=dict(final.warnings))
-        self.saved.restore(self.method, {site.name: site for site in self.sites})
         if not self.remote:
-            self._check_same_data(self.saved, f"An edit needs the run's own data. {REFRESH}")
+            catch_up(self.server, self.saved.server, self.sites, self.gather)
+        self.saved.restore(self.method, {site.name: site for site in self.sites})
+        self._check_same_data(self.saved, f"An edit needs the run's own data. {REFRESH}")
         apply_edits(self.server, self.request, self.sites)
         self.final = self.server.state
 
     def checkpoint(self) -> Checkpoint:
-        config = self.saved.config | {"data": self.config["data"]}
+        config = self._stored_config(self.config["trainer"].get("max_epochs"))
         return replace(self.saved, config=config, final=self.final)
 
 
@@ -57,7 +58,7 @@ def build_editing(
     """The task and its data, for a run's resolved config. It refuses what needs no data to tell."""
     saved = Checkpoint.from_plain(checkpoint)
     require(saved.final, "That run did not finish. Finish it with fit --ckpt_path, and edit that.")
-    assert isinstance(saved.final, ServerState)
+    assert saved.final
     require(saved.final.anchors is not None, "That run has no clusters to edit.")
     editing, data = build(config, Editing)
     editing.saved, editing.request = saved, request
@@ -65,12 +66,12 @@ def build_editing(
         editing.remote = NoSites()
     require(
         not (request.counts and editing.method.budget),
-        "A private run cannot be split: that would read the nodes again, outside its budget. It can "
-        "be renamed and merged, at no cost.",
+        "A private run cannot be split: that would read the nodes again, outside its budget. It "
+        "can be renamed and merged, at no cost.",
     )
     require(
         not (request.counts and editing.remote),
-        "A split needs the sites' data, which a coordinator does not have. It can rename and merge. "
-        "For more clusters, run a job with --warm_start and a higher --model.num_clusters.",
+        "A split needs the sites' data, which a coordinator does not have. It can rename and "
+        "merge. For more clusters, run a job with --warm_start and a higher --model.num_clusters.",
     )
     return editing, data

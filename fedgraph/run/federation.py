@@ -111,12 +111,7 @@ class Federation(LightningModule):
 
         everyone = self.gather(lambda: [saved(site) for site in self.sites])
         sites = {name: SavedSite(*rest) for name, *rest in everyone}
-        # Only the flags that shape the model: the others belong to one machine, or to one command.
-        flags = {key: value for key, value in vars(self.step_flags).items() if value is not None}
-        trainer = {"max_epochs": self.trainer.max_epochs} | flags
-        keys = ("seed_everything", "import_from", "model", "data")
-        config = {key: self.config[key] for key in keys if key in self.config}
-        config = config and config | {"trainer": trainer}
+        config = self._stored_config(self.trainer.max_epochs)
         return Checkpoint(config, self._frozen, state, self.final, sites)
 
     def setup(self, stage: str) -> None:
@@ -205,12 +200,29 @@ class Federation(LightningModule):
         for warning in self.gather(lambda: saved.restore(self.method, sites)):
             self.state.warnings["private"] = warning
 
+    def _stored_config(self, rounds: int | None) -> Config:
+        # Only the flags that shape the model: the others belong to one machine, or to one command.
+        flags = {key: value for key, value in vars(self.step_flags).items() if value is not None}
+        trainer = {"max_epochs": rounds} | flags
+        keys = ("seed_everything", "import_from", "model", "data")
+        config = {key: self.config[key] for key in keys if key in self.config}
+        return config and config | {"trainer": trainer}
+
     def _check_resumable(self, saved: Checkpoint) -> None:
         rounds, done = self.trainer.max_epochs, saved.server.round
         require(
             rounds in (None, -1) or done <= (rounds or 0),
             f"The checkpoint is at round {done}, past --trainer.max_epochs {rounds}.",
         )
+        require(
+            not saved.has_new_edits,
+            "More rounds would find the clusters anew, and lose this run's edits. To keep them, "
+            "give the checkpoint as --warm_start.",
+        )
+        advice = "Resume with the same data, or use predict to assign new data."
+        self._check_same_data(saved, advice)
+
+    def _check_same_data(self, saved: Checkpoint, advice: str) -> None:
         if self.remote:
             return
         found = dict(
@@ -221,7 +233,7 @@ class Federation(LightningModule):
         require(
             not changed,
             f"The checkpoint comes from other data or another split: {', '.join(changed[:5])} "
-            "differ. Resume with the same data, or use predict to assign new data.",
+            f"differ. {advice}",
         )
 
     def _fingerprint(self, site: Site) -> str:

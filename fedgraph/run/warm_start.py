@@ -11,6 +11,7 @@ from fedgraph.data.schema import Schema
 from fedgraph.errors import require
 from fedgraph.nn.embedding import require_anchors
 from fedgraph.results.closing.step import ClusterSummary
+from fedgraph.results.edit_log import EditLog
 from fedgraph.results.refresh.carry import Earlier
 from fedgraph.results.result import Names
 from fedgraph.results.site_view import Outline
@@ -35,9 +36,8 @@ def warm_start(federation: Federation, checkpoint: Mapping[str, Any]) -> None:
     _check_encoder(federation, saved, saved.final)
     model, totals = federation.server.broadcast("", saved.final), ClusterSummary.read(saved.final)
     assert totals
-    clusters: Sequence[Mapping[str, Any]] = totals.clusters or [
-        {"name": "", "size": size} for size in totals.sizes
-    ]
+    clusters: Sequence[Mapping[str, Any]] = EditLog.of(model.shared).named(totals.clusters)
+    clusters = clusters or [{"name": "", "size": size} for size in totals.sizes]
     if names := Names.read(saved.final):
         clusters = names.levels[Outline.of(model).main - 1]
     shown = [{key: cluster[key] for key in ("name", "size")} for cluster in clusters]
@@ -47,6 +47,7 @@ def warm_start(federation: Federation, checkpoint: Mapping[str, Any]) -> None:
     plain["weights"] = {k: v for k, v in model.weights.items() if k.startswith("encoder.")}
     plain["shared"] = {k: v for k, v in model.shared.items() if k.startswith("hierarchy_")}
     plain["shared"] |= ClusterIds.of_model(require_anchors(model.anchors), model.shared).to_shared()
+    plain["shared"] |= EditLog.of(model.shared).to_shared()
     Earlier(packed(plain), totals.sizes, shown).write(federation.server.state)
 
 

@@ -136,3 +136,44 @@ def test_a_stored_ledger_still_counts_what_was_spent(without_a_network, capsys):
     assert "over the site's total privacy budget" in problem
     command("site", "preview", "north", *job, "--model.epsilon=100")
     assert "Earlier jobs cost 200.00" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_is_edited(name):
+    before, split = clusters(f"runs/{name}"), checkpoint(name) and name != "private"
+    first, second, *others = sorted(set(before.values()))
+    flags = [f"--merge=[[{first}, {second}]]", f"--rename={{{first}: Both}}"]
+    command("edit", f"runs/{name}", *flags, *[f"--split={{{others[0]}: 2}}"] if split else [])
+    rows = rows_of(Path("runs/version_0/details.csv"))
+    both = {node for node, cluster in before.items() if cluster in (first, second)}
+    assert {row["node"] for row in rows if row["name"] == "Both"} == both
+    assert len({row["cluster"] for row in rows}) == 1 + len(others) + split
+    if not split:
+        assert "private run cannot be split" in refusal("edit", "runs/private", "--split=[0]")
+
+
+@pytest.mark.parametrize("job", ["first", "private"])
+def test_a_coordinator_renames_and_merges_with_no_site(job):
+    run = Path(f"hq/results/{job}/lightning_logs/version_0")
+    checkpoint(job)
+    command("edit", run, "--merge=[[0, 1]]", "--rename={0: Both}")
+    sizes, found = summary_of(run)["cluster_sizes"], summary_of(run.with_name("version_1"))
+    assert found["view"] == "coordinator" and found["clusters"][0]["name"] == "Both"
+    assert found["cluster_sizes"] == [sizes[0] + sizes[1], *sizes[2:]]
+    assert "Both" in run.with_name("version_1").joinpath("report.html").read_text()
+    assert "split" in refusal("edit", run, "--split=[0]")
+    edited = run.with_name("version_1") / "checkpoints/last.ckpt"
+    new = command("predict", "--ckpt_path", edited, "--data.source=sites")
+    assert "Both" in {row["name"] for row in rows_of(new / "details.csv")}
+
+
+@pytest.mark.processes
+def test_a_coordinators_edits_reach_the_sites_with_the_next_refresh(without_a_network):
+    runs = Path("hq/results/first/lightning_logs")
+    command("edit", runs / "version_0", "--merge=[[0, 1]]", "--rename={0: Both}")
+    saved = runs / "version_1/checkpoints/last.ckpt"
+    command("coordinator", "run", "hq", "--name=next", "--warm_start", saved)
+    both = {node for node, cluster in clusters("north/results/first").items() if cluster < "2"}
+    rows = rows_of(Path("north/results/next/details.csv"))
+    assert len({row["node"] for row in rows if row["name"] == "Both"} ^ both) <= 3
+    assert len(summary_of(Path("north/results/next"))["edits"]) == 2

@@ -8,6 +8,7 @@ from fedgraph.core.server import Server
 from fedgraph.core.state import Settings
 from fedgraph.core.statistic import Statistic
 from fedgraph.metrics.functional import modularity
+from fedgraph.results.edit_log import EditLog
 from fedgraph.steps.count.candidates import over_complete
 from fedgraph.steps.count.merging import ChosenCount
 from fedgraph.steps.filter.choice import SIGNIFICANT, ChosenFilter, links_of
@@ -67,7 +68,8 @@ def diagnose(server: Server, totals: Totals) -> None:
         )
         return
     asked = settings.num_clusters or settings.min_clusters
-    if count < asked and (settings.num_clusters or asked != Settings.min_clusters):
+    is_asked = settings.num_clusters or asked != Settings.min_clusters
+    if count < asked and is_asked and not EditLog.of(server.state.shared).reshaped:
         warnings["fewer"] = (
             f"There are {count} clusters, not the {asked} that were asked for: no group of at "
             f"least {settings.min_group_size} nodes at one site chose the others."

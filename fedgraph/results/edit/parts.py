@@ -48,7 +48,9 @@ class Inside:
             sources, targets, weights = site.graph.edges()
             kept = inside[sources] & inside[targets] & (sources < targets)
             rows = inside.cumsum(0) - 1 + sum(map(len, h))
-            edges.append((rows[sources[kept]].cpu(), rows[targets[kept]].cpu(), weights[kept].cpu()))
+            edges.append(
+                (rows[sources[kept]].cpu(), rows[targets[kept]].cpu(), weights[kept].cpu())
+            )
             h.append(site.unbundled.h[inside].cpu())
             z.append(site.encoder.unfiltered(site.graph)[inside].cpu())
         return cls(torch.cat(h), torch.cat(z), edges)

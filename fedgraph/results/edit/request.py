@@ -115,6 +115,8 @@ def _counts(given: Any) -> dict[int, int | None]:
     else:
         pairs = [(number, None) for number in (given if _is_list(given) else [given])]
     _once(ids := _numbers((number for number, _ in pairs), SPLIT_FORM), "split")
-    counts = [None if count in (None, "") else _numbers([count], SPLIT_FORM)[0] for _, count in pairs]
+    counts = [
+        None if count in (None, "") else _numbers([count], SPLIT_FORM)[0] for _, count in pairs
+    ]
     require(all(count is None or count > 1 for count in counts), "A split needs 2 or more parts.")
     return dict(zip(ids, counts, strict=True))

@@ -17,7 +17,7 @@ from fedgraph.results.edit.totals import merge_totals
 from fedgraph.results.edit.trees import divided, flat_tree, merged
 from fedgraph.results.edit_log import EditLog
 from fedgraph.results.refresh.carry import Lineage
-from fedgraph.results.result import Edit, Names
+from fedgraph.results.result import Edit, Names, Row
 from fedgraph.results.site_view import Outline
 from fedgraph.results.stability.measure import Alternatives
 from fedgraph.steps.filter.choice import ChosenFilter, links_of
@@ -54,6 +54,7 @@ def apply_edits(server: Server, request: Request, sites: Sequence[Site]) -> None
         _describe_again(server, bool(sites))
         if Names.read(state):  # The other clusters keep their names, and an empty row gets one.
             outline = Outline.of(server.broadcast(""))
+            levels: list[list[Row]]
             levels = [[{} for _ in outline.ids_at(level)] for level in outline.levels]
             levels[outline.main - 1] = [kept.get(number, {}) for number in _ids(server)]
             Names(levels).write(state)
@@ -73,7 +74,7 @@ def _totals(state: ServerState) -> ClusterSummary:
     return totals
 
 
-def _found_names(server: Server) -> dict[int, dict]:
+def _found_names(server: Server) -> dict[int, Row]:
     """The name and kind that the run gave each cluster, by id, if it kept them."""
     names, main = Names.read(server.state), Outline.of(server.broadcast("")).main
     rows = names.levels[main - 1] if names else _totals(server.state).clusters
@@ -107,7 +108,10 @@ def _merge(server: Server, groups: list[list[int]]) -> dict[int, int]:
         heirs[others] = heir
         sentence = f"Clusters {in_words(group)} were merged, as cluster {ids[heir]}."
         before = [ids[k] for k in parts]
-        _log(state, Edit(kind="merged", before=before, after=before[:1], name=None, sentence=sentence))
+        _log(
+            state,
+            Edit(kind="merged", before=before, after=before[:1], name=None, sentence=sentence),
+        )
     tree = merged(_tree(server), heirs, torch.tensor(sizes).float().clamp(min=1))
     _store(state, tree, [ids[k] for k in members])
     merge_totals(state, list(members.values()))

@@ -60,7 +60,10 @@ def _merged_summary(totals: ClusterSummary, groups: Groups, members: np.ndarray)
     if totals.links:
         links = torch.from_numpy(members @ totals.links @ members.T)
         edges = (links.diag(), links.sum(1))
-        scores = {"modularity": float(modularity(*edges)), "conductance": float(conductance(*edges))}
+        scores = {
+            "modularity": float(modularity(*edges)),
+            "conductance": float(conductance(*edges)),
+        }
         changes |= {"links": links.tolist(), "scores": scores}
     if totals.features:
         changes["features"] = [totals.features[group[0]] * (len(group) == 1) for group in groups]
@@ -81,7 +84,9 @@ def _joined(parts: list[Cluster]) -> Cluster:
         for name, row in tables[0].items():
             if all(name in table for table in tables):
                 values = [[table[name][key] for key in keys] for table in tables]
-                found.append(row | dict(zip(keys, np.average(values, 0, weights).tolist(), strict=True)))
+                found.append(
+                    row | dict(zip(keys, np.average(values, 0, weights).tolist(), strict=True))
+                )
         return sorted(found, key=lambda row: -abs(row["effect"]))
 
     numbers = means([part["numbers"] for part in parts], ("mean", "effect"))

@@ -18,6 +18,7 @@ from fedgraph.errors import require
 from fedgraph.nn.embedding import require_anchors
 from fedgraph.nn.levels import Tree
 from fedgraph.results.adjustments import EARLIER_ALIGNMENT
+from fedgraph.results.edit_log import EditLog
 from fedgraph.results.refresh.lineage import Crossing, Succession, succeed
 from fedgraph.results.refresh.statistics import BorderPulls, CarriedSums, CrossTotals, unpacked
 from fedgraph.steps.align.stage import Alignment
@@ -86,7 +87,10 @@ class CarryOver(ServerCallback):
             CrossTotals(), model=earlier.model, shape=torch.tensor(anchors.shape)
         )
         crossing = Crossing(torch.tensor(earlier.sizes).double(), anchors.double(), **totals)
-        succession = _decide(server, crossing)
+        old, log = ClusterIds.of_model(anchors, model.shared), EditLog.of(model.shared)
+        drawn = _drawn_by_hand(model, [number in log.reshaped for number in old.ids.tolist()])
+        succession = _decide(server, crossing, drawn, log.added)
+        state.shared = state.shared | log.to_shared()
 
         old_parents = _leaf_parents(anchors, model.shared)
         new_parents = succession.becomes[_leaf_parents(server.anchors, state.shared)]
@@ -98,7 +102,6 @@ class CarryOver(ServerCallback):
         }
         kept = _draw_borders(server, request)
 
-        old = ClusterIds.of_model(anchors, model.shared)
         # Only a new cluster that has nodes takes an id.
         added = torch.isin(torch.arange(len(succession.parents)) + len(anchors), kept)
         ids = torch.cat([old.ids, old.unused + added.cumsum(0) - 1])
@@ -131,13 +134,32 @@ def _check_columns(earlier: Schema, today: Schema) -> None:
     )
 
 
-def _decide(server: Server, crossing: Crossing) -> Succession:
+def _drawn_by_hand(model: Broadcast, reshaped: list[bool]) -> dict[int, Tensor]:
+    """For the position of each cluster that a person merged or split, its anchor and leaves."""
+    if not (tree := Tree.of(model.anchors, model.shared)):
+        return {}
+    return {
+        position: torch.cat([anchor[None], tree.leaves[tree.parents == position]]).double()
+        for position, anchor in enumerate(tree.anchors)
+        if reshaped[position]
+    }
+
+
+def _decide(server: Server, crossing: Crossing, drawn: dict[int, Tensor], added: int) -> Succession:
+    """`drawn` are the clusters that edits made, and `added` is what those did to the count."""
     by_edges, given = links_of(server.state) == "alike", server.settings.num_clusters
-    succession = succeed(crossing, by_edges)
+    succession = succeed(crossing, by_edges, drawn=drawn)
     carried = (~succession.redrawn.all(1)).nonzero().flatten()
     count = len(torch.cat([carried, succession.becomes]).unique())
-    allowed = count == given if given else count <= server.settings.max_clusters
-    return succession if allowed else succeed(crossing, by_edges, anew=True)
+    most = given or server.settings.max_clusters
+    allowed = any(n == given if given else n <= most for n in (count, count - added * bool(drawn)))
+    if drawn and not allowed:
+        flag = "num_clusters" if given else "max_clusters"
+        server.state.warnings["edits"] = (
+            f"There are {count} clusters, though --model.{flag} is {most}: a refresh keeps the "
+            "clusters that were merged or split. To let them go, refresh the run before the edit."
+        )
+    return succession if allowed or drawn else succeed(crossing, by_edges, anew=True)
 
 
 def _leaf_parents(anchors: Tensor, shared: Tensors) -> Tensor:

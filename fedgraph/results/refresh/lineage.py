@@ -6,7 +6,9 @@ only where the data has changed. Below, o counts the earlier clusters and f the 
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from scipy.optimize import nnls
 from torch import Tensor
 
 from fedgraph.steps.levels.links import Groups
@@ -22,6 +24,16 @@ ADDED, SAME_NODES = 0.6, 1.25
 NESTED, WHOLLY = 0.95, 0.9
 # A cluster that no fresh one continues ends when less than this share of it is left.
 REMNANT = 0.2
+# A mean lies in a cluster's span if the span is nearer than this share of the way to the anchor.
+INSIDE = 0.6
+
+
+def hull_distance(point: Tensor, corners: Tensor) -> float:
+    """The distance from a point to the nearest weighted mean of the corners, shape (m, d)."""
+    offsets = (corners - point).numpy().T
+    # The last row makes the weights add up to a constant, whose size is then divided out.
+    weights = nnls(np.vstack([offsets, np.ones(len(corners))]), np.r_[0 * offsets[:, 0], 1])[0]
+    return float(np.linalg.norm(offsets @ weights) / weights.sum())
 
 
 @dataclass(frozen=True)
@@ -98,6 +110,19 @@ class Crossing:
         pulled = torch.einsum("od,ofd->f", whole, parts) / parts.square().sum((0, 2))
         return (supplied >= ADDED) & (pulled >= ADDED)
 
+    def within(self, spans: dict[int, Tensor]) -> tuple[Tensor, Tensor]:
+        """Masks of the earlier clusters that have a span, and of the fresh ones that lie in it.
+
+        A merged cluster's anchor lies between its parts, so its distance to one says nothing.
+        """
+        fixed = torch.tensor([position in spans for position in range(len(self.before))])
+        means, distances = self.new_sums / self.new_sizes.clamp(min=1)[:, None], self.distances
+        inside = [
+            host in spans and hull_distance(means[k], spans[host]) < INSIDE * distances[host, k]
+            for k, host in enumerate(self.hosts.tolist())
+        ]
+        return fixed, torch.tensor(inside)
+
     def apart(self) -> Tensor:
         """A mask of the fresh clusters that keep their edges to themselves."""
         links = self.new_links
@@ -122,28 +147,35 @@ class Succession:
     parents: Tensor
 
 
-def succeed(crossing: Crossing, by_edges: bool, anew: bool = False) -> Succession:
+def succeed(
+    crossing: Crossing, by_edges: bool, anew: bool = False, drawn: dict[int, Tensor] | None = None
+) -> Succession:
     """Match a fresh fit to the earlier one.
 
     Args:
         crossing: How the two overlap.
         by_edges: Whether communities keep their edges to themselves in this data.
         anew: Whether to take the fresh fit's clusters as they are, and only match the ids.
+        drawn: The points that span each cluster that a person merged or split, by its position.
+            It never merges, and gives up only nodes that were added and are unlike its own.
     """
     table, hosts, count = crossing.table, crossing.hosts, len(crossing.before)
     earlier, fresh = torch.arange(count), torch.arange(len(hosts))
-    guests = (hosts == earlier.unsqueeze(1)) & (crossing.new_sizes > 0)
+    fixed, familiar = crossing.within(drawn or {})
+    added = crossing.added() & ~familiar
+    guests = (hosts == earlier.unsqueeze(1)) & (crossing.new_sizes > 0) & ~(added & fixed[hosts])
     # Of the fresh clusters inside an earlier one, the heir is the one most like it.
     nearest, heirs = crossing.distances.masked_fill(~guests, torch.inf).min(1)
-    replaced = crossing.moved(REPLACED) & (nearest > REPLACED * crossing.gaps)
+    replaced = crossing.moved(REPLACED) & (nearest > REPLACED * crossing.gaps) & ~fixed
     has_heir = guests.any(1) & ~replaced
     is_heir = has_heir[hosts] & (heirs[hosts] == fresh)
 
     # A cluster that has moved without growing holds nodes that have changed.
     changed = crossing.moved(MOVED) & (crossing.old_sizes <= SAME_NODES * crossing.before)
     changed |= anew or count == 1 or crossing.nested()
+    changed &= ~fixed
     distinct = crossing.apart() if by_edges and not anew else torch.ones_like(is_heir)
-    new = ~is_heir & distinct & (changed[hosts] | crossing.added())
+    new = ~is_heir & distinct & (changed[hosts] | added)
 
     takers = hosts[table.argmax(1)]
     linked = Groups.apart(crossing.old_links).link_ratios()[earlier, takers] >= ONE_COMMUNITY
@@ -151,6 +183,7 @@ def succeed(crossing: Crossing, by_edges: bool, anew: bool = False) -> Successio
     expected = crossing.expected(left)
     dwindled = left < REMNANT * expected
     merges = ~has_heir & has_heir[takers] & ~dwindled & ~replaced & (anew or linked & by_edges)
+    merges &= ~fixed & ~fixed[takers]
     gone = ~has_heir & (dwindled | replaced | merges | anew)
     new = (new | (~is_heir & gone[hosts])) & (crossing.new_sizes > 0)
 
