@@ -23,6 +23,12 @@ from fedgraph.run.federation import Federation
 
 # From this lower bound on, an attack finds the canary at least e times as often as it errs.
 EXPOSED = 1.0
+# The same job three times. The first shows that the attacks work.
+PROTECTIONS: dict[str, dict[str, Any]] = {
+    "unprotected": {"min_group_size": 1, "withhold_rare_words": False, "protect_nodes": False},
+    "simulated": {},
+    "deployed": {"protect_nodes": True},
+}
 
 
 def run(call: Call) -> None:
@@ -58,18 +64,21 @@ def run(call: Call) -> None:
         "A private run reads declared columns only, so nothing can be planted. Its guarantee "
         "covers reconstruction: test it with --only membership.",
     )
-    findings = []
+    findings = {}
     if model["epsilon"] is None and only != "membership":
-        findings = run_reconstruction(config, sites, audit.site)
-        show(*_reconstruction_lines(findings, model["protect_nodes"]), *[""] * (not only))
+        for name, changes in PROTECTIONS.items():
+            findings[name] = run_reconstruction(
+                config | {"model": model | changes}, sites, audit.site
+            )
+        show(*_reconstruction_lines(findings), *[""] * (not only))
     if only != "reconstruction":
         if not (config["data"]["source"] or model["column_bounds"]):
             sites = [*map(_as_words, sites)]
         found = run_audit(config, sites, audit)
         show(*_lines(found, audit))
-    found["reconstruction"] = [*map(asdict, findings)]
-    if model["protect_nodes"]:
-        found["breaches"] += [finding.secret for finding in findings if finding.recovered]
+    found["reconstruction"] = {name: [*map(asdict, each)] for name, each in findings.items()}
+    if model["min_group_size"] > 1:  # A method that needs 1 promises nothing.
+        found["breaches"] += [f.secret for f in findings.get("deployed", ()) if f.recovered]
     if output:
         write_text(output, json.dumps(found, indent=2) + "\n")
     require(not found["breaches"], f"The guarantee does not hold: {'; '.join(found['breaches'])}.")
@@ -83,16 +92,18 @@ def _as_words(site: SiteData) -> SiteData:
     return replace(site, matrix=words)
 
 
-def _reconstruction_lines(findings: list[Finding], protected: bool) -> list[str]:
+def _reconstruction_lines(findings: dict[str, list[Finding]]) -> list[str]:
     lines = [
-        "From one site's uploads in a whole job, before any masking:",
-        f"\n  {'secret':42}{'recovered':>9}  from",
-        *(f"  {f.secret:42}{f.recovered:9}  {', '.join(f.uploads)}".rstrip() for f in findings),
+        "Recovered from one site's uploads in a whole job, before any masking:",
+        f"\n  {'secret':42}" + "".join(f"{name:>13}" for name in findings),
     ]
-    if not any(finding.recovered for finding in findings):
-        return [*lines, "\nNothing was recovered. Other attacks might do better."]
-    advice = " A deployed site protects them by default. To audit that: --model.protect_nodes true"
-    return [*lines, "\nSingle nodes are exposed." + advice * (not protected)]
+    for row in zip(*findings.values(), strict=True):
+        counts = "".join(f"{finding.recovered:13}" for finding in row)
+        lines.append(f"  {row[0].secret:42}{counts}  {', '.join(row[-1].uploads)}".rstrip())
+    if any(finding.recovered for finding in findings["deployed"]):
+        return [*lines, "\nSingle nodes are exposed, even under a deployed site's default policy."]
+    verdict = "Nothing was recovered under a deployed site's default policy."
+    return [*lines, f"\n{verdict} Other attacks might do better."]
 
 
 def _lines(found: dict[str, Any], audit: Audit) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import torch
 
 from fedgraph.core.space import FeatureSpace, Stage
-from fedgraph.data.features import build_graph
+from fedgraph.data.features import build_graph, far_numbers
 from fedgraph.data.graph import Graph, to_matrix
 from fedgraph.data.remote import USED, RemoteEdges
 from fedgraph.data.schema import Schema
@@ -97,6 +97,11 @@ class PreparedGraph:
         if not _is_small(scaled):
             self._kept.clear()
         return FeatureSpace(mixing).apply(scaled).to(self.device)
+
+    @cached_property
+    def far(self) -> dict[int, int]:
+        """The `far_numbers` that this graph lacks."""
+        return far_numbers(self.data, Schema.from_json(self.schema))
 
     @cached_property
     def fingerprint(self) -> str:

@@ -19,7 +19,7 @@ from fedgraph.core.space import FeatureSpace
 from fedgraph.core.statistic import Letters, Statistic
 from fedgraph.data.columns.text import Embedded
 from fedgraph.data.graph import Graph
-from fedgraph.data.logs.blur import blurred_events
+from fedgraph.data.logs.blur import blurred_events, without_far_amounts
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import refuse_unless, require
 from fedgraph.nn.bundles import bundle_means, bundles_of
@@ -128,13 +128,15 @@ class Site:
     ) -> None:
         """Take on these limits where they are stricter. Call it before the first broadcast."""
         self.min_group_size = max(self.min_group_size, min_group_size)
-        data, least = self.data, self.min_group_size
+        least, events = self.min_group_size, self._whole.data.events
+        data = replace(self.data, far_below=least)
         if withhold_rare_words or data.withhold_below:
             data = replace(data, withhold_below=least)
         if (protect_nodes or data.blur_below) and least > 1:
-            events = self._whole.data.events
             data = replace(data, blur_below=least, events=events and blurred_events(events, least))
-        if data is not self.data and not self.guard:
+        elif events:
+            data = replace(data, events=without_far_amounts(events, least))
+        if not self.guard:
             self.data = data
             self.prepared = self._last_prepared = PreparedGraph(data, self.device, heard=self.heard)
 
@@ -195,18 +197,18 @@ class Site:
         return nodes
 
     def prepare_privately(self, model: Broadcast) -> PreparedGraph:
-        """`prepare` on the data as it is, for the site's own results. Upload none of it."""
-        if self.data is self._whole.data:
-            return self.prepare(model)
+        """`prepare` on the data as it is, for the site's own results. Upload no value of it."""
         shown = self.prepare(model)
+        if not (self.data.withhold_below or self.data.blur_below or shown.far):
+            return shown
         self._whole = self._whole.under(model.schema, shown.space, shown)
         return self._whole
 
     def embed_privately(self, model: Broadcast) -> Embedding:
         """`embed` on that graph."""
-        if self.data is self._whole.data:
+        if (whole := self.prepare_privately(model)) is self.prepare(model):
             return self.embed(model)
-        return self._assign(self._encode(self.prepare_privately(model), model.weights), model)
+        return self._assign(self._encode(whole, model.weights), model)
 
     def embed_anew(self, model: Broadcast) -> Embedding:
         """`received` under another run's model, which has its own columns and feature space."""

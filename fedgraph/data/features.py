@@ -20,6 +20,7 @@ from fedgraph.data.columns.column import Coder, Column
 from fedgraph.data.columns.kind import Hashed, Measured
 from fedgraph.data.columns.text import Embedded
 from fedgraph.data.doubts import for_each_column
+from fedgraph.data.far import without_far
 from fedgraph.data.matrices import Matrix
 from fedgraph.data.names import across_sites, column_key
 from fedgraph.data.node_order import node_order
@@ -115,7 +116,7 @@ def build_matrices(site: SiteData, schema: Schema) -> tuple[Matrix, sp.csr_array
 def build_features(site: SiteData, schema: Schema) -> Matrix:
     """The feature matrix, shape (n, schema.width). It is sparse if any part of it is."""
     check_fits(site, schema)
-    blocks = _matrix(site)
+    blocks = _matrix(site, schema)
     if schema.measured_width:
         blocks.append(_filled(site, schema))
     if schema.hashed:
@@ -138,7 +139,7 @@ def measures(site: SiteData, schema: Schema) -> np.ndarray:
             "withhold them (--model.withhold_rare_words), leave out --data.text_model.",
         )
         blocks.append(_numbers(site.columns[name], kind))
-    return _shareable(np.hstack(blocks), site)
+    return _shareable(np.hstack(blocks), site, schema)
 
 
 def site_tokens(site: SiteData, schema: Schema) -> list[Tokens]:
@@ -148,14 +149,24 @@ def site_tokens(site: SiteData, schema: Schema) -> list[Tokens]:
     if site.entries is not None:
         found.append(Tokens.of(site.entries, list(site.vocabulary)))
     # Before hashing, or a rare word would pass in the column of a common one.
-    return [replace(part, rows=_shareable(part.rows, site)) for part in found]
+    return [replace(part, rows=_shareable(part.rows, site, schema)) for part in found]
 
 
 def count_values(site: SiteData, schema: Schema) -> int:
     """How many non-zero features the nodes have together. A node's word counts once."""
     tokens = [part.rows for part in site_tokens(site, schema)]
-    blocks = [*_matrix(site), np.nan_to_num(measures(site, schema)), *tokens]
+    blocks = [*_matrix(site, schema), np.nan_to_num(measures(site, schema)), *tokens]
     return sum(int((block != 0).sum()) for block in blocks)
+
+
+def far_numbers(site: SiteData, schema: Schema) -> dict[int, int]:
+    """For each feature column that has any, how many far numbers the site's uploads lack."""
+    exact, found = replace(site, withhold_below=0, blur_below=0, far_below=0), {}
+    for start, x in [(0, site.matrix), (schema.matrix_width, measures(exact, schema))]:
+        if isinstance(x, np.ndarray) and (capped := without_far(x, site.far_below)) is not x:
+            counts = (np.abs(capped - x) > 0).sum(0)
+            found |= {start + int(k): int(counts[k]) for k in np.flatnonzero(counts)}
+    return found
 
 
 def feature_names(
@@ -201,17 +212,20 @@ def refuse_doubts(sites: list[SiteData]) -> None:
     for_each_column(found, read, {name: kind for name, kind in given.items() if kind})
 
 
-def _matrix(site: SiteData) -> list[Matrix]:
+def _matrix(site: SiteData, schema: Schema) -> list[Matrix]:
     """The features that align by position, if there are any."""
     if site.matrix is None:
         return []
     if site.num_nodes < site.withhold_below:  # All are rare, and a matrix has no empty cells.
         return [site.matrix * 0]
-    return [_shareable(site.matrix, site)]
+    return [_shareable(site.matrix, site, schema)]
 
 
-def _shareable(x: Matrix, site: SiteData) -> Matrix:
+def _shareable(x: Matrix, site: SiteData, schema: Schema) -> Matrix:
     """Features without what the site keeps out of its uploads."""
+    # Rounding caps far numbers anyway, and a model of release 0.2 was made with them.
+    if isinstance(x, np.ndarray) and not (site.blur_below or schema.site_medians):
+        x = without_far(x, site.far_below)
     return blurred(without_rare(x, site.withhold_below), site.blur_below)
 
 

@@ -112,7 +112,7 @@ class Schema:
 
 def describe(site: SiteData, hash_width: int) -> Schema:
     """A site's columns, as far as it can tell their kinds alone."""
-    least = max(site.withhold_below, site.blur_below)
+    least = max(site.withhold_below, site.blur_below, site.far_below)
     kinds = {column.name: infer(column).to_send(column, least) for column in site.columns.values()}
     schema = Schema.of(site.matrix_width, kinds, site.entries is not None, hash_width)
     return replace(

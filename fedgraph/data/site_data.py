@@ -54,6 +54,7 @@ class SiteData:
         table: The node table, if the source has one.
         withhold_below: Features are built as if no node had one that fewer nodes than this have.
         blur_below: They and the edge weights are built with no number that fewer than this have.
+        far_below: They are built without a column's far numbers, if those are fewer than this.
         events: The rows of its edge table, from which `adjacency` is derived. Shared items are
             also its long-form features.
         edges_given: Whether the source has an edge table or a graph, however few edges it holds.
@@ -80,6 +81,7 @@ class SiteData:
     not_private: tuple[str, ...] = ()
     blur_below: int = 0
     remote: RemoteEdges | None = None
+    far_below: int = 0
 
     def __post_init__(self) -> None:
         vars(self)["columns"] = Named(self.columns)

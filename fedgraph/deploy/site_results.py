@@ -22,7 +22,7 @@ from fedgraph.results.site_view import SiteView
 def write_site_results(folder: Path, site: Site, data: SiteData) -> list[str]:
     """Write the results under the model that the site was just given, and return the warnings."""
     model = replace(site.broadcast, space=site.space)
-    result = answer([SiteView(site, model)], [data], model)
+    result = answer([view := SiteView(site, model)], [data], model)
     summary, schema = result.summary, Schema.from_json(model.schema)
     about = tensor_to_json(model.shared["about"])
     summary.view, summary.site, summary.rounds = "site", site.name, model.round
@@ -35,6 +35,7 @@ def write_site_results(folder: Path, site: Site, data: SiteData) -> list[str]:
         summary.notes += privacy_notes(schema)
     else:
         summary.notes += missing_measures(model.shared) + withheld_notes(summary.withheld)
+        summary.notes += view.far_notes()
     if about["lineage"]:
         # What changed is told of the whole federation, since no site's earlier sizes are kept.
         sizes = zip(summary.clusters, about["sizes"], strict=True)

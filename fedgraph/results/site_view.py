@@ -13,7 +13,8 @@ from fedgraph.core.messages import Broadcast
 from fedgraph.core.prepared import PreparedGraph
 from fedgraph.core.shared import ClusterIds
 from fedgraph.core.site import Site
-from fedgraph.data.features import count_values
+from fedgraph.data.account import listed
+from fedgraph.data.features import count_values, feature_names
 from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
 from fedgraph.nn.embedding import Embedding, require_anchors
@@ -113,7 +114,7 @@ class SiteView:
         finest = self.positions.levels[:, -1].numpy()
         count = len(self.outline.paths)
         profile = site_profile(self.graph, finest, count)
-        if self.site.data.blur_below:  # The site's own report has its numbers as they are.
+        if self.site.data.blur_below or self.graph.far:  # The site's own report has exact numbers.
             whole = site_profile(self.site.prepare_privately(self.model), finest, count)
             profile = whole | {"cells": profile["cells"]}
         return profile
@@ -141,6 +142,16 @@ class SiteView:
             return []
         total = count_values(replace(data, withhold_below=0, blur_below=0), schema)
         return [(total - count_values(replace(data, blur_below=0), schema), total)]
+
+    def far_notes(self) -> list[str]:
+        """A sentence on the numbers that were left out of the site's uploads, if any were."""
+        far, schema = self.graph.far, Schema.from_json(self.model.schema)
+        names = feature_names(schema, far, [])
+        counted = listed([f"{count} in '{names[column]}'" for column, count in far.items()], 6)
+        return [
+            f"Site '{self.site.name}' has numbers that lie far from all others: {counted}. Sums "
+            "would show them, so the model was made without them."
+        ] * bool(far)
 
     def novel(self) -> dict[str, int]:
         """For each cause, the nodes that it takes furthest above the threshold of novelty."""

@@ -141,6 +141,10 @@ def _from_nodes(
     add_input(summary, inventory(data.sites, schema, data.account, federation.gather, linked))
     summary.notes += privacy_notes(schema) if private else missing_measures(state.shared)
     summary.notes += withheld_notes(summary.withheld)
+    if summary.view == "fit":
+        summary.notes += sorted(
+            federation.gather(lambda: [n for v in views for n in v.far_notes()])
+        )
     return result
 
 

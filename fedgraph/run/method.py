@@ -222,7 +222,8 @@ class Method:
         data = read_alone(data) if self.budget else data
         site = kind(data, make_client, statistics, self.settings.min_group_size, device, upload_log)
         protects = self.settings.protect_nodes
-        site.tighten(1, self.settings.withhold_rare_words or protects, protects)
+        if not self.budget:  # Under a budget, no node may change another's row.
+            site.tighten(1, self.settings.withhold_rare_words or protects, protects)
         site.joint_steps = fit_together if self.batched else None
         if isinstance(self.settings, PrivateSettings):
             terms = (self.settings.budget, self.settings.column_bounds)

@@ -6,6 +6,7 @@ import scipy.sparse as sp
 
 from fedgraph.data.blur import blurred, blurred_values
 from fedgraph.data.columns.column import Column
+from fedgraph.data.far import without_far
 from fedgraph.data.logs.blur import blurred_events
 from fedgraph.data.logs.events import Events
 from fedgraph.data.logs.times import Times
@@ -54,6 +55,19 @@ def test_nothing_depends_on_how_far_out_a_few_numbers_lie(outliers):
         blurred_values(np.r_[values, far * np.arange(1, outliers + 1)], 5) for far in (1e3, 1e9)
     ]
     assert np.array_equal(*results) and results[0].max() <= values.max()
+
+
+@pytest.mark.parametrize("size", [12, 3000])
+@pytest.mark.parametrize("outliers", [0, 1, 4, 5])
+def test_only_a_few_far_numbers_are_replaced(size, outliers):
+    x = np.random.default_rng(0).normal(size=(size, 3))
+    x[:outliers, 0], x[0, 1], x[1, 1] = 1e6, -999, np.nan
+    x[:, 2] = np.arange(size) == 3
+    expected = x.copy()
+    if outliers < 5:
+        expected[:outliers, 0] = np.median(x[outliers:, 0])
+    assert np.array_equal(without_far(x, 5), expected, equal_nan=True)
+    assert (without_far(x, 5) is x) == (outliers in (0, 5))
 
 
 def test_a_logs_huge_amount_busy_node_and_far_time_are_capped():

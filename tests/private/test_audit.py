@@ -50,6 +50,7 @@ def test_a_canary_links_to_everyone_and_has_a_word_of_its_own():
 
 def test_the_audit_exposes_the_default(toy_folder, capsys):
     flags = ("--trainer.max_epochs", 1, "--canaries", 1, "--model.max_clusters", 4)
+    flags += ("--only", "membership")
     command("audit", "--data.source", toy_folder, *flags, "--output", "found.json")
     assert found()["auc"] == 1 and found()["epsilon_bound"] > 4
     assert found()["auc_by_upload"]["Columns"] == 0.5

@@ -8,15 +8,28 @@ import numpy as np
 import pytest
 import torch
 
+from fedgraph.core.messages import packed
 from fedgraph.core.site import Site
-from fedgraph.data.columns.number import Number
+from fedgraph.data.columns.column import Column
 from fedgraph.data.logs.events import Events
 from fedgraph.nn.bundles import bundle_means, bundles_of
 from fedgraph.run.audit import run_reconstruction
 from fedgraph.run.build import resolve
-from tests.helpers import clusters_of, command, fit, planted_sites, randn, refusal, toy_sites
+from fedgraph.run.collect import collect
+from tests.helpers import (
+    as_table,
+    build,
+    clusters_of,
+    command,
+    fit,
+    planted_sites,
+    randn,
+    refusal,
+    toy_sites,
+    train,
+)
 
-AUDIT = ("audit", "--only=reconstruction", "--trainer.max_epochs=1", "--model.protect_nodes=true")
+AUDIT = ("audit", "--only=reconstruction", "--trainer.max_epochs=1")
 
 
 def with_log(site):
@@ -32,9 +45,8 @@ def recovered(**model):
     return [finding.recovered for finding in run_reconstruction(config, sites, None)]
 
 
-def test_every_secret_is_recovered_without_the_protection(monkeypatch):
-    monkeypatch.setattr(Number, "to_send", lambda self, column, least: self)
-    found = recovered()
+def test_every_secret_is_recovered_without_the_protection():
+    found = recovered(min_group_size=1)
     assert len(found) == 7 and all(found)
 
 
@@ -42,12 +54,41 @@ def test_none_is_recovered_with_it():
     assert recovered(protect_nodes=True) == [0] * 7
 
 
+@pytest.mark.processes
 def test_the_command_fails_if_the_protection_does(toy_folder, monkeypatch):
     command(*AUDIT, "--data.source", toy_folder, "--output", "found.json")
     found = json.loads(Path("found.json").read_text())
-    assert [finding["recovered"] for finding in found["reconstruction"]] == [0] * 6
+    assert [finding["recovered"] for finding in found["reconstruction"]["deployed"]] == [0] * 6
     monkeypatch.setattr(Site, "_bundled", lambda self, nodes: nodes)
     assert "rows, from anchors" in refusal(*AUDIT, "--data.source", toy_folder)
+
+
+def test_a_plain_fits_checkpoint_holds_no_stray_word_and_no_huge_number():
+    def run(stray):
+        sites = planted_sites(3, 100, 3, noise=0.5)
+        sites[0].matrix[1, 1] = stray
+        sites = [*map(as_table, sites)]
+        name, column = next(iter(sites[0].columns.items()))
+        cells = ["0.5 quillwort", *column.cells()[1:]]
+        sites[0].columns[name] = Column.of(name, cells, "here")
+        federation = train(build(max_clusters=6), sites, rounds=1)
+        return packed(federation.checkpoint().to_plain()).numpy().tobytes(), collect(federation)
+
+    (saved, result), (other, _) = run(987654321), run(123456)
+    assert b"quillwort" not in saved and saved == other
+    assert "lie far from all others: 1 in" in result.summary.notes[-1]
+    assert result.summary.scores["pooled/acc"] == 1 and result.assignments[0].novelty[1] > 100
+
+
+def test_a_small_protecting_site_is_aligned_and_moves_its_own_rows_as_its_uploads():
+    first, second, third = planted_sites(3, 36, 3, features=40, noise=0.5)
+    sites = [first, second, replace(third, matrix=third.matrix + 20)]
+    federation = train(build(protect_nodes=True, max_clusters=6), sites, rounds=0)
+    for site in federation.sites:
+        model = federation.model_for(site)
+        graphs = site.prepare(model), site.prepare_privately(model)
+        assert torch.allclose(*(graph.raw.x.mean(0) for graph in graphs), atol=0.5)
+    assert collect(federation).summary.scores["pooled/acc"] == 1
 
 
 @pytest.mark.parametrize(("size", "least"), [(3, 5), (9, 5), (10, 5), (301, 5), (200, 17)])

@@ -69,7 +69,7 @@ def scaled(federation):
         (overwritten(-999, 0.02), "sentinel -999", GOOD),
         (overwritten(9999, 0.1, offset=2000), "sentinel 9999", GOOD),
         (overwritten(-1, 0.05, offset=10), "sentinel -1", GOOD),
-        (overwritten(1e9, 0.01), "trimmed", GOOD),
+        (overwritten(1e9, 0.03), "trimmed", GOOD),
         (lambda x, *_: np.exp(2 * x), "ranks", GOOD),
     ],
 )
@@ -81,6 +81,12 @@ def test_damage_is_undone_and_named(change, phrase, columns):
     assert named <= set(columns) and len(named) >= (0.5 if phrase == "ranks" else 0.99) * len(
         columns
     )
+
+
+def test_a_sites_few_far_numbers_misplace_no_node():
+    summary = collect(train(build(max_clusters=8), sites_with(overwritten(1e9, 0.01)), 1)).summary
+    assert summary.num_clusters == 4 and summary.scores["pooled/nmi"] > 0.95
+    assert sum("lie far from all others" in note for note in summary.notes) == 3
 
 
 @pytest.mark.parametrize("change", [lambda x, *_: x, lambda x, *_: (x - 1).clip(min=0) * (x < 1.2)])

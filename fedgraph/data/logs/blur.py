@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from fedgraph.data.blur import blurred_values
+from fedgraph.data.far import without_far
 from fedgraph.data.logs.events import Events
 
 # A deployed site is built anew for each message, from the same events.
@@ -18,6 +19,13 @@ def blurred_events(events: Events, least: int) -> Events:
     if least not in known:
         known[least] = _blur(events, least) if len(events.sources) else replace(events)
     return known[least]
+
+
+def without_far_amounts(events: Events, least: int) -> Events:
+    """The events with the median in place of the few amounts that lie far from all others."""
+    if events.amounts is None:
+        return events
+    return replace(events, amounts=without_far(events.amounts[:, None], least)[:, 0])
 
 
 def _blur(events: Events, least: int) -> Events:

@@ -17,7 +17,7 @@ class Plants:
     """What is planted.
 
     Attributes:
-        unit: A word after one age, as in `54 quillwort`.
+        unit: A word after one age, as in `54 quill/d`.
         category: A ward that one node alone is in.
         salary: One salary, far above all others.
         amount: If the site has a log with amounts, one amount, far above all others.
@@ -31,7 +31,10 @@ class Plants:
     @classmethod
     def draw(cls, rng: np.random.Generator) -> Self:
         unit, category = ("".join(rng.choice(LETTERS, 9)) for _ in range(2))
-        return cls(unit, category, *(rng.uniform(2, 9, 2) * [1e12, 1e13]).round().tolist())
+        # Plain letters beside one number are read as a remark, whatever the protection.
+        return cls(
+            f"{unit[:7]}/d", category, *(rng.uniform(2, 9, 2) * [1e12, 1e13]).round().tolist()
+        )
 
     def into(self, site: SiteData, rng: np.random.Generator, holds: bool) -> SiteData:
         """The site with the three columns. Only a site that `holds` the secrets has them."""

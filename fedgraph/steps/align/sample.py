@@ -7,10 +7,10 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
+from fedgraph.data.far import CODES
 from fedgraph.data.graph import Graph, to_matrix
 from fedgraph.steps.align.groups import leading_directions, local_deviations, separate_groups
 from fedgraph.steps.align.pattern import Pattern, weighted_mean
-from fedgraph.steps.columns.histograms import CODES
 
 SAMPLE_SIZE = 2000
 BLOCK_VALUES = 2**22

@@ -8,14 +8,12 @@ import torch
 from fedgraph.core.messages import Broadcast, Tensors
 from fedgraph.core.site import Site
 from fedgraph.core.statistic import Shapes, Statistic
+from fedgraph.data.far import CODES
 from fedgraph.data.graph import to_matrix
 from fedgraph.data.schema import Schema
 from fedgraph.steps.columns.repair import BLOCK_COLUMNS, column_block, each_column
 from fedgraph.steps.columns.scaling import ROUNDING, ColumnSums
 
-_NINES = [10.0**digits - 1 for digits in range(2, 8)]
-# Values that often stand for "missing". Asking for a public list exposes no other value.
-CODES = np.array([-1, -9, *np.negative(_NINES), *_NINES, -(2**15), 2**15 - 1, 2**16 - 1])
 # Bin edges are fine near the centre and near zero, and grow geometrically away from both.
 _FROM_CENTRE = np.sinh(np.arange(-31.5, 32) / 4)
 _FROM_ZERO = np.concatenate([-(2.0 ** np.arange(-16, 6)), [0], 2.0 ** np.arange(-16, 6)])

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from scipy.special import ndtri
 
-from fedgraph.steps.columns.histograms import CODES, Histogram
+from fedgraph.data.far import CODES
+from fedgraph.steps.columns.histograms import Histogram
 from fedgraph.steps.columns.repair import Repair
 from fedgraph.steps.columns.scaling import WORD_RANGE
 

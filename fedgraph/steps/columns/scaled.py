@@ -26,6 +26,8 @@ class Scaling(Stage):
         per_site: Whether each site subtracts its own means in place of `shift`.
         constant: If not 0, the value of one more column. Rows of length 1 keep only their
             direction, and with it, the direction also tells how far from the mean a row lies.
+        limit: If not 0, a standardised value beyond it counts as the mean. Uploads lack a site's
+            far numbers, so no repair was made for them.
         telling: What each column of `Graph.gaps` adds to a node's completeness, if any has gaps.
         gap_columns: Each standardised column's place in `Graph.gaps`, or -1 if it has none.
         ranks: Each column's place in an order that does not depend on that of the user's columns.
@@ -39,6 +41,7 @@ class Scaling(Stage):
     standardised: int
     per_site: bool
     constant: float = field(default=0.0, kw_only=True)
+    limit: float = field(default=0.0, kw_only=True)
     telling: Tensor | None = field(default=None, kw_only=True)
     gap_columns: Tensor | None = field(default=None, kw_only=True)
     ranks: Tensor | None = field(default=None, kw_only=True)
@@ -60,6 +63,8 @@ class Scaling(Stage):
             shift = dense.sum(0, np.float64, where=known) / values
         dense -= shift[:count]
         dense *= scale[:count] * known
+        if 0 < self.limit < max(dense.max(initial=0), -dense.min(initial=0)):
+            dense[np.abs(dense) > self.limit] = 0
         scaled: Matrix = dense
         if count < len(columns):
             sparse = sp.csr_array(x[:, columns[count:]])

@@ -21,6 +21,8 @@ from fedgraph.steps.columns.scaled import Scaling
 PARTS = ["nonzero", "sums", "magnitudes", "squares"]
 # Variation below this share of a column's mean square is float32 rounding.
 ROUNDING = 1e-13
+# In standard deviations. A nearer value is never taken for a slip.
+LEAST_LIMIT = 30.0
 BAG_SHARE, WORD_RANGE = 0.9, 4
 # A word that this many nodes have counts half. Rare ones let the model learn edges by heart.
 RARE = 5
@@ -134,6 +136,7 @@ def column_scaling(
         standardised=len(dense),
         per_site=per_site,
         constant=len(dense) ** 0.5,
+        limit=max(LEAST_LIMIT, float(nodes) ** 0.5),  # No value in the totals is beyond that root.
         telling=_telling(1 - gaps / nodes, varies, schema) if gaps.any() else None,
         gap_columns=places.masked_fill((places < 0) | (places >= schema.measured_width), -1),
         ranks=torch.from_numpy(

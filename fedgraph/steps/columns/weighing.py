@@ -9,11 +9,11 @@ import torch
 from fedgraph.core.callback import ServerCallback
 from fedgraph.core.messages import Tensors
 from fedgraph.core.server import Server
+from fedgraph.data.far import CODES
 from fedgraph.protocol.needs import CENTRING, SCALING
 from fedgraph.steps.columns.edge_weights import CappedWeights
 from fedgraph.steps.columns.findings import ColumnFindings
 from fedgraph.steps.columns.histograms import (
-    CODES,
     ColumnProfile,
     Histogram,
     ValueCounts,
