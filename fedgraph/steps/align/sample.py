@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from fedgraph.data.far import CODES
+from fedgraph.data.far import CODES, without_far
 from fedgraph.data.graph import Graph, to_matrix
 from fedgraph.steps.align.groups import leading_directions, local_deviations, separate_groups
 from fedgraph.steps.align.pattern import Pattern, weighted_mean
@@ -18,6 +18,8 @@ BLOCK_VALUES = 2**22
 NEIGHBOURS_SHARE = 0.7
 # So that one wild value neither makes a group nor moves one.
 TRIMMED = 0.005
+# Nor do this many, if they lie far beyond all others.
+MOST_FAR = 0.05
 
 # Set-up asks several times. An entry lasts as long as its graph.
 _SAMPLES: WeakKeyDictionary[Graph, dict[tuple[bytes, int], "Sample"]] = WeakKeyDictionary()
@@ -78,7 +80,8 @@ def sample_of(graph: Graph, columns: np.ndarray, measured: slice, least: int) ->
 def _sample(graph: Graph, columns: np.ndarray, measured: slice, least: int) -> Sample:
     nodes = sampled_nodes(graph)
     read = read_rows(graph, nodes, columns, measured)
-    ordered = np.sort(np.where(np.isin(read, CODES), np.nan, read), axis=0)
+    near = without_far(read, int(MOST_FAR * len(nodes)))
+    ordered = np.sort(np.where(np.isin(near, CODES), np.nan, near), axis=0)
     last = (~np.isnan(ordered)).sum(0).clip(1) - 1
     cut = (TRIMMED * last).astype(int)
     limits = np.take_along_axis(ordered, np.stack([cut, last - cut]), 0)
