@@ -10,6 +10,7 @@ from fedgraph.core.site import Site
 from fedgraph.core.state import MAX_CLUSTERS, ServerState
 from fedgraph.errors import FedGraphError, require
 from fedgraph.nn.levels import Tree
+from fedgraph.results.activity.step import DescribeActivity
 from fedgraph.results.closing.step import ClusterSummary, DescribeClusters, tell_sites
 from fedgraph.results.edit.parts import Inside, find_parts
 from fedgraph.results.edit.request import Request, in_words
@@ -177,6 +178,7 @@ def _describe_again(server: Server, has_sites: bool) -> None:
     for step in server.callbacks if has_sites else ():
         if isinstance(step, DescribeClusters):
             state.warnings.pop("sites", None)
+        if isinstance(step, DescribeClusters | DescribeActivity):
             step.on_finish(server)
     state.shared = state.shared | shared
     tell_sites(state, torch.tensor(_totals(state).sizes))
