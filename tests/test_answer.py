@@ -135,7 +135,7 @@ def test_long_texts_alone_mark_no_word():
 def test_a_cluster_of_isolated_or_empty_nodes_is_marked_and_names_differ():
     kinds = cluster_kinds(*np.array([[100, 20, 20, 90], [5, 19, 0, 0], [0, 0, 20, 3]]))
     assert kinds == ["community", "isolated", "empty", "community"]
-    names = cluster_names([["soil"], ["a"], ["b"], ["soil"]], kinds, [0, 1, 2, 7])
+    names = cluster_names([[(1, part)] for part in ("soil", "a", "b", "soil")], kinds, [0, 1, 2, 7])
     assert names == ["soil (0)", "isolated nodes", "nodes with empty cells", "soil (7)"]
 
 

@@ -17,6 +17,7 @@ from fedgraph.metrics.functional import contingency_table
 from fedgraph.results.activity.description import activity_at_hand
 from fedgraph.results.adjustments import site_shifts
 from fedgraph.results.assignment import Assignment
+from fedgraph.results.describe.levels import described_levels, name_coarser_levels
 from fedgraph.results.describe.profile import Profile
 from fedgraph.results.edit_log import EditLog
 from fedgraph.results.novelty import THRESHOLD, Calibration, too_many
@@ -38,14 +39,10 @@ def describe_levels(
     """For each level from coarse to fine, its `clusters` and the `links` between them."""
     outline, schema = Outline.of(model), Schema.from_json(model.schema)
     parts = gather(lambda: [(view.site.name, view.profile()) for view in views])
-    finest, found = Profile.of([part for _, part in sorted(parts, key=itemgetter(0))]), []
     assert model.space is not None
-    for level in outline.levels:
-        ids = outline.ids_at(level)
-        profile = finest.joined(outline.paths[:, level - 1], len(ids))
-        clusters = profile.describe(schema, model.space, ids)
-        found.append({"clusters": clusters, "links": profile.links.tolist()})
-    return found
+    finest = Profile.of([part for _, part in sorted(parts, key=itemgetter(0))])
+    ids = [outline.ids_at(level) for level in outline.levels]
+    return described_levels(finest, outline.paths, outline.main, ids, schema, model.space)
 
 
 def names_of(levels: Sequence[Mapping[str, Any]]) -> Names:
@@ -225,6 +222,7 @@ def answer(
         ]
     log, main = EditLog.of(model.shared), levels[outline.main - 1]
     main["clusters"] = log.named(main["clusters"])
+    name_coarser_levels(levels, outline.paths, outline.main, log.names)
     count = len(outline.ids_at(level))
     members = typical_members(
         gather(lambda: [m for view in views for m in view.typical(level)]), count

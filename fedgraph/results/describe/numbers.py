@@ -8,18 +8,49 @@ import numpy as np
 from fedgraph.data.columns.boolean import Boolean
 from fedgraph.data.columns.kind import Kind, Measured
 from fedgraph.data.columns.number import Number
-from fedgraph.data.columns.text import Embedded
+from fedgraph.data.columns.text import Embedded, words
 from fedgraph.data.columns.time import ORIGIN, Time
 from fedgraph.data.schema import Schema
 from fedgraph.results.describe.columns import members_matrix
 
 NUMBERS_SHOWN = 8
 CHUNK_ROWS = 2**12
+# A value is far if it lies this many times the range of a site's values, without this share at
+# either end, outside that range. For a normal distribution, that is 14 deviations from the mean.
+FENCE, TAIL = 3.0, 0.02
+# The values from which that range is told.
+FEWEST_ROWS, FENCE_ROWS = 10, 2048
+# Far values are what marks a group if this many of its nodes have one, and this share.
+MARKING_NODES, MARKING_SHARE = 3, 0.25
+
+
+def without_outliers(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+    """With NaN for stray far values, one of which would swamp its column's means and spread."""
+    if not values.size:
+        return values
+    sample = np.sort(values[:: -(-len(values) // FENCE_ROWS)], axis=0)
+    last = (~np.isnan(sample)).sum(0, keepdims=True).clip(min=1) - 1
+    cut = np.ceil(TAIL * last).astype(int)
+    low, high = (np.take_along_axis(sample, rows, 0)[0] for rows in (cut, last - cut))
+    # Where few values differ at all, as in a rare flag, none is far.
+    reach = np.where((high > low) & (last[0] >= FEWEST_ROWS), FENCE * (high - low), np.inf)
+    nodes, columns = np.nonzero((values < low - reach) | (values > high + reach))
+    cells = groups[nodes] * values.shape[1] + columns
+    _, places, far = np.unique(cells, return_inverse=True, return_counts=True)
+    sizes = np.bincount(groups, minlength=count)[groups[nodes]]
+    stray = far[places] < np.maximum(MARKING_NODES, MARKING_SHARE * sizes)
+    if stray.any():
+        values = values.copy()
+        values[nodes[stray], columns[stray]] = np.nan
+    return values
 
 
 def number_sums(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
-    """By group and column, the count, sum and sum of squares of the values. Shape (3, k, c)."""
-    sums = np.zeros((3, count, values.shape[1]))
+    """By group and column, the count, sum and sum of squares of the values. Shape (3, k, c).
+
+    Stray outliers are left out.
+    """
+    sums, values = np.zeros((3, count, values.shape[1])), without_outliers(values, groups, count)
     for start in range(0, len(values) if values.size else 0, CHUNK_ROWS):
         rows = slice(start, start + CHUNK_ROWS)
         members, known = members_matrix(groups[rows], count), ~np.isnan(values[rows])
@@ -72,12 +103,12 @@ def describe_numbers(
 
 def _direction(effect: float, column: str, kind: Kind) -> str:
     """The word that goes before the column's name in a cluster's name."""
-    words = ("low", "high")
-    if isinstance(kind, Time) or column.lower() == "year":
-        words = ("early", "late")
+    pair = ("low", "high")
+    if isinstance(kind, Time) or "year" in words(column.replace("_", " ")):
+        pair = ("early", "late")
     elif isinstance(kind, Boolean):
-        words = ("seldom", "often")
-    return words[int(effect > 0)]
+        pair = ("seldom", "often")
+    return pair[int(effect > 0)]
 
 
 def in_units(value: float, deviation: float, kind: Kind) -> str:

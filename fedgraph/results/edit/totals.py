@@ -12,6 +12,7 @@ from fedgraph.metrics.functional import conductance, modularity
 from fedgraph.nn.kmeans import group_sums
 from fedgraph.results.activity.step import Activity
 from fedgraph.results.closing.step import ClusterSummary
+from fedgraph.results.describe.names import joint_name, opening
 from fedgraph.results.result import Cluster, Row
 from fedgraph.results.stability.measure import Alternatives
 
@@ -97,7 +98,7 @@ def _joined(parts: list[Cluster]) -> Cluster:
         row["direction"] = ends[-1 if row["effect"] > 0 else 0]["direction"]
     return Cluster(
         id=first["id"],
-        name=" + ".join(part["name"] for part in parts),
+        name=joint_name([opening(part["name"]) for part in parts]),
         size=sum(sizes),
         kind=first["kind"] if len({part["kind"] for part in parts}) == 1 else "community",
         words=means([part["words"] for part in parts], ("share", "effect")),
