@@ -34,7 +34,7 @@ from fedgraph.seeding import make_generator, seeded
 JointSteps = Callable[[Sequence[LocalRound]], list[Tensors | None]]
 
 # A deployed site is built anew for each message, and keeps only its prepared graph.
-_BUNDLES: WeakKeyDictionary[PreparedGraph, Tensor] = WeakKeyDictionary()
+_BUNDLES: WeakKeyDictionary[PreparedGraph, tuple[Tensors, Tensor]] = WeakKeyDictionary()
 
 
 class Guard(Protocol):
@@ -379,15 +379,22 @@ class Site:
         """Each node at the mean of its bundle, so that no anchors can tell it from the others."""
         if not self.data.blur_below:
             return nodes
-        if (prepared := self.prepared) not in _BUNDLES:
-            # Under the starting weights: sums over two sets of bundles could differ by a node.
-            start = prepared.space.encoder()
-            if start is None:
-                start = self._make_client(prepared.graph.x.shape[1], prepared.space.count)
-            h = start.to(self.device)(self._graph_of(prepared))
+        # Sums over two sets of bundles could differ by a node. So one set serves all the rounds,
+        # whose weights change little from one to the next, and one the trained model.
+        trained = self.broadcast.round > 0 and not self.broadcast.train
+        prepared, weights = self.prepared, self.broadcast.weights if trained else {}
+        if prepared not in _BUNDLES or not _same(_BUNDLES[prepared][0], weights):
+            h = self.unbundled.h if weights else self._starting_embedding()
             order = prepared.raw.in_order(torch.arange(self.num_nodes))
-            _BUNDLES[prepared] = bundles_of(h[order], self.data.blur_below)[order.argsort()]
-        return nodes.moved_to(bundle_means(nodes.h, _BUNDLES[prepared]))
+            bundles = bundles_of(h[order], self.data.blur_below)[order.argsort()]
+            _BUNDLES[prepared] = weights, bundles
+        return nodes.moved_to(bundle_means(nodes.h, _BUNDLES[prepared][1]))
+
+    def _starting_embedding(self) -> Tensor:
+        start = self.space.encoder()
+        if start is None:
+            start = self._make_client(self.prepared.graph.x.shape[1], self.space.count)
+        return start.to(self.device)(self.graph)
 
     def _graph_of(self, prepared: PreparedGraph) -> Graph:
         """The graph that the client receives, both to train on and to embed."""

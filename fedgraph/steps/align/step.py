@@ -20,6 +20,8 @@ MOST_COLUMNS, MOST_GROUPS = 4096, 256
 # The groups times the columns of one upload.
 MOST_VALUES = 2**18
 PASSES = 3
+# If less than this share of a matrix looks like amounts, those are the counts of common words.
+WORDS_BELOW = 0.01
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,9 @@ class SiteAlignment(ServerCallback):
         present, votes, levels, filled = totals["sums"]
         columns = votes.argsort(descending=True, stable=True)[:MOST_COLUMNS]
         columns = columns[votes[columns] > present[columns] / 3 + 0.5].sort().values
+        in_matrix = columns < server.schema.matrix_width
+        if in_matrix.sum() < WORDS_BELOW * server.schema.matrix_width:
+            columns = columns[~in_matrix]
         if not len(columns):
             return
         frame = {"centre": (levels / votes)[columns]}
