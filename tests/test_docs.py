@@ -22,28 +22,34 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-def test_the_walk_from_csv_files_to_the_report_a_refresh_and_gephi():
+def test_the_walk_from_csv_files_to_edits_a_refresh_and_gephi():
     shutil.copytree(ROOT / "docs/examples", "docs/examples")
     for line in "".join(blocks("docs/walkthrough.md", "sh")).replace("\\\n", "").splitlines():
         program, *args = shlex.split(line)
         if program == "fedgraph":
             command(*args)
+        elif program == "chromium":  # The report's own tests print it.
+            assert Path(args[-1]).is_file()
         else:
             subprocess.run([program, *args], check=True)
-    runs = [Path(f"lightning_logs/version_{number}") for number in range(3)]
-    fitted, predicted, refreshed = map(summary_of, runs)
-    assert fitted["num_clusters"] == 4 and not fitted["warnings"]
+    runs = [Path(f"lightning_logs/version_{number}") for number in range(6)]
+    fitted, edited, predicted, refreshed, named, shop = map(summary_of, runs)
+    assert fitted["cluster_sizes"] == [89, 80, 76, 75] and not fitted["warnings"]
     assert "does not fit the model" in predicted["warnings"][0]
-    assert [own["id"] for own in refreshed["changes"] if own["change"] == "appeared"] == [4]
+    assert [row["id"] for row in refreshed["changes"] if row["change"] == "appeared"] == [5]
+    assert refreshed["edits"] == edited["edits"] == named["edits"][:4]
+    words = {row["name"]: {word["value"] for word in row["words"]} for row in named["clusters"]}
+    expected = {"Life sciences": "wetland", "Computing": "query", "Astronomy": "nebula"}
+    expected |= {"Trade and empire": "harbour", "Local history": "parish"}
+    assert words.keys() == expected.keys() and all(expected[k] in words[k] for k in words)
     before, after = (
-        {r["node"]: r["cluster"] for r in rows_of(run / "details.csv")} for run in runs[::2]
+        {r["node"]: r["cluster"] for r in rows_of(run / "details.csv")} for run in runs[1::3]
     )
     assert np.mean([after[node] == cluster for node, cluster in before.items()]) > 0.98
-    graph = nx.read_gexf(runs[2] / "export/graph.gexf")
-    novel = {row["node"] for row in rows_of(runs[1] / "details.csv") if float(row["novelty"]) > 1}
-    astronomy = {node for node, own in graph.nodes(data=True) if own["cluster"] == 4}
+    graph = nx.read_gexf(runs[4] / "export/graph.gexf")
+    novel = {row["node"] for row in rows_of(runs[2] / "details.csv") if float(row["novelty"]) > 1}
+    astronomy = {node for node, name in graph.nodes(data="name") if name == "Astronomy"}
     assert len(astronomy & novel) >= 38
-    shop = summary_of(Path("lightning_logs/version_3"))
     assert sorted(shop["cluster_sizes"]) == [47, 59, 74] and not shop["warnings"]
     assert "Bread flour" in str(shop["clusters"]) and shop["activity"]["timeline"]
 

@@ -40,13 +40,14 @@ class LeafSizes(Statistic):
     def compute(self, site: Site, request: Tensors) -> Tensors:
         nodes, count = site.received, len(request["leaves"])
         leaves = nearest_leaves(nodes.h, nodes.clusters, request["leaves"], request["parents"])
+        clusters, anchors = nodes.clusters, len(nodes.anchors)
         return {
             "sizes": leaves.bincount(minlength=count) * site.large_enough(leaves, count),
-            "used": site.large_enough(nodes.clusters, len(nodes.anchors)).long(),
+            "whole": clusters.bincount(minlength=anchors) * site.large_enough(clusters, anchors),
         }
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
-        return {"sizes": (len(request["leaves"]),), "used": (int(request["parents"].max()) + 1,)}
+        return {"sizes": (len(request["leaves"]),), "whole": (int(request["parents"].max()) + 1,)}
 
 
 def level_counts(scores: dict[int, float], main: int) -> tuple[list[int], list[int]]:
@@ -98,12 +99,14 @@ class Hierarchy(ServerCallback):
         totals = server.exchange(LeafSizes(), leaves=leaves, parents=parents)
 
         # Clusters and parts that no group of nodes chose go. A cluster keeps its largest part.
-        sizes, used = totals["sizes"].float(), (totals["used"] > 0) | ~totals["used"].any()
+        sizes, used = totals["sizes"].float(), (totals["whole"] > 0) | ~totals["whole"].any()
         kept = sizes > 0
         for cluster in used.nonzero():
             kept[((sizes + 1) * (parents == cluster)).argmax()] = True
-        state.anchors = anchors[used]
-        _grow(state, leaves[kept], (used.cumsum(0) - 1)[parents[kept]], sizes[kept], assigns=False)
+        # The largest comes first, so that runs which find the same clusters give the same ids.
+        order = totals["whole"].argsort(descending=True, stable=True)
+        state.anchors = anchors[order[: int(used.sum())]]
+        _grow(state, leaves[kept], order.argsort()[parents[kept]], sizes[kept], assigns=False)
 
 
 def regrow(server: Server, leaves: Tensor, parents: Tensor) -> None:
