@@ -90,9 +90,11 @@ def test_a_split_finds_its_count_or_says_that_there_is_none(fitted):
     model, ids = copy.deepcopy(fitted), id_of(fitted)
     with pytest.raises(FedGraphError, match=f"no evidence that cluster {ids[3]} has parts"):
         model.split([ids[3]], GRAPHS)
-    model.merge([[ids[0], ids[1], ids[2]]], GRAPHS).split([min(ids[0], ids[1], ids[2])])
+    heir = min(ids[0], ids[1], ids[2])
+    assert model.merge([[ids[0], ids[1], ids[2]]], GRAPHS).clusters_.name[heir].count(" + ") == 2
+    model.split([heir])
     found = id_of(model)
-    assert sorted(found[k] for k in range(3)) == [min(ids[0], ids[1], ids[2]), 4, 5]
+    assert sorted(found[k] for k in range(3)) == [heir, 4, 5]
     assert model.clusters_.name[ids[3]] == fitted.clusters_.name[ids[3]]
     assert model.clusters_.stability.min() > 0.9
 

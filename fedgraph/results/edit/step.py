@@ -1,6 +1,7 @@
 """Apply a request to a finished model, and describe the clusters that it leaves."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import torch
 
@@ -12,6 +13,7 @@ from fedgraph.errors import FedGraphError, require
 from fedgraph.nn.levels import Tree
 from fedgraph.results.activity.step import DescribeActivity
 from fedgraph.results.closing.step import ClusterSummary, DescribeClusters, tell_sites
+from fedgraph.results.describe.names import joint_name, opening
 from fedgraph.results.edit.parts import Inside, find_parts
 from fedgraph.results.edit.request import Request, in_words
 from fedgraph.results.edit.totals import merge_totals
@@ -29,36 +31,40 @@ def apply_edits(server: Server, request: Request, sites: Sequence[Site]) -> None
     """Change the model in `server.state`. Only a split needs `sites`."""
     state, before = server.state, ClusterIds.of_model(server.anchors, server.state.shared)
     request.check_ids(before.ids.tolist())
-    found_names, names = _found_names(server), dict(request.names)
     if request.reshapes:
         state.shared = state.shared | before.to_shared()
-    if request.groups:
-        heirs = _merge(server, request.groups)
-        names = {heirs.get(number, number): name for number, name in names.items()}
+    found, names = _found_names(server), dict(request.names)
+    for heir, *others in _merge(server, request.groups) if request.groups else ():
+        names = {heir if number in others else number: name for number, name in names.items()}
+        if found:  # Words that mark the whole would often speak of one part alone.
+            parts = [opening(found.pop(number)["name"]) for number in (heir, *others)]
+            found[heir] = {"name": joint_name(parts)}
     for number, count in request.counts.items():
         _split(server, sites, number, count)
+        found.pop(number, None)
+    _rename(server, names, found)
+
+    if request.reshapes:
+        _describe_again(server, bool(sites))
+        if Names.read(state):  # A group whose row is empty gets a name from its nodes.
+            outline = Outline.of(server.broadcast(""))
+            levels: list[list[Row]] = [[{} for _ in outline.ids_at(k)] for k in outline.levels]
+            levels[outline.main - 1] = [found.get(number, {}) for number in _ids(server)]
+            Names(levels).write(state)
+
+
+def _rename(server: Server, names: dict[int, str], found: dict[int, Row]) -> None:
     for number, name in names.items():
         sentence = f"Cluster {number} was named “{name}”."
         edit = Edit(kind="renamed", before=[number], after=[number], name=name, sentence=sentence)
-        _log(state, edit)
-
-    changed = {*request.counts, *(number for group in request.groups for number in group)}
-    kept = {number: row for number, row in found_names.items() if number not in changed}
-    current = {number: row["name"] for number, row in kept.items()} | EditLog.of(state.shared).names
-    for number, name in names.items():
-        for other in _ids(server):
-            require(
-                other == number or current.get(other, "").casefold() != name.casefold(),
-                f"Clusters {in_words([number, other])} cannot both be named '{name}'.",
-            )
-    if request.reshapes:
-        _describe_again(server, bool(sites))
-        if Names.read(state):  # The other clusters keep their names, and an empty row gets one.
-            outline = Outline.of(server.broadcast(""))
-            levels: list[list[Row]]
-            levels = [[{} for _ in outline.ids_at(level)] for level in outline.levels]
-            levels[outline.main - 1] = [kept.get(number, {}) for number in _ids(server)]
-            Names(levels).write(state)
+        _log(server.state, edit)
+    current = {number: row["name"] for number, row in found.items()}
+    current |= EditLog.of(server.state.shared).names
+    for (number, name), other in product(names.items(), _ids(server)):
+        require(
+            other == number or current.get(other, "").casefold() != name.casefold(),
+            f"Clusters {in_words([number, other])} cannot both be named '{name}'.",
+        )
 
 
 def _ids(server: Server) -> list[int]:
@@ -98,8 +104,8 @@ def _store(state: ServerState, tree: Tree, ids: list[int]) -> None:
     state.shared = state.shared | tree.to_shared() | numbered.to_shared()
 
 
-def _merge(server: Server, groups: list[list[int]]) -> dict[int, int]:
-    """Return the id that each of the merged clusters goes on as: that of its group's largest."""
+def _merge(server: Server, groups: list[list[int]]) -> list[list[int]]:
+    """Return the groups, each from its largest cluster, whose id goes on."""
     state, ids, sizes = server.state, _ids(server), _totals(server.state).sizes
     members = {position: [position] for position in range(len(ids))}
     heirs = torch.arange(len(ids))
@@ -116,7 +122,7 @@ def _merge(server: Server, groups: list[list[int]]) -> dict[int, int]:
     tree = merged(_tree(server), heirs, torch.tensor(sizes).float().clamp(min=1))
     _store(state, tree, [ids[k] for k in members])
     merge_totals(state, list(members.values()))
-    return {number: ids[heir] for number, heir in zip(ids, heirs.tolist(), strict=True)}
+    return [[ids[k] for k in parts] for parts in members.values() if len(parts) > 1]
 
 
 def _split(server: Server, sites: Sequence[Site], number: int, count: int | None) -> None:
