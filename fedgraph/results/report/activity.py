@@ -19,13 +19,6 @@ def amount(value: float) -> str:
     return f"{rounded:g}"
 
 
-def with_activity(clusters: list[dict[str, Any]], activity: Row | None) -> list[dict[str, Any]]:
-    """The report's rows of clusters, each with what it does."""
-    if not activity:
-        return clusters
-    return [row | {"activity": activity["clusters"][row["position"]]} for row in clusters]
-
-
 def flow_tables(activity: Row | None, clusters: Sequence[Row]) -> list[dict[str, Any]]:
     """For the amounts and for the events, what goes from each of the largest clusters to each."""
     shown, tables = [row for row in clusters if row["size"]][:MOST_CLUSTERS], []

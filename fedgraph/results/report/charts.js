@@ -1,188 +1,141 @@
 // The figures other than the map.
 "use strict";
 
-function tint(colour, strength) {
-  const channels = [1, 3, 5].map((start) => parseInt(colour.slice(start, start + 2), 16));
-  return `rgb(${channels.map((value) => Math.round(255 - strength * (255 - value)))})`;
+// The side of the squares by which the pointer finds a link, in pixels.
+const CELL = 6;
+
+// For each square that a line touches, the first of the lines that touch it.
+function linesByCell(lines) {
+  const cells = new Map();
+  lines.forEach(({ at, width }, line) => {
+    const span = (value) => [value - width / 2 - 1, value + width / 2 + 1].map((end) => Math.floor(end / CELL));
+    for (let step = 0; step <= 300; step++) {
+      const [[left, right], [bottom, top]] = at(step / 300).map(span);
+      for (let column = left; column <= right; column++) {
+        for (let row = bottom; row <= top; row++) {
+          const key = 10000 * column + row;
+          if (!cells.has(key)) cells.set(key, { x: (column + 0.5) * CELL, y: (row + 0.5) * CELL, line });
+        }
+      }
+    }
+  });
+  return [...cells.values()];
 }
 
-figure("hierarchy", (chart) => {
-  const { level: main } = data.hierarchy;
-  const branches = data.hierarchy.branches.filter(({ size }) => size);
-  const keys = branches.map(({ level, id }) => `${level}/${id}`);
-  const known = new Set(keys);
-  const parents = branches.map(({ level, parent }) => `${level - 1}/${parent}`).map((key) => (known.has(key) ? key : "all"));
-  const divided = new Set(parents);
-  const shade = ({ level, colour }) => (colour ? tint(colour, level === main ? 0.6 : 0.28) : "#e6eaf0");
-  const columns = isNarrow(chart) ? 3 : Math.min(branches.at(-1).level + 1, Math.max(5, Math.min(main + 1, 8)));
-  const room = Math.floor(chart.clientWidth / columns / 7);
-  const label = ({ level, id, name }) => " " + plain(brief(level === main ? numbered(id, name) : name, room));
-  const trace = {
-    type: "icicle",
-    ids: ["all", ...keys],
-    parents: ["", ...parents],
-    labels: [" All nodes", ...branches.map(label)],
-    // Only the leaves carry sizes, because withheld counts need not add up to their parent's.
-    values: [0, ...branches.map(({ size }, index) => (divided.has(keys[index]) ? 0 : size))],
-    hovertext: ["All nodes", ...branches.map(({ level, id, name, size }) => hover(name, `Level ${level}, cluster ${id}`, `${commas(size)} nodes`))],
-    hoverinfo: "text",
-    textinfo: "label",
-    textposition: "middle left",
-    textfont: { color: INK },
-    marker: { colors: ["#f5f7fa", ...branches.map(shade)], line: { color: "white", width: 1.5 } },
-    leaf: { opacity: 1 },
-    maxdepth: columns,
-  };
-  const height = Math.min(720, 160 + 26 * (keys.length - divided.size));
-  draw(chart, [trace], { height, margin: { l: 0, r: 0, t: 26, b: 0 }, uniformtext: { minsize: 10, mode: "hide" } });
-});
-
-figure("links", (chart) => {
+// The axes are in pixels, with the origin in the middle of the ring.
+const linksChart = figure("links", (chart) => {
   const { clusters: ids, edges } = data.links;
+  const perSide = Math.ceil(ids.length / 2), step = Math.max(isPaper() ? 20 : 26, Math.min(110, (isPaper() ? 300 : 420) / perSide));
+  const width = chart.clientWidth, height = perSide * step + 20;
+  const room = isNarrow(chart) ? 60 : Math.min(330, 0.32 * width);
   // Down the right of a ring and up its left, at even heights, so that no two names overlap.
-  const perSide = Math.ceil(ids.length / 2), step = Math.max(26, Math.min(110, 420 / perSide));
   const places = ids.map((_, index) => {
     const side = index < perSide ? 1 : -1;
     const y = side * (1 - (2 * (index % perSide) + 1) / perSide);
-    return { x: side * Math.sqrt(1 - 0.9 * y * y), y };
+    return [side * Math.sqrt(1 - 0.9 * y * y) * (width / 2 - room), (y * perSide * step) / 2];
   });
-  const strongest = largest(edges.map(({ strength }) => strength));
-  const curve = ({ ends }, axis) => {
-    const [from, to] = ends.map((end) => places[end][axis]);
-    return Array.from({ length: 19 }, (_, index) => index / 18)
-      .map((t) => (1 - t) ** 2 * from + t * (1 - t) * 0.5 * (from + to) + t ** 2 * to);
-  };
-  const lines = edges.map((edge) => {
-    const strength = edge.strength / strongest;
-    const line = { shape: "spline", width: 0.8 + 9 * strength, color: `rgba(70,88,115,${(0.18 + 0.4 * strength).toFixed(2)})` };
-    return { x: curve(edge, "x"), y: curve(edge, "y"), mode: "lines", line, hoverinfo: "skip" };
+  const sizes = ids.map((id) => clusters.get(id).size);
+  const diameters = sizes.map((size) => 8 + (Math.min(step, 50) - 10) * Math.sqrt(size / largest(sizes)));
+  const lines = edges.map(({ ends, strength }) => {
+    const [from, to] = ends.map((end) => places[end]), share = strength / edges[0].strength;
+    const at = (t) => [0, 1].map((k) => (1 - t) ** 2 * from[k] + (t * (1 - t) * (from[k] + to[k])) / 2 + t ** 2 * to[k]);
+    return { at, width: 0.8 + 9 * share, color: `rgba(112,130,158,${(0.3 + 0.5 * share).toFixed(2)})` };
   });
-  // A line answers to the pointer only in its middle part, because its ends lie under circles.
-  const middle = (values) => values.slice(4, -4);
+  const curves = lines.map(({ at, width, color }) => {
+    const points = Array.from({ length: 19 }, (_, index) => at(index / 18));
+    const line = { shape: "spline", width, color };
+    return { x: points.map(([x]) => x), y: points.map(([, y]) => y), mode: "lines", line, hoverinfo: "skip" };
+  });
+  // The edges come strongest first, so the stronger of two that cross answers the pointer.
+  const isFree = ({ x, y }) => places.every(([u, v], index) => Math.hypot(x - u, y - v) > diameters[index] / 2 + CELL);
+  const cells = isPaper() ? [] : linesByCell(lines).filter(isFree);
+  const described = edges.map(({ ends, weight, shares }) => hover(
+    `Edge weight ${commas(weight)}`,
+    ...ends.map((end, index) => `${percent(shares[index])} of the links of ${brief(numbered(ids[end]), 30)}`),
+  ));
   const handles = {
-    x: lines.flatMap(({ x }) => middle(x)),
-    y: lines.flatMap(({ y }) => middle(y)),
+    x: cells.map(({ x }) => x),
+    y: cells.map(({ y }) => y),
     mode: "none",
     hoverinfo: "text",
-    hovertext: edges.flatMap(({ ends, weight, shares }, edge) => {
-      const parts = ends.map((end, index) => `${percent(shares[index])} of the links of ${ids[end]} ${brief(nameOf(ids[end]), 36)}`);
-      return middle(lines[edge].x).fill(hover(`Edge weight ${commas(weight)}`, ...parts));
-    }),
+    hovertext: cells.map(({ line }) => described[line]),
   };
-  const sizes = ids.map((id) => clusters.get(id).size);
-  const diameters = sizes.map((size) => 8 + (Math.min(step, 56) - 10) * Math.sqrt(size / largest(sizes)));
   const circles = {
-    x: places.map(({ x }) => x),
-    y: places.map(({ y }) => y),
+    x: places.map(([x]) => x),
+    y: places.map(([, y]) => y),
     mode: "markers",
-    marker: { size: diameters, color: ids.map(colourOf), opacity: 1, line: { color: "white", width: 2 } },
+    marker: { size: diameters, color: ids.map(colourOf), opacity: 1, line: { width: 0 } },
     hoverinfo: "text",
     hovertext: ids.map((id, index) => hover(nameOf(id), `Cluster ${id}`, `${commas(sizes[index])} nodes`)),
   };
-  const room = isNarrow(chart) ? 55 : Math.min(330, 0.3 * chart.clientWidth);
-  const annotations = places.map(({ x, y }, index) => ({
-    x,
-    y,
-    text: `<b>${ids[index]}</b> ${isNarrow(chart) ? "" : plain(brief(nameOf(ids[index]), Math.floor(room / 7) - 7))}`,
-    showarrow: false,
-    xanchor: x > 0 ? "left" : "right",
-    xshift: Math.sign(x) * (diameters[index] / 2 + 4),
-  }));
-  const reach = 1 / (1 - (2 * room) / chart.clientWidth);
-  draw(chart, [...lines, circles, handles], {
-    height: perSide * step + 40,
-    annotations,
-    xaxis: { visible: false, range: [-reach, reach] },
-    yaxis: { visible: false, range: [-1.05, 1.05] },
+  const annotations = places.map(([x, y], index) => {
+    const id = ids[index], gap = diameters[index] / 2 + 4;
+    const text = isNarrow(chart) ? `${id}` : fitting(numbered(id), width / 2 - Math.abs(x) - gap - 8);
+    return nameLabel(id, text, { x, y, xanchor: x > 0 ? "left" : "right", xshift: Math.sign(x) * gap });
   });
-  // Pointing at a cluster fades the links of all others.
-  const fade = (faded) => chart.querySelectorAll(".scatterlayer .lines").forEach((line, index) => {
-    line.style.opacity = edges[index] && faded(edges[index]) ? 0.08 : 1;
-  });
-  chart.on("plotly_hover", ({ points: [{ curveNumber, pointNumber }] }) =>
-    fade(({ ends }) => curveNumber === edges.length && !ends.includes(pointNumber)));
-  chart.on("plotly_unhover", () => fade(() => false));
+  const axis = (length) => ({ visible: false, range: [-length / 2, length / 2] });
+  draw(chart, [...curves, circles, handles], { height, annotations, margin: NO_MARGIN, xaxis: axis(width), yaxis: axis(height) });
 });
 
-figure("timeline", (chart) => {
-  const { starts, series } = data.timeline;
-  // One row for each cluster, in which its busiest period reaches nearly to the next row.
-  const traces = series.map(({ id, events }, row) => {
-    const most = largest(events) || 1;
-    return {
-      type: "bar",
-      x: starts,
-      y: events.map((count) => (0.85 * count) / most),
-      base: -row,
-      marker: { color: colourOf(id) },
-      hoverinfo: "text",
-      hovertext: events.map((count, period) => hover(nameOf(id), `From ${starts[period]}`, `${commas(count)} events`)),
-    };
-  });
-  const room = isNarrow(chart) ? 10 : 36;
-  const ticktext = series.map(({ id }) => plain(brief(numbered(id, nameOf(id)), room)) + " ");
-  draw(chart, traces, {
-    height: 60 + 44 * series.length,
-    barmode: "overlay",
-    bargap: 0.1,
-    xaxis: { type: typeof starts[0] === "string" ? "date" : "linear" },
-    yaxis: { tickvals: series.map((_, row) => 0.3 - row), ticktext, range: [0.95 - series.length, 1], showgrid: false },
-    margin: { l: 0, r: 10, t: 26, b: 0 },
-  });
-});
-
-function drawMix(chart, { names, totals, counts }) {
-  const traces = data.clusters.map(({ id, name }, index) => {
-    const groups = names.map((_, group) => group).filter((group) => counts[index][group]);
-    const shares = groups.map((group) => counts[index][group] / totals[group]);
-    const room = shares.map((share) => Math.floor((share * (chart.clientWidth - 150)) / 7));
-    return {
-      type: "bar",
-      orientation: "h",
-      y: groups,
-      x: shares,
-      width: 0.8,
-      marker: { color: tint(colourOf(id), 0.6), line: { color: "white", width: 1 } },
-      text: room.map((length) => (length >= 14 ? plain(brief(numbered(id, name), length)) : length >= 2 ? `${id}` : "")),
-      textposition: "inside",
-      insidetextanchor: "middle",
-      textangle: 0,
-      textfont: { color: INK },
-      hoverinfo: "text",
-      hovertext: groups.map((group, bar) =>
-        hover(name, `Cluster ${id}`, `${commas(counts[index][group])} nodes, ${percent(shares[bar])} of ${names[group]}`)),
-    };
-  });
-  const ticktext = names.map((name) => plain(shorten(name, isNarrow(chart) ? 12 : 28)) + " ");
-  draw(chart, traces, {
-    height: 56 + 34 * names.length,
-    barmode: "stack",
-    xaxis: { tickformat: ".0%", range: [0, 1], showgrid: false },
-    yaxis: { tickvals: names.map((_, group) => group), ticktext, range: [names.length - 0.5, -0.5], showgrid: false },
-    margin: { l: 0, r: 20, t: 26, b: 0 },
+// Pointing at a cluster fades the links of all others.
+function fadeLinks(isFaded) {
+  const { edges } = data.links;
+  all(".scatterlayer .lines", linksChart).forEach((line, index) => {
+    line.style.opacity = edges[index] && isFaded(edges[index]) ? 0.08 : 1;
   });
 }
 
-figure("sites", (chart) => drawMix(chart, data.sites));
-figure("labels", (chart) => drawMix(chart, data.labels));
+linksChart?.on("plotly_hover", ({ points: [{ curveNumber, pointNumber }] }) =>
+  fadeLinks(({ ends }) => curveNumber === data.links.edges.length && !ends.includes(pointNumber)));
+linksChart?.on("plotly_unhover", () => fadeLinks(() => false));
 
-const titled = (text, more) => ({ title: { text, font: { size: 12, color: FAINT }, standoff: 8 }, ...more });
+figure("timeline", (chart) => {
+  const { starts, series } = data.timeline;
+  // One row for each cluster, with its name above bars that its busiest period fills.
+  const traces = series.map(({ id, events }, row) => ({
+    type: "bar",
+    x: starts,
+    y: events.map((count) => (0.55 * count) / (largest(events) || 1)),
+    base: -row,
+    marker: { color: colourOf(id), line: { width: 0 } },
+    hoverinfo: "text",
+    hovertext: events.map((count, period) => hover(nameOf(id), `From ${starts[period]}`, `${commas(count)} events`)),
+  }));
+  const annotations = series.flatMap(({ id, events }, row) => {
+    const place = { xref: "paper", y: 0.73 - row, showarrow: false };
+    return [
+      nameLabel(id, fitting(numbered(id), chart.clientWidth - 130), { ...place, x: 0, xanchor: "left" }),
+      { ...place, x: 1, xanchor: "right", text: `peak ${commas(largest(events))}` },
+    ];
+  });
+  const periods = { type: typeof starts[0] === "string" ? "date" : "linear", showgrid: true, tickangle: 0 };
+  draw(chart, traces, {
+    height: 50 + (isPaper() ? 43 : 54) * series.length,
+    annotations,
+    barmode: "overlay",
+    bargap: 0.1,
+    xaxis: { ...periods, nticks: isNarrow(chart) ? 4 : 10 },
+    yaxis: { tickvals: series.map((_, row) => -row), showticklabels: false, range: [0.95 - series.length, 1] },
+  });
+});
+
+const titled = (text, more) => ({ title: { text, font: font(), standoff: 8 }, ...more });
 const whole = (values) => (largest(values) < 12 ? { dtick: 1 } : {});
 
 figure("evidence", (chart) => {
   const { counts, scores, best } = data.evidence;
   const hovertemplate = "%{x} clusters: %{y:.3f}<extra></extra>";
-  const curve = { x: counts, y: scores, mode: "lines+markers", line: { color: colourOf(0) }, hovertemplate };
+  const curve = { x: counts, y: scores, mode: "lines+markers", line: { color: BLUE }, hovertemplate };
   const top = {
     x: [best], y: [scores[counts.indexOf(best)]], mode: "markers+text", text: "chosen", textposition: "top center", cliponaxis: false,
-    marker: { size: 12, color: colourOf(3) }, hovertemplate,
+    marker: { size: 12, color: colourOf(0) }, hovertemplate,
   };
-  draw(chart, [curve, top], { height: 260, margin: { l: 0, r: 10, t: 20, b: 0 }, xaxis: titled("number of clusters", whole(counts)), yaxis: titled("score") });
+  draw(chart, [curve, top], { margin: { l: 0, r: 24, t: 24, b: 0 }, xaxis: titled("number of clusters", whole(counts)), yaxis: titled("score") });
 });
 
 figure("anchors", (chart) => {
   const { rounds, anchors } = data.training;
-  const steps = { x: rounds, y: anchors, mode: "lines", line: { shape: "hv", color: colourOf(0) }, hoverinfo: "x+y" };
+  const steps = { x: rounds, y: anchors, mode: "lines", line: { shape: "hv", color: BLUE }, hoverinfo: "x+y" };
   const yaxis = titled("anchors", { range: [0, 1.15 * largest(anchors)], ...whole(anchors) });
   draw(chart, [steps], { xaxis: titled("round", whole(rounds)), yaxis });
 });

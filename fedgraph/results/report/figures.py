@@ -7,11 +7,12 @@ import numpy as np
 import torch
 
 from fedgraph.results.assignment import Assignment
+from fedgraph.results.describe.names import clip
 from fedgraph.results.report.layout import lay_out
-from fedgraph.results.report.tables import clip, colour
 from fedgraph.results.result import Summary
 
-MOST_BRANCHES = 1500
+# Captions are cut to the first of these lengths at which they fit in so many bytes.
+CAPTION_LENGTHS, CAPTION_BYTES = (2000, 1000, 500, 250, 120), 3_000_000
 MOST_LINKED, LINKS_EACH = 60, 3
 MOST_ROUNDS, MOST_LOSSES = 500, 12
 MEASURES = ("confidence", "stability", "novelty")
@@ -24,12 +25,16 @@ def map_nodes(sample: Sequence[Assignment]) -> dict[str, list[Any]]:
         return {}
     columns: dict[str, list[Any]] = {
         "id": [clip(node, 120) for part in sample for node in part.ids],
-        "site": [site for site, part in enumerate(sample) for _ in part.ids],
+        "site": [part.site for part in sample for _ in part.ids],
         "cluster": torch.cat([part.clusters for part in sample]).tolist(),
     }
     if any(part.captions for part in sample):
-        captions = (text for part in sample for text in part.captions or [""] * len(part.ids))
-        columns["caption"] = [clip(text, 120) for text in captions]
+        captions = [text for part in sample for text in part.captions or [""] * len(part.ids)]
+        columns["caption"] = _cut_to_fit(captions)
+    if any(part.labels for part in sample):
+        columns["label"] = [
+            text for part in sample for text in part.labels or [None] * len(part.ids)
+        ]
     for name in MEASURES:
         values = [getattr(part, name) for part in sample]
         if all(measure is not None for measure in values):
@@ -41,39 +46,27 @@ def map_nodes(sample: Sequence[Assignment]) -> dict[str, list[Any]]:
     return columns
 
 
-def map_figure(
-    columns: Mapping[str, list[Any]], sample: Sequence[Assignment], most: int
-) -> dict[str, Any] | None:
-    """The first `most` nodes, and the names of their sites."""
+def _cut_to_fit(captions: list[str]) -> list[str]:
+    for length in CAPTION_LENGTHS:
+        captions = [clip(text, length) for text in captions]
+        if len("".join(captions).encode(errors="replace")) <= CAPTION_BYTES:
+            break
+    return captions
+
+
+def map_figure(columns: Mapping[str, list[Any]], most: int) -> dict[str, Any] | None:
+    """The first `most` nodes. A site or a label is a position in its `names`, or else null."""
     if not columns:
         return None
-    kept = {name: values[:most] for name, values in columns.items()}
-    sites, rows = np.unique(kept["site"], return_inverse=True)
-    return kept | {"site": rows.tolist(), "sites": [clip(sample[k].site, 40) for k in sites]}
-
-
-def hierarchy_figure(summary: Summary) -> dict[str, Any] | None:
-    """As many whole levels as fit. A branch has the colour of the cluster that it is part of."""
-    branches = sorted(summary.hierarchy, key=lambda branch: branch["level"])
-    left_out = branches[MOST_BRANCHES:]
-    if left_out:
-        branches = [branch for branch in branches if branch["level"] < left_out[0]["level"]]
-    if not branches or branches[-1]["level"] < 2:
-        return None
-    colours: dict[tuple[int, int | None], str | None] = {}
-    for branch in branches:
-        inherited = colours.get((branch["level"] - 1, branch["parent"]))
-        main = branch["level"] == summary.level
-        colours[branch["level"], branch["id"]] = colour(branch["id"]) if main else inherited
-    return {
-        "level": summary.level,
-        "cut": bool(left_out),
-        "branches": [
-            branch
-            | {"name": clip(branch["name"], 60), "colour": colours[branch["level"], branch["id"]]}
-            for branch in branches
-        ],
-    }
+    kept, names = {name: values[:most] for name, values in columns.items()}, {}
+    for column in ("site", "label"):
+        if values := sorted(set(kept.get(column, ())) - {None}):
+            positions = {value: position for position, value in enumerate(values)}
+            kept[column] = list(map(positions.get, kept[column]))
+            names[column] = [clip(value, 40) for value in values]
+    cut = [len(text) for text in kept.get("caption", ()) if text.endswith("…")]
+    searched = next((length for length in CAPTION_LENGTHS if length in cut), None)
+    return kept | {"names": names, "searched": searched}
 
 
 def links_figure(summary: Summary, clusters: Sequence[Mapping[str, Any]]) -> dict[str, Any] | None:
@@ -106,9 +99,9 @@ def links_figure(summary: Summary, clusters: Sequence[Mapping[str, Any]]) -> dic
                 "ends": [a, b],
                 "strength": round(strength[a, b], 4),
                 "weight": weights[a, b],
-                "shares": _rounded(weights[a, b] / totals[[a, b]], 4),
+                "shares": _rounded(weights[a, b] / totals[[a, b]], 6),
             }
-            for a, b in sorted(pairs)
+            for a, b in sorted(pairs, key=lambda pair: (-strength[pair], pair))
         ],
     }
 

@@ -3,6 +3,8 @@
 import numpy as np
 
 LANDMARKS = 400
+# With fewer landmarks than a few for each cluster, unrelated clusters would share a spot.
+LANDMARKS_EACH, MOST_LANDMARKS = 3, 1500
 NEIGHBOURS = 8
 PERPLEXITY = 25
 STEPS, EARLY_STEPS = 130, 50
@@ -31,7 +33,8 @@ def _landmarks(clusters: np.ndarray) -> np.ndarray:
     """The rows of the first point of each cluster, and then of the first points of all."""
     later = np.ones(len(clusters), bool)
     later[np.unique(clusters, return_index=True)[1]] = False
-    return np.sort(np.argsort(later, kind="stable")[:LANDMARKS])
+    count = np.clip(LANDMARKS_EACH * np.sum(~later), LANDMARKS, MOST_LANDMARKS)
+    return np.sort(np.argsort(later, kind="stable")[:count])
 
 
 def _squared_distances(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -1,11 +1,16 @@
 // What the figures share: the data, safe text, and one way to draw.
 "use strict";
 
-const data = JSON.parse(document.getElementById("data").textContent);
+const data = JSON.parse(byId("data").textContent);
 const clusters = new Map(data.clusters.map((cluster) => [cluster.id, cluster]));
-const INK = "#1b2432", FAINT = "#5c6777", LINE = "#e3e7ed", GREY = "#cfd5de";
+// These suit the light theme and the dark one. The style sheet colours the figures' text.
+const LINE = "rgba(128,140,160,0.22)", GREY = "#8a94a4", BLUE = "#3b82d6", CLEAR = "rgba(0,0,0,0)";
+const NO_MARGIN = { l: 0, r: 0, t: 0, b: 0 };
 
-const colourOf = (index) => data.palette[index % data.palette.length];
+const colourOf = (index) => (index === null ? GREY : data.palette[index]);
+const profileOf = (id) => byId(`cluster-${id}`) && `#cluster-${id}`;
+const isPaper = () => document.documentElement.classList.contains("paper");
+const font = () => ({ family: getComputedStyle(document.body).fontFamily, size: isPaper() ? 10 : 12 });
 const nameOf = (id) => clusters.get(id)?.name ?? `cluster ${id}`;
 const commas = (number) => number.toLocaleString("en", { maximumFractionDigits: 1 });
 const percent = (share) => (share > 0 && share < 0.005 ? "under 1%" : `${Math.round(100 * share)}%`);
@@ -25,7 +30,22 @@ function brief(name, length) {
 }
 
 // A cluster's id and name. One that nothing describes is named by its id already.
-const numbered = (id, name) => (name === `cluster ${id}` ? name : `${id} ${name}`);
+const numbered = (id) => (nameOf(id) === `cluster ${id}` ? nameOf(id) : `${id} ${nameOf(id)}`);
+
+const ruler = element("canvas", {}).getContext("2d");
+
+function widthOf(text) {
+  const { size, family } = font();
+  ruler.font = `${size}px ${family}`;
+  return ruler.measureText(text).width;
+}
+
+// As much of a name as fits into so many pixels.
+function fitting(name, pixels) {
+  let length = name.length;
+  while (length > 2 && widthOf(brief(name, length)) > pixels) length--;
+  return brief(name, length);
+}
 
 // Plotly reads tags and entities in every text, so a user's text passes through here. It also
 // never goes into a hovertemplate or texttemplate, where "%{...}" would be read.
@@ -39,37 +59,36 @@ function hover(title, ...lines) {
   return [...broken.map((line) => `<b>${plain(line)}</b>`), ...lines.map(plain)].join("<br>");
 }
 
-function draw(chart, traces, layout, buttons = []) {
-  const font = { family: getComputedStyle(document.body).fontFamily, size: 12, color: INK };
+// A cluster's name in a figure. A click on it leads to the cluster's profile.
+function nameLabel(id, text, place) {
+  return { name: `${id}`, text: plain(text).replace(/^\d+/, "<b>$&</b>"), captureevents: Boolean(profileOf(id)), showarrow: false, borderpad: 0, ...place };
+}
+
+function draw(chart, traces, layout) {
   const axis = { gridcolor: LINE, zeroline: false, automargin: true, fixedrange: true };
   const common = {
-    font,
-    height: 300,
+    font: font(),
+    width: chart.clientWidth,
+    height: isPaper() ? 200 : 300,
     margin: { l: 0, r: 10, t: 10, b: 0 },
+    paper_bgcolor: CLEAR,
+    plot_bgcolor: CLEAR,
     showlegend: false,
     hovermode: "closest",
-    hoverlabel: { bgcolor: "white", bordercolor: GREY, align: "left", font },
-    modebar: { bgcolor: "rgba(255,255,255,0.8)", color: "#9aa3b0", activecolor: INK },
+    hoverlabel: { align: "left", font: font() },
   };
   const axes = { xaxis: { ...axis, ...layout.xaxis }, yaxis: { ...axis, ...layout.yaxis } };
-  const config = {
-    displaylogo: false,
-    showTips: false,
-    doubleClick: "autosize",
-    modeBarButtons: [[...buttons, "toImage"]],
-    toImageButtonOptions: { filename: chart.id, scale: 2 },
-  };
-  return Plotly.react(chart, traces, { ...common, ...layout, ...axes, width: chart.clientWidth }, config);
+  const config = { displayModeBar: false, showTips: false, doubleClick: "autosize" };
+  Plotly.react(chart, traces, { ...common, ...layout, ...axes }, config);
 }
 
 // Draw a figure, if the page has it, now and whenever its width changes.
 function figure(name, render) {
-  const chart = document.getElementById(`${name}-chart`);
-  if (!chart) return;
-  let width = chart.clientWidth;
-  render(chart);
-  addEventListener("resize", () => {
-    if (width !== chart.clientWidth) render(chart);
-    width = chart.clientWidth;
-  });
+  const chart = byId(`${name}-chart`);
+  if (!chart) return null;
+  // Plotly would take a swipe for a drag. Kept from it, a swipe scrolls the page and a tap is a click.
+  chart.addEventListener("touchstart", (event) => event.stopPropagation(), { capture: true, passive: true });
+  onLayout(() => render(chart));
+  chart.on("plotly_clickannotation", ({ annotation }) => (location.hash = profileOf(annotation.name)));
+  return chart;
 }

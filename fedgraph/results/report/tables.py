@@ -1,50 +1,64 @@
 """The report's tables, each cut to a size that a page can hold."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from fedgraph.results.colours import hex_colour
 from fedgraph.results.describe.names import clip
-from fedgraph.results.result import Summary
+from fedgraph.results.novelty import THRESHOLD, too_many
+from fedgraph.results.result import Result, Row, Summary
 
-MOST_CLUSTERS = 300
 MOST_GROUPS = 24
-
-PALETTE = (  # noqa: SIM905
-    "#3b75c4 #f08a24 #35a062 #dc4a4a #8e63c7 #1fb0bd #dd6bb3 #a9aa25 #96603f #28477f "
-    "#f2bd35 #84c765 #9c2755 #7fb3ee #17705f #f49b8b #5b3a9b #b85a0e #c0a0e4 #62731f "
-    "#00c49a #c21f9b #6d7ff2 #d9a066 #7a1f1f #0b84a5 #ff6f91 #4fbf26 #4d4d5e #b45ff0 "
-    "#c98a00 #1d4fe0 #8fd3c7 #ff5c26 #2c5e1a #a3788f #c3d941 #6b1f73 #5cd0f5 #7d8c7a"
-).split()
+NAME_LENGTH, KNOWN_BY_LENGTH = 100, 80
+# About 1% of the nodes are novel in any data. Unless there are many more, a few will do.
+USUAL_NOVEL_LISTED = 10
 
 
-def colour(cluster: int) -> str:
-    """By id, so that a cluster keeps its colour from one report to the next."""
-    return PALETTE[cluster % len(PALETTE)]
-
-
-def brief(name: str, length: int) -> str:
-    """As many of a name's comma-separated parts as fit, and at least the start of the first."""
-    parts = name.split(", ")
-    while len(parts) > 1 and len(", ".join(parts)) > length:
+def brief(name: str, length: int, separator: str = ", ") -> str:
+    """As many of a name's parts as fit, and at least the start of the first."""
+    parts = name.split(separator)
+    while len(parts) > 1 and len(separator.join(parts)) > length:
         parts.pop()
-    return clip(", ".join(parts), length)
+    return clip(separator.join(parts), length)
 
 
-def cluster_rows(summary: Summary) -> list[dict[str, Any]]:
+def cluster_rows(summary: Summary, most: Mapping[str, int]) -> list[Row]:
     """The largest clusters, largest first, each with its position in the summary's lists."""
-    rows: list[dict[str, Any]] = [
-        {**row, "position": position, "name": clip(row["name"]), "colour": colour(row["id"])}
-        for position, row in enumerate(summary.clusters)
-    ]
-    rows = sorted(rows, key=lambda row: -row["size"])[:MOST_CLUSTERS]
+    rows: list[Row] = [{**row, "position": k} for k, row in enumerate(summary.clusters)]
+    rows = sorted(rows, key=lambda row: -row["size"])[: most["clusters"]]
+    traits = (row["words"] or row["numbers"] or row.get("members") for row in rows)
+    described = summary.activity or any(traits)
+    is_other_level = any(row["main"] and row["level"] != summary.level for row in summary.levels)
+    edits = [] if is_other_level else summary.edits  # Their ids are those of the main level.
+    for rank, row in enumerate(rows):
+        row["name"], row["colour"] = clip(row["name"], NAME_LENGTH), hex_colour(row["id"])
+        row["has_profile"] = described and row["size"] and rank < most["cards"]
+        row["known_by"] = _known_by(row)
+        row["edits"] = sorted({edit["kind"] for edit in edits if row["id"] in edit["after"]})
+        if summary.activity:
+            row["activity"] = summary.activity["clusters"][row["position"]]
     if summary.links:
         _add_links(rows, np.array(summary.links, float))
     return rows
 
 
-def _add_links(rows: list[dict[str, Any]], links: np.ndarray) -> None:
+def term(word: Row) -> str:
+    """A word, or a category with its column."""
+    column = f"{clip(word['column'], 40)} = " * bool(word["kind"] == "category" and word["column"])
+    return column + clip(word["value"], 60)
+
+
+def _known_by(cluster: Row) -> str:
+    """A line of what sets a cluster apart, beyond what its name says."""
+    terms = [term(word) for word in cluster["words"] if word["value"] not in cluster["name"]]
+    terms += [f"{number['column']} {number['shown']}" for number in cluster["numbers"][:3]]
+    return brief(" · ".join(terms[:6]), KNOWN_BY_LENGTH, " · ")
+
+
+def _add_links(rows: list[Row], links: np.ndarray) -> None:
     """Give each row the share of its edge weight that stays inside, and its main partners."""
     positions = [row["position"] for row in rows]
     for row, weights in zip(rows, links[positions], strict=True):
@@ -53,6 +67,42 @@ def _add_links(rows: list[dict[str, Any]], links: np.ndarray) -> None:
             row["inside"] = weights[row["position"]] / weights.sum()
             partners = [k for k in np.argsort(-shares)[:3] if shares[k] and rows[k] is not row]
             row["partners"] = [(rows[k], shares[k]) for k in partners[:2]]
+
+
+def novel_nodes(result: Result) -> list[Row] | None:
+    """The nodes above the threshold of novelty, most novel first. None if it was not measured."""
+    if not result.assignments or any(part.novelty is None for part in result.assignments):
+        return None
+    captions = {
+        (part.site, node): caption
+        for part in result.sample
+        for node, caption in zip(part.ids, part.captions or (), strict=False)
+    }
+    found = []
+    for part in result.assignments:
+        novelty, clusters = np.asarray(part.novelty), part.clusters.numpy()
+        found += [
+            {"site": part.site, "node": part.ids[row], "cluster": int(clusters[row])}
+            | {"novelty": float(novelty[row]), "caption": captions.get((part.site, part.ids[row]))}
+            for row in np.flatnonzero(novelty > THRESHOLD)
+        ]
+    return sorted(found, key=lambda node: -node["novelty"])
+
+
+def novel_table(nodes: Sequence[Row], summary: Summary, clusters: list[Row], most: int) -> Row:
+    """The novel nodes to list. Each of the `clusters` gains its share of them."""
+    counts = Counter(node["cluster"] for node in nodes)
+    for row in clusters:
+        count, size = counts[row["id"]], row["size"]
+        if size:
+            row["novel"] = count / size
+            row["misfit"] = too_many(count, size) or 2 * count >= size
+            # Stability was measured on the training nodes, and says nothing of nodes unlike them.
+            if row["misfit"] and summary.view in ("test", "predict"):
+                row["stability"] = None
+    misfit = any(row.get("misfit") for row in clusters)
+    listed = nodes[: most if misfit else min(most, USUAL_NOVEL_LISTED)]
+    return {"count": len(nodes), "misfit": misfit, "nodes": listed}
 
 
 def cross_table(
