@@ -11,10 +11,10 @@ from fedgraph.results.describe.words import Tally
 # English words with which a text speaks of itself, beyond scikit-learn's stop words.
 OF_ANY_TEXT = frozenset(
     words(
-        "approach approaches article based case describes different example examples existing given "
-        "good important including large like method methods need new novel paper present presents "
-        "propose provide provides result results shown shows study use used uses using various way "
-        "work"
+        "approach approaches article based case describes different example examples existing "
+        "given good important including large like method methods need new novel paper present "
+        "presents propose provide provides result results shown shows study use used uses using "
+        "various way work"
     )
 )
 # Participles and adverbs, such as "described" and "usually", but not "speed" or "family".
