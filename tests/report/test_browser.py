@@ -129,7 +129,9 @@ def test_nothing_is_cut_off_on_a_phone_or_left_out_on_paper(browser, page, name)
     text = " ".join(word["text"] for word in words)
     for heading in browser.texts("h1, h2, summary:not(.screen)"):
         assert heading in text
-    assert text.count("% of all") == len(browser.all(".card")) > 0
+    is_long = name == "500 clusters"
+    assert text.count("% of all") == (6 if is_long else len(browser.all(".card"))) > 0
+    assert ("too long to print" in text) == ("494 profiles: too long to print" in text) == is_long
     # Within the margins of A4, and at full size: a browser shrinks a page that does not fit.
     assert max(float(word["left"]) + float(word["width"]) for word in words) < 557
     assert float(next(word for word in words if word["text"] == "communities")["height"]) > 20

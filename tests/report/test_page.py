@@ -103,7 +103,9 @@ def test_a_words_column_is_named_if_words_come_from_several():
 def test_edits_mark_their_clusters_but_not_those_with_the_same_id_at_another_level():
     result = made_up()
     marks = r'topic(\d)</a> .*href="#edits">merged</a> .*href="#edits">renamed<'
-    assert re.findall(marks, parts(written(result))[0]) == ["1"]
+    page, _ = parts(written(result))
+    assert re.findall(marks, page) == ["1"]
+    assert re.findall(r'<td><span class="tag stability (\w*)"', page) == ["high", "", "high", "high"]
     result.summary.levels = [{"level": k, "clusters": 2 * k, "main": k == 1} for k in (1, 2)]
     result.summary.levels = [row | {"score": None} for row in result.summary.levels]
     assert not re.findall(marks, parts(written(result))[0])

@@ -1,6 +1,8 @@
 // The page around the figures: it fits a window or a sheet of paper, and saves its parts as pictures.
 "use strict";
 
+// Printing unfolds up to so many rows or profiles. 500 clusters would otherwise fill 200 pages.
+const MOST_PRINTED = 200;
 const PICTURE_SCALE = 3, PICTURE_MARGIN = 16;
 // Browsers refuse to make a canvas with a longer side than about this.
 const LONGEST_SIDE = 16000;
@@ -68,7 +70,8 @@ function toPaper(unfolded) {
 }
 
 addEventListener("beforeprint", () => {
-  addEventListener("afterprint", toPaper(all("details:not([open])")), { once: true });
+  const isShort = (fold) => all(".card, table:not(.traits) tbody tr", fold).length <= MOST_PRINTED;
+  addEventListener("afterprint", toPaper(all("details:not([open])").filter(isShort)), { once: true });
 });
 byId("print").onclick = () => print();
 

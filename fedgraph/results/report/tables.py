@@ -38,6 +38,7 @@ def cluster_rows(summary: Summary, most: Mapping[str, int]) -> list[Row]:
         row["has_profile"] = described and row["size"] and rank < most["cards"]
         row["known_by"] = _known_by(row)
         row["edits"] = sorted({edit["kind"] for edit in edits if row["id"] in edit["after"]})
+        row["reshaped"] = bool(set(row["edits"]) - {"renamed"})
         if summary.activity:
             row["activity"] = summary.activity["clusters"][row["position"]]
     if summary.links:
