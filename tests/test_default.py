@@ -131,7 +131,7 @@ def test_wisconsin_is_clustered_on_its_features():
 
 def test_leading_directions_without_signal_give_way_to_those_with_it():
     variances, chance = torch.linspace(2, 1, 20), torch.linspace(2, 1, 20)
-    axes, others = torch.eye(20), {"nodes": 1e9, "edges": 1e9, "degree": 4.0}
+    axes, others = torch.eye(20), {"nodes": 1e9, "edges": 1e9}
     for excess, first in ((0.0, 18), (0.1, 0)):
         chance[18], chance[0] = 0.5, 2 - 2 * excess
         found = Covariances(*[variances.diag()] * 4, chance.diag(), **others)

@@ -63,7 +63,7 @@ def inventory(
         )
     if gaps := +gaps:
         counted = listed([f"{count:,} in '{name}'" for name, count in sorted(gaps.items())], 6)
-        notes.append(f"Empty cells: {counted}. Numbers take the site's median; text adds nothing.")
+        notes.append(f"Empty cells: {counted}. A node is placed by what it has.")
     if weights := {name: weight for site in found for name, weight in site["types"]}:
         ranked = sorted(weights, key=lambda name: (-weights[name], name))
         named = listed([f"'{name}' {weights[name]:.2g}" for name in ranked], 8)
@@ -117,18 +117,17 @@ def _of_site(
     site: SiteData, schema: Schema, neighbours: Mapping[str, int] | None
 ) -> dict[str, Any]:
     gaps, lacks, notes = {}, [], list(site.account.notes)
-    empty = defaultdict(list)
+    empty = []
     for name, kind in (schema.of_kind(Measured) | schema.of_kind(Hashed)).items():
         column = site.columns[name]
         filled = column.has(measured=isinstance(kind, Measured))
         gaps[name] = site.num_nodes - int(filled[column.codes].sum())
         notes += kind.remarks(column)
         if gaps[name] == site.num_nodes:
-            empty[isinstance(kind, Measured)].append(f"'{name}'")
-    for measured, names in empty.items():
-        rule = "the federation's mean" if measured else "no feature from it"
-        subject = f"Column {names[0]} is" if len(names) == 1 else f"Columns {listed(names, 5)} are"
-        lacks.append([f"{subject} empty at", f", whose nodes take {rule}."])
+            empty.append(f"'{name}'")
+    if empty:
+        subject = f"Column {empty[0]} is" if len(empty) == 1 else f"Columns {listed(empty, 5)} are"
+        lacks.append([f"{subject} empty at", ", whose nodes are placed by the other columns."])
     has_edges = site.degrees.any()
     linked = not has_edges if neighbours is None else bool(neighbours.get(site.name))
     if not (has_edges or linked):

@@ -7,14 +7,23 @@ import torch
 
 from fedgraph.nn.cloud import single_cloud
 from fedgraph.steps.count.score import Candidate, choose_count
-from fedgraph.steps.count.sums import CandidateSums, EdgeAgreement, confidences, modularities
+from fedgraph.steps.count.sums import (
+    CandidateSums,
+    EdgeAgreement,
+    confidences,
+    explained_shares,
+    modularities,
+)
 from fedgraph.steps.levels.hierarchy import level_counts, nest
 from tests.helpers import build, planted_sites, randn, train
 
 
 def test_the_score_is_the_documented_formula():
-    candidates = [Candidate(2, 0.5, 0.4, 0.3), Candidate(3, 0.6, 0.2, 0.4)]
-    expected = [0.3 * 0.5 * (2 / 1.5) ** 0.5 / 2**0.2, 0.4 * 0.6 / 3**0.2]
+    candidates = [Candidate(2, 0.5, 0.4, 0.3), Candidate(3, 0.6, 0.2, 0.4, 0.2, explained=0.7)]
+    expected = [
+        0.5 * 0.3 / 2**0.25 * (2 / 1.5) ** 0.5,
+        0.6 * (0.4 / 3**0.25) ** 0.2 * (0.7 / 3**0.5) ** 0.8,
+    ]
     assert choose_count(candidates, 1, 9).scores == pytest.approx(expected)
 
 
@@ -30,7 +39,7 @@ def test_without_edges_clusters_must_be_clearer_than_those_of_one_cloud():
     def chosen(confidence, fewest=1):
         candidates = [
             Candidate(1, 0, 0),
-            *(Candidate(k, confidence, 0.3, None, 0.4, 0.03) for k in (2, 3)),
+            *(Candidate(k, confidence, 0.3, cloud_confidence=0.4, margin=0.03) for k in (2, 3)),
         ]
         return choose_count(candidates, fewest, 9).chosen
 
@@ -56,6 +65,20 @@ def test_modularity_and_confidence_match_networkx_and_a_loop():
         each = 1 - distances[:, 0] / distances[:, 1]
         lowest = min(each[order[:, 0] == cluster].mean() for cluster in range(count))
         assert (mean, weakest) == pytest.approx((float(each.mean()), float(lowest)), abs=1e-4)
+
+
+def test_the_explained_share_is_what_the_clusters_take_off_the_variance():
+    h, groups = randn(60, 4).double(), torch.arange(60) % 3
+    h[groups == 1] += 2
+    parts = [h, *(h[groups == cluster] for cluster in range(3)), h[:0]]
+    totals = {
+        "sums": torch.stack([part.sum(0) for part in parts]),
+        "counts": torch.tensor([len(part) for part in parts]).double(),
+    }
+    whole, *within = (float((part - part.mean(0)).square().sum()) for part in parts)
+    assert explained_shares(totals, [1, 4], whole / 60) == pytest.approx(
+        [0, 1 - sum(within) / whole]
+    )
 
 
 def test_the_reference_cloud_has_the_shape_of_the_data():

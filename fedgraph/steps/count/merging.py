@@ -25,8 +25,14 @@ from fedgraph.steps.count.candidates import (
     slot_request,
 )
 from fedgraph.steps.count.score import Candidate, Choice, choose_count
-from fedgraph.steps.count.sums import CandidateSums, EdgeAgreement, confidences, modularities
-from fedgraph.steps.filter.choice import links_of
+from fedgraph.steps.count.sums import (
+    CandidateSums,
+    EdgeAgreement,
+    confidences,
+    explained_shares,
+    modularities,
+)
+from fedgraph.steps.filter.choice import ChosenFilter, links_of
 
 # The highest count that is tried at first. It grows by a factor whenever the best count is near it.
 FIRST_REACH, GROWTH, NEAR_REACH = 32, 8, 2 / 3
@@ -151,16 +157,18 @@ def _score(server: Server, anchors: Tensor, counts: list[int]) -> tuple[Tensor, 
     if links_of(server.state) == "alike":
         asked[EdgeAgreement()] = request
     totals = server.exchange_all(asked)
-    sums, edges, moments = (
-        totals["CandidateSums"],
-        totals.get("EdgeAgreement"),
-        totals["MomentSums"],
-    )
+    sums, edges = totals["CandidateSums"], totals.get("EdgeAgreement")
+    moments = totals["MomentSums"]
+    mean, second = (moments[key] / moments["nodes"] for key in ("first", "second"))
 
     if edges and edges["total"] > 0:
-        support = [{"modularity": value} for value in modularities(edges, counts)]
+        stand_in = tested.stand_in if (tested := ChosenFilter.read(server.state)) else 1.0
+        shares = explained_shares(sums, counts, float(second.trace() - mean @ mean))
+        support = [
+            {"modularity": modularity, "stand_in": stand_in, "explained": share}
+            for modularity, share in zip(modularities(edges, counts), shares, strict=True)
+        ]
     else:
-        mean, second = (moments[key] / moments["nodes"] for key in ("first", "second"))
         nodes, generator = int(sums["points"]), server.generator("cloud")
         cloud = cloud_confidences(mean, second, nodes, counts, generator)
         support = [

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 SHARP, SHARPEST = 1.5, 4.0
 # The power of the count that divides the score. Without edges, only this price stops a count from
 # following every clump of equal rows.
-PRICE_WITH_EDGES, PRICE_WITHOUT = 0.2, 0.5
+PRICE_WITH_EDGES, PRICE_WITHOUT = 0.25, 0.5
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,9 @@ class Candidate:
         confidence: The nodes' mean of `1 - d1 / d2`, for the distances to the two nearest anchors.
         weakest: The lowest such mean of any one cluster.
         modularity: That of the edges, if they join alike nodes.
-        cloud_confidence: Otherwise, the confidence of as many clusters in a single Gaussian cloud.
+        stand_in: The share of a node's signal that its neighbours could tell, kappa.
+        explained: The share of the embeddings' variance that lies between the clusters.
+        cloud_confidence: Without such edges, the confidence of as many clusters in one Gaussian.
         margin: By how much chance alone can raise the confidence above that.
     """
 
@@ -27,6 +29,8 @@ class Candidate:
     confidence: float
     weakest: float
     modularity: float | None = None
+    stand_in: float = 1.0
+    explained: float = 0.0
     cloud_confidence: float = 0.0
     margin: float = 0.0
 
@@ -56,14 +60,14 @@ def score(candidate: Candidate, finer: Candidate) -> float:
     """
     drop = candidate.weakest / max(finer.weakest, 1e-6)
     bonus = (min(max(drop, SHARP), SHARPEST) / SHARP) ** 0.5
-    if candidate.modularity is not None:
-        fit = max(candidate.modularity, 0) * candidate.confidence
-        price = candidate.count**PRICE_WITH_EDGES
-    else:
+    if candidate.modularity is None:
         excess = candidate.confidence - candidate.cloud_confidence
-        fit = excess if excess > candidate.margin else 0.0
-        price = candidate.count**PRICE_WITHOUT
-    return fit * bonus / price
+        return bonus * excess / candidate.count**PRICE_WITHOUT if excess > candidate.margin else 0.0
+    by_edges = max(candidate.modularity, 0) / candidate.count**PRICE_WITH_EDGES
+    by_features = candidate.explained / candidate.count**PRICE_WITHOUT
+    # The edges judge only as much of the signal as they carry.
+    fit = by_edges**candidate.stand_in * by_features ** (1 - candidate.stand_in)
+    return bonus * candidate.confidence * fit
 
 
 def choose_count(candidates: Sequence[Candidate], fewest: int, most: int) -> Choice:

@@ -94,6 +94,16 @@ def confidences(totals: Tensors, counts: list[int]) -> list[tuple[float, float]]
     ]
 
 
+def explained_shares(totals: Tensors, counts: list[int], variance: float) -> list[float]:
+    """From `CandidateSums`, the share of the variance that lies between each one's clusters."""
+    shares = []
+    for sums, sizes in zip(*(totals[key].split(counts) for key in ("sums", "counts")), strict=True):
+        nodes = sizes.sum().clamp(min=1e-12)
+        offsets = sums / sizes.clamp(min=1e-12).unsqueeze(1) - sums.sum(0) / nodes
+        shares.append(float(sizes @ offsets.square().sum(1) / nodes) / max(variance, 1e-12))
+    return shares
+
+
 def modularities(totals: Tensors, counts: list[int]) -> list[float]:
     """From `EdgeAgreement`, each candidate's modularity."""
     shares = (totals["volumes"] / (2 * totals["total"])).split(counts)

@@ -27,7 +27,7 @@ TABLE_SHARE = 6.0
 LEADING, MIN_LEADING_SIGNAL = 16, 0.1
 # In standard errors. Shuffled features pass it in about 1 run in 30,000.
 SIGNIFICANT = 4.0
-OWN_WEIGHT_FACTOR, MAX_OWN_WEIGHT = 0.3, 2.0
+OWN_WEIGHT_FACTOR, MAX_OWN_WEIGHT = 0.6, 2.0
 # How much more the neighbours' prediction of a value counts than the value itself.
 PREDICTION_WEIGHT = 3.0
 
@@ -94,9 +94,9 @@ def telling_first(everything: Covariances, axes: Tensor) -> Tensor:
     return axes[:, signal.argsort(descending=True, stable=True)]
 
 
-def own_weight(stand_in: float, degree: float) -> float:
-    """Own features count where neighbours cannot stand in for them, the more so among many."""
-    return min(OWN_WEIGHT_FACTOR * (1 - stand_in) * degree**0.5, MAX_OWN_WEIGHT)
+def own_weight(stand_in: float) -> float:
+    """A node's own features count as far as its neighbours cannot stand in for them."""
+    return min(OWN_WEIGHT_FACTOR * (1 / max(stand_in, 1e-6) - 1) ** 0.5, MAX_OWN_WEIGHT)
 
 
 def opposites(leading: Covariances, axes: Tensor) -> Opposites:
@@ -167,7 +167,7 @@ class FilterChoice(SpectralStart):
             links,
             leading.pooled_deviations(),
             stand_in,
-            own_weight(stand_in, everything.degree) if links == "alike" else 0.0,
+            own_weight(stand_in) if links == "alike" else 0.0,
             share * scale * spread**0.5,
             scale,
             round(float(totals["capped"])),

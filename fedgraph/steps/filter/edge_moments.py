@@ -78,7 +78,6 @@ class Covariances:
         chance: What `own` would be if all columns were independent.
         nodes: The number of nodes.
         edges: The number of edges or, if they are weighted, of equal ones that say as much.
-        degree: The mean degree.
     """
 
     own: Tensor
@@ -88,7 +87,6 @@ class Covariances:
     chance: Tensor
     nodes: float
     edges: float
-    degree: float
 
     @classmethod
     def from_totals(cls, totals: Tensors) -> Self:
@@ -99,7 +97,7 @@ class Covariances:
         nodes, volume = float(totals["own"][-1, -1]), float(totals["linked"][-1, -1])
         edges = volume**2 / max(float(totals["squared_weights"]), 1e-12) / 2
         chance = totals["chance"] / nodes
-        return cls(**centred, chance=chance, nodes=nodes, edges=edges, degree=volume / nodes)
+        return cls(**centred, chance=chance, nodes=nodes, edges=edges)
 
     def along(self, directions: Tensor) -> Self:
         """The same in other directions, which are columns."""
