@@ -113,7 +113,9 @@ def test_predict_writes_a_report_with_the_training_names_and_warns(toy_folder):
     run = command("fit", "--data.source", toy_folder, *QUICK)
     nodes = pd.read_csv(toy_folder / "site0/nodes.csv")
     Path("far").mkdir()
-    nodes.assign(f3=nodes.f3 + 50).to_csv("far/nodes.csv", index=False)
+    nodes.assign(f3=nodes.f3**3 + 50, f4=-nodes.f6, f6=9 * nodes.f0).to_csv(
+        "far/nodes.csv", index=False
+    )
     Path("far/edges.csv").write_bytes((toy_folder / "site0/edges.csv").read_bytes())
     names = {str(own["id"]): own["name"] for own in summary_of(run)["clusters"]}
     for source, warns in ((toy_folder / "site0", False), ("far", True)):

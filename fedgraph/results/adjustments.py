@@ -5,11 +5,13 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from torch import Tensor
 
-from fedgraph.core.messages import Broadcast, unpack
+from fedgraph.core.messages import Broadcast, tensor_to_json, unpack
 from fedgraph.core.prepared import PreparedGraph
 from fedgraph.data.features import feature_names
 from fedgraph.data.schema import Schema
+from fedgraph.results.novelty import too_many
 from fedgraph.results.result import ColumnShift, SiteShift
+from fedgraph.results.site_view import SiteView
 from fedgraph.steps.align.pattern import weighted_mean
 from fedgraph.steps.align.rule import distances
 from fedgraph.steps.align.stage import Alignment, Verdict
@@ -18,11 +20,18 @@ from fedgraph.steps.neighbours.step import NeighbourEdges
 # In a model's shared values: the columns and the alignment of the run that it was refreshed from.
 EARLIER_ALIGNMENT = "earlier_alignment"
 COLUMNS_SAID, COLUMNS_KEPT = 3, 100
+NEARLY_ALL = 0.8
 EVIDENCE = {
     "shape": "its communities lie to each other as those of {} do",
     "nearness": "each of its communities lies just beside one of {}",
     "columns": "it equals {} in all but a few columns",
 }
+
+
+def shifts_to_tell(view: SiteView, trained: bool) -> list[SiteShift]:
+    """Amounts can set a site apart although its other features put it in the shared clusters."""
+    shifts = site_shifts(view.graph, view.model.shared, trained)
+    return [shift for shift in shifts if shift["moved"] or _keeps_apart(view, trained)]
 
 
 def site_shifts(
@@ -36,6 +45,15 @@ def site_shifts(
         before = _shift(site.under(earlier.schema, earlier.space), False, "the earlier run's data")
         found.append(before if before and before["moved"] else None)
     return [shift for shift in found if shift]
+
+
+def _keeps_apart(view: SiteView, trained: bool) -> bool:
+    """Whether the site is novel or, if it trained, has nearly all its nodes in its own clusters."""
+    if not trained:
+        return too_many(sum(view.novel().values()), view.site.num_nodes)
+    totals = np.array(tensor_to_json(view.model.shared["about"])["sizes"])
+    held = view.positions.clusters.bincount(minlength=len(totals)).cpu().numpy()
+    return bool(held[held >= NEARLY_ALL * totals].sum() >= NEARLY_ALL * held.sum())
 
 
 def _shift(site: PreparedGraph, trained: bool, others: str) -> SiteShift | None:

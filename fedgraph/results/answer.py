@@ -15,7 +15,7 @@ from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData
 from fedgraph.metrics.functional import contingency_table
 from fedgraph.results.activity.description import activity_at_hand
-from fedgraph.results.adjustments import site_shifts
+from fedgraph.results.adjustments import shifts_to_tell
 from fedgraph.results.assignment import Assignment
 from fedgraph.results.describe.levels import described_levels, name_coarser_levels
 from fedgraph.results.describe.profile import Profile
@@ -252,7 +252,7 @@ def answer(
     summary.novelty = novelty_summary(model.shared, share)
     summary.withheld = withheld_summary(gather(lambda: [w for v in views for w in v.withheld()]))
 
-    local = [site_shifts(view.graph, model.shared, is_training_data) for view in views]
+    local = [shifts_to_tell(view, is_training_data) for view in views]
     shifts = gather(lambda: [shift for found in local for shift in found])
     summary.alignment = sorted(shifts, key=itemgetter("site"))
     summary.moved_sites = len({shift["site"] for shift in shifts if shift["moved"]})

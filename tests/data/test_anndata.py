@@ -34,7 +34,7 @@ def test_variables_are_a_tables_columns_in_any_form_and_order(form):
     save("a", form(x[:, ::-1]), genes=("G3", "G2", "G1"))
     site("b", **{f"g{k + 1}": column.tolist() for k, column in enumerate(x.T)})
     from_anndata, from_table = numbers()
-    assert from_anndata == from_table and from_table[2] == [0.25, 1, 0]
+    assert from_anndata == from_table and from_table[2] == pytest.approx([7 / 12, 1, 0])
 
 
 def test_obs_gives_sites_and_labels_and_is_a_feature_only_when_asked():

@@ -79,7 +79,7 @@ def test_a_column_of_sites_is_compared_and_a_simulated_split_is_not():
 def test_values_are_mapped_before_the_kind_is_told_and_only_at_their_site():
     site("all", home=list("aabbb"), x=["1", "0", "0", "unknown", "4"])
     flags = {"source": "sites/all", "site_column": "home"}
-    assert numbers(**flags, recode={"b": {"x": {0: 2, "Unknown": None}}}) == [[1, 0], [2, 3, 4]]
+    assert numbers(**flags, recode={"b": {"x": {0: 2, "Unknown": None}}}) == [[1, 0], [2, 1.75, 4]]
 
 
 def test_values_are_matched_as_yaml_and_spreadsheets_spell_them():

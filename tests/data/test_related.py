@@ -43,7 +43,7 @@ def test_check_prints_the_flag_for_a_table_and_uses_none_unasked(capsys):
     files(nodes_csv=PATIENTS, visits_csv=VISITS, prices_csv="thing,price\nx,7\n", bad_csv=b"\xff\0")
     uses, notes, _ = account()
     assert uses["visits.csv"] == "left out" and "prices" not in notes
-    command(*CHECK, *shlex.split(notes[notes.index("--data.related") :]))
+    command(*CHECK, *shlex.split(notes[notes.index("--data.related") :])[:2])
     printed = capsys.readouterr().out
     assert "visits.description" in printed and "--data.related '" not in printed
 

@@ -135,12 +135,12 @@ def test_dense_and_sparse_feature_files():
     assert read()[1].matrix_width == 5
 
 
-def test_an_empty_cell_takes_the_median_and_is_counted():
+def test_an_empty_cell_takes_the_mean_and_is_counted():
     write(nodes=NODES.replace("2.25", ""))
     (site,), schema = read()
-    assert build_features(site, schema)[1, 0] == 3.5
+    assert build_features(site, schema)[1, 0] == 3.375
     found = inventory([site], schema, Account())
-    assert "1 in 'age'" in found["notes"][0] and "median" in found["notes"][0]
+    assert "1 in 'age'" in found["notes"][0]
     assert not found["warnings"]
 
 

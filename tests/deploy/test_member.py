@@ -71,7 +71,7 @@ def test_sites_keep_the_simulations_assignments_and_read_their_files_once(toy_fo
     assert uploads[0].keys() == {"round", "name", "shape", "bytes", "purpose"}
 
 
-def test_the_default_sets_up_in_13_exchanges_and_takes_one_a_round(monkeypatch):
+def test_the_default_sets_up_in_17_exchanges_and_takes_one_a_round(monkeypatch):
     rounds, exchange = [], Simulation.exchange
 
     def counted(self, broadcasts, expected):
@@ -81,7 +81,7 @@ def test_the_default_sets_up_in_13_exchanges_and_takes_one_a_round(monkeypatch):
     monkeypatch.setattr(Simulation, "exchange", counted)
     monkeypatch.setattr(lloyd, "TOLERANCE", -1)  # The worst case: the anchors never settle.
     fit(planted_sites(2, 100, 3, features=200), rounds=2, max_clusters=4)
-    assert (rounds.count(0), rounds.count(1)) == (13, 1)
+    assert (rounds.count(0), rounds.count(1)) == (17, 1)
 
 
 def write_topics(folder, topics):

@@ -105,7 +105,12 @@ def test_edits_mark_their_clusters_but_not_those_with_the_same_id_at_another_lev
     marks = r'topic(\d)</a> .*href="#edits">merged</a> .*href="#edits">renamed<'
     page, _ = parts(written(result))
     assert re.findall(marks, page) == ["1"]
-    assert re.findall(r'<td><span class="tag stability (\w*)"', page) == ["high", "", "high", "high"]
+    assert re.findall(r'<td><span class="tag stability (\w*)"', page) == [
+        "high",
+        "",
+        "high",
+        "high",
+    ]
     result.summary.levels = [{"level": k, "clusters": 2 * k, "main": k == 1} for k in (1, 2)]
     result.summary.levels = [row | {"score": None} for row in result.summary.levels]
     assert not re.findall(marks, parts(written(result))[0])

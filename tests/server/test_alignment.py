@@ -8,6 +8,7 @@ import pytest
 import scipy.sparse as sp
 import torch
 
+from fedgraph.data import FederatedGraphs
 from fedgraph.data.graph import to_matrix
 from fedgraph.data.site_data import SiteData
 from fedgraph.nn import FilterEncoder
@@ -17,7 +18,7 @@ from fedgraph.run.simulation import Simulation
 from fedgraph.server import SiteAlignment
 from fedgraph.steps.align.groups import separate_groups
 from fedgraph.steps.align.pattern import Pattern
-from tests.helpers import command, rows_of, shared, summary_of, with_columns, write_sites
+from tests.helpers import command, fit, rows_of, shared, summary_of, with_columns, write_sites
 
 MEANS = 20 + np.array(
     [[0, 0, 0, 0, 0, 0], [7, 1, 0, 2, 0, 0], [1, 8, 3, 0, 0, 0], [3, 2, 9, 5, 0, 0]], float
@@ -112,6 +113,25 @@ def test_sites_that_hold_other_communities_stay_as_they_are(holdings):
 def test_the_older_half_of_graded_groups_is_not_moved_onto_the_younger():
     means = 20 + np.outer(np.arange(4), np.full(3, 5.0))
     assert not moved(aligned([drawn("a", (0, 1), 0, means), drawn("b", (2, 3), 1, means)])[1])
+
+
+def test_a_site_that_began_later_is_not_taken_for_another_unit_or_called_apart():
+    rng, sites = np.random.default_rng(0), []
+    for name, first, size in (("old", 1990, 300), ("young", 2008, 150)):
+        site = drawn(name, (0, 1, 2), first, size=size // 3)
+        words = np.array(["oak fern moss", "tide reef kelp", "dune mesa rock"])[site.labels]
+        years = rng.integers(first, 2020, size)
+        sites.append(with_columns(replace(site, matrix=None), year=years, words=words))
+    assert not moved(aligned(sites)[1])
+    summary = fit(sites, rounds=1).summary
+    assert not summary.alignment
+
+
+def test_continents_are_not_laid_on_each_other():
+    files = {"nodes_file": "airports.csv.gz", "edges_file": "routes.csv.gz"}
+    source = str(shared("logs/openflights", "data"))
+    data = FederatedGraphs(source, **files, drop_unknown_nodes=True, site_column="region")
+    assert not moved(aligned(list(data.load()))[1])
 
 
 def test_a_shift_that_differs_by_community_goes_and_a_community_of_ones_own_stays():

@@ -110,7 +110,7 @@ def test_no_uploaded_cluster_is_below_the_minimum_group_size(monkeypatch, config
         updates = exchange(*args)
         for reply in (reply for update in updates for reply in update.values.values()):
             for key in reply.keys() & {"counts", "sizes"}:
-                counts.extend(reply[key].tolist())
+                counts.extend(reply[key].flatten().tolist())
                 assert "sums" not in reply or not reply["sums"][reply[key] == 0].any()
         return updates
 

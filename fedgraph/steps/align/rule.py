@@ -14,6 +14,8 @@ from fedgraph.steps.align.shapes import COVERED, NEAR, best_match, chance_of
 ON = 0.2
 # Deviations that differ by this factor suggest another unit.
 STRETCH = 1.4
+# The means confirm a unit if their ratio is that of the deviations, up to this share of its log.
+UNIT_SLACK = 0.15
 # How seldom unrelated communities may look like the evidence for a move.
 CHANCE = 0.005
 # Real features vary in about this many independent ways, however many columns there are.
@@ -92,9 +94,13 @@ def by_shape(pattern: Pattern, reference: Reference) -> Move | None:
     before, after = (distances(p, reference).min(1) for p in (pattern, move.applied_to(pattern)))
     if (after * (targets >= 0)) @ pattern.sizes > (before * (targets >= 0)) @ pattern.sizes / 2:
         return None  # The site fits nearly as well where it is.
-    if (factors != 1).any():  # Chance would have to match the spread as well.
+    if _is_a_unit(move.factors, move.offsets):
         return move
     if _along_the_groups(pattern, move):
+        return None
+    # In few columns, loose likenesses are common, as between the towns of two continents.
+    closely = (targets >= 0) & (after < ON / 2 * pattern.gaps)
+    if pattern.width < FREEDOM and closely @ pattern.sizes < COVERED * pattern.sizes.sum():
         return None
     return move if chance_of(fit, pattern, targets, others, reference.sizes) < CHANCE else None
 
@@ -102,7 +108,7 @@ def by_shape(pattern: Pattern, reference: Reference) -> Move | None:
 def by_columns(pattern: Pattern, reference: Reference) -> Move | None:
     """The site equals the others but for a few columns, as another community would not.
 
-    That is so if those columns also vary by another factor, or if the rest hold its groups.
+    That is so if those columns are in another unit, or if the rest hold its groups.
     """
     if _nearly_in_place(pattern, reference):
         return None
@@ -123,10 +129,9 @@ def by_columns(pattern: Pattern, reference: Reference) -> Move | None:
         holds_groups = (
             alike.sum() >= 3 and np.linalg.norm(pattern.shape[:, alike], axis=1).max() > 1.5
         )
-        if stretched[differ].all() or (holds_groups and (factors[differ] == 1).all()):
-            factors, offsets = _plain(
-                np.where(differ, factors, 1), theirs.centre, ours.centre, ours
-            )
+        factors, offsets = _plain(np.where(differ, factors, 1), theirs.centre, ours.centre, ours)
+        is_a_unit = stretched[differ].all() and _is_a_unit(factors, offsets)
+        if is_a_unit or (holds_groups and (factors == 1).all()):
             return Move("columns", factors, offsets * differ, np.full(len(pattern.sizes), -1))
     return None
 
@@ -175,11 +180,21 @@ def _plain(
 
     Most units differ by a factor alone, which the means tell more exactly than the deviations.
     """
+    slack = np.maximum(3 / np.sqrt(pattern.sizes.sum()), UNIT_SLACK * np.abs(np.log(factors)))
     with np.errstate(invalid="ignore", divide="ignore"):
-        agree = np.abs(np.log(wanted / held / factors)) < 3 / np.sqrt(pattern.sizes.sum())
+        agree = np.abs(np.log(wanted / held / factors)) < slack
     alone = agree & (factors != 1)
     factors = np.where(alone, wanted / np.where(alone, held, 1), factors)
     return factors, np.where(alone, 0, np.nan_to_num(wanted - factors * held))
+
+
+def _is_a_unit(factors: np.ndarray, offsets: np.ndarray) -> bool:
+    """Whether factors alone, with no offset, bring both mean and spread to the others'.
+
+    A factor with an offset is no evidence, since one always exists.
+    """
+    scaled = factors != 1
+    return bool(scaled.any() and not offsets[scaled].any())
 
 
 def _along_the_groups(pattern: Pattern, move: Move) -> bool:

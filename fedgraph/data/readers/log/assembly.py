@@ -15,6 +15,7 @@ from fedgraph.data.site_data import SiteData
 from fedgraph.errors import require
 
 MAX_TYPES = 2**15 - 1
+STRAY_REPEATS = 0.05
 NO_TYPE = "(no type)"
 SHARED_ITEMS = (
     "A private run cannot use --data.item_column: removing a node would change the links between "
@@ -73,9 +74,10 @@ def _merged(column: Column) -> tuple[tuple[str, ...], tuple[str, ...], np.ndarra
 
 
 def _repeats(events: Events) -> bool:
-    """Whether some rows join the same nodes in the same direction, and so add up."""
+    """Whether more rows add up than a list of edges would repeat by accident."""
     cells = np.ones(len(events.sources), bool), (events.sources, events.targets)
-    return events.summed and sp.csr_array(cells, (events.num_nodes,) * 2).nnz < events.counts.sum()
+    pairs = sp.csr_array(cells, (events.num_nodes,) * 2).nnz
+    return events.summed and pairs < (1 - STRAY_REPEATS) * events.counts.sum()
 
 
 def _note_merging(events: Events, pairs: int, dropped: int, where: str, graph: SiteData) -> None:
