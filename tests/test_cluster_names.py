@@ -5,7 +5,7 @@ import pytest
 
 from fedgraph.core.space import FeatureSpace
 from fedgraph.data.schema import Schema
-from fedgraph.results.describe.levels import described_levels, name_coarser_levels
+from fedgraph.results.describe.levels import described_levels, name_other_levels
 from fedgraph.results.describe.names import cluster_names
 from fedgraph.results.describe.numbers import number_sums
 from fedgraph.results.describe.profile import Profile
@@ -36,7 +36,9 @@ def names(given=()):
     profile = Profile(np.full(4, 100), nobody, nobody, np.eye(4), np.zeros((3, 4, 0)), words)
     ids = [[0, 1], [0, 1, 2], [0, 1, 2, 3]]
     levels = described_levels(profile, PATHS, 2, ids, Schema.of(0, {}, False, 8), FeatureSpace())
-    name_coarser_levels(levels, PATHS, 2, given)
+    for number in given:
+        levels[1]["clusters"][number]["name"] = "Ships, ports"
+    name_other_levels(levels, PATHS, 2, given)
     return [[cluster["name"] for cluster in level["clusters"]] for level in levels]
 
 
@@ -48,7 +50,8 @@ def test_a_name_tells_a_group_from_its_siblings_and_its_parent():
     coarse, main, fine = names()
     assert coarse == ["flow + mesh", "graph"] and main[0].startswith("flow, ")
     assert fine == ["vortex", "texture", "mesh", "graph"]
-    assert names(given=[0])[0][0] == f"{main[0]} + mesh"
+    coarse, _, fine = names(given=[1])
+    assert coarse[0] == "flow + Ships, ports" and fine[2] == "Ships, ports"
 
 
 def test_a_part_opens_only_the_name_of_the_cluster_that_it_marks_best():

@@ -17,7 +17,7 @@ from fedgraph.metrics.functional import contingency_table
 from fedgraph.results.activity.description import activity_at_hand
 from fedgraph.results.adjustments import shifts_to_tell
 from fedgraph.results.assignment import Assignment
-from fedgraph.results.describe.levels import described_levels, name_coarser_levels
+from fedgraph.results.describe.levels import described_levels, name_other_levels
 from fedgraph.results.describe.profile import Profile
 from fedgraph.results.edit_log import EditLog
 from fedgraph.results.novelty import THRESHOLD, Calibration, too_many
@@ -222,7 +222,7 @@ def answer(
         ]
     log, main = EditLog.of(model.shared), levels[outline.main - 1]
     main["clusters"] = log.named(main["clusters"])
-    name_coarser_levels(levels, outline.paths, outline.main, log.names)
+    name_other_levels(levels, outline.paths, outline.main, log.names)
     count = len(outline.ids_at(level))
     members = typical_members(
         gather(lambda: [m for view in views for m in view.typical(level)]), count

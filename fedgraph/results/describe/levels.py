@@ -50,7 +50,9 @@ def _name_parts(
             kinds, ids = [group["kind"] for group in siblings], [group["id"] for group in siblings]
             parts = profile.contrasts(rows, *reading)
             # What nothing sets apart from its siblings is simply a part of its cluster.
-            plain = [[(0.0, f"part {number} of {opening(ancestors[0])}")] for number in ids]
+            plain = [
+                [(0.0, f"part {number} of cluster {above[0][line[0]]['id']}")] for number in ids
+            ]
             parts = [found or other for found, other in zip(parts, plain, strict=True)]
             names = cluster_names(parts, kinds, ids, set(map(opening, ancestors)))
         for group, name in zip(siblings, names, strict=True):
@@ -58,11 +60,19 @@ def _name_parts(
     _rename(clusters, [group["name"] for group in clusters])
 
 
-def name_coarser_levels(
+def name_other_levels(
     levels: Sequence[dict[str, Any]], paths: np.ndarray, main: int, given: Collection[int]
 ) -> None:
-    """Name each coarser group after its clusters. `given` are the ids of those a person named."""
+    """Name each group that consists of whole clusters after them, as they are called now.
+
+    `given` are the ids of those that a person named.
+    """
     clusters = levels[main - 1]["clusters"]
+    for column in range(main, len(levels)):
+        for position, cluster in enumerate(clusters):
+            first, *others = np.unique(paths[paths[:, main - 1] == position, column])
+            if not others:
+                levels[column]["clusters"][first]["name"] = cluster["name"]
     for column, level in enumerate(levels[: main - 1]):
         names = []
         for group in range(len(level["clusters"])):
