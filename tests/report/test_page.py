@@ -33,8 +33,8 @@ def site_counts(page):
 
 def test_the_answer_comes_first_and_the_curves_last():
     page, _ = parts(written(made_up()))
-    order = ["Mind this.", "<h1>3 communities", "It was named.", "+25%", "It merged."]
-    sections = "clusters map profiles novel hierarchy links flows timeline sites labels losses"
+    order = ["Mind this.", "<h1>3 communities", "+25%", "It merged.", "It was named."]
+    sections = "map profiles novel hierarchy links flows timeline sites labels losses"
     order += [f'<section id="{name}"' for name in sections.split()]
     assert sorted(order, key=page.index) == order
     assert "kind = trial" in page and "<td>61 y</td><td>40 y</td>" in page

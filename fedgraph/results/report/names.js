@@ -1,8 +1,8 @@
 // Where the clusters' names go on the map. Everything here is in pixels.
 "use strict";
 
-// A label may hide this share of any cluster's points. A bare id may hide more than a name.
-const HIDDEN_BY_NAME = 0.002, HIDDEN_BY_ID = 0.12;
+// The share of any cluster's points that a label may hide. An id may hide more if it finds no room.
+const HIDDEN = [0.002, 0.12];
 const GAPS = [4, 12, 22, 34, 48, 64, 82], DIRECTIONS = 12, NEAR = 25;
 
 // One of the points with the most others near it. A mean could lie between two clumps.
@@ -51,12 +51,12 @@ function placeNames(groups, ids, frame, taken) {
   };
   // Every cluster gets its id first, so that one's name does not leave another with no label.
   for (const id of ids) {
-    const label = place({ id, target: densest(groups.get(id)) }, `${id}`, HIDDEN_BY_ID);
-    if (label) placed.push(label);
+    const label = { id, target: densest(groups.get(id)) };
+    if (HIDDEN.some((share) => place(label, `${id}`, share))) placed.push(label);
   }
   for (const label of placed) {
-    const texts = new Set([36, 22].map((length) => brief(numbered(label.id), length)));
-    [...texts].some((text) => place(label, text, HIDDEN_BY_NAME));
+    const texts = new Set([36, 22, 16].map((length) => brief(numbered(label.id), length)));
+    [...texts].some((text) => place(label, text, HIDDEN[0]));
   }
   return placed;
 }
