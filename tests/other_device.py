@@ -37,6 +37,8 @@ class OtherDevice(TorchFunctionMode):
             return self._move(func, args, kwargs, away[0])
         if name in ("numpy", "__array__") and away[0]:
             raise WrongDevice("numpy() needs a tensor on the CPU")
+        if any(away) and _is_unrepeatable(name, tensors):
+            raise WrongDevice(f"{name} fails on CUDA under --trainer.deterministic true")
         home = [
             tensor for tensor, gone in zip(tensors, away, strict=True) if not gone and tensor.ndim
         ]
@@ -76,6 +78,12 @@ class OtherDevice(TorchFunctionMode):
 
     def _is_away(self, tensor):
         return _storage(tensor) in self.storages
+
+
+def _is_unrepeatable(name, tensors):
+    """The operations of ours that `torch.use_deterministic_algorithms` says it refuses."""
+    is_float = tensors[-1].is_floating_point()
+    return name in ("bincount", "cumsum", "histc") and is_float
 
 
 def _storage(tensor):

@@ -59,6 +59,7 @@ def test_dense_features_and_a_probe_do_too():
     [
         (CommunityLoss, "forward", lambda _, b: (b.h * torch.ones(b.h.shape)).sum(), "two devices"),
         (ClusterSums, "compute", lambda _, site, __: site.received.h.numpy(), "numpy"),
+        (ClusterSums, "compute", lambda _, site, __: site.received.h.cumsum(0), "deterministic"),
     ],
 )
 def test_a_planted_fault_is_caught(owner, name, fault, words, monkeypatch):

@@ -168,7 +168,9 @@ class Graph:
         """The running total of the weights of `neighbours`, from 0; None if all are equal."""
         if self.is_unweighted:
             return None
-        return torch.nn.functional.pad(self.neighbours[1].cumsum(0, dtype=torch.float64), (1, 0))
+        # On the CPU, since a running sum of floats has no deterministic form on CUDA.
+        running = self.neighbours[1].cpu().cumsum(0, dtype=torch.float64)
+        return torch.nn.functional.pad(running, (1, 0)).to(self.device)
 
     def sample_edges(self, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor, Tensor]:
         """Each edge once or, of more, `count` of them, weighted to stand for all."""

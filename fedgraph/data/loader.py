@@ -92,21 +92,23 @@ class SiteLoader:
         found = {name for site in sites for name in site.account.column_names}
         self._keep(list(sites), [site.name for site in sites], True, found)
 
-    def load(self, rank: int = 0, world_size: int = 1, gather: Gather = alone) -> list[SiteData]:
+    def load(self, rank: int = 0, gather: Gather = alone) -> list[SiteData]:
         """Read this process's sites, once. `names` lists those of all processes.
 
         Args:
             rank: This process's number.
-            world_size: The number of processes.
             gather: Joins the lists of all processes, so that bad input in one stops them all.
         """
         if self.names:
             return self.sites
-        read = cache(partial(self._read, rank, world_size))
+        locate = cache(self.locate)
+        # On several machines, each may see the files of other sites.
+        seen = gather(lambda: [{name: stored_bytes(path) for name, path in locate()[0].items()}])
+        read = cache(partial(self._read, *locate(), seen, rank))
         found = gather(lambda: [name for site in read()[1] for name in site.account.column_names])
-        sizes, sites, real = read()
+        names, sites, real = read()
         share_unit_weights([site.adjacency for site in sites])
-        self._keep(sites, list(sizes), real, set(found))
+        self._keep(sites, names, real, set(found))
         return self.sites
 
     def locate(self) -> tuple[dict[str, Path], str | None]:
@@ -174,29 +176,36 @@ class SiteLoader:
         )
         return kept
 
-    def _read(self, rank: int, world_size: int) -> tuple[dict[str, int], list[SiteData], bool]:
-        """Every site's size, this process's sites, and whether the source gave them as sites."""
-        paths, source = self.locate()
+    def _read(
+        self, paths: dict[str, Path], source: str | None, seen: list[dict[str, int]], rank: int
+    ) -> tuple[list[str], list[SiteData], bool]:
+        """All sites' names, this process's sites, and whether the source gave them as sites.
+
+        `seen` has, for each process, the sizes of the sites whose files it finds.
+        """
+        require(
+            all(seen) or not any(seen),
+            "--data.source is a folder of sites on one machine, and one graph on another.",
+        )
         if paths:
             if self.largest_component:
                 self.account.warnings.append(
                     "--data.largest_component is not used: the sites are given."
                 )
-            sizes = {name: stored_bytes(path) for name, path in paths.items()}
-            mine = spread(sizes, world_size)[rank]
-            return sizes, [read_graph(paths[name], self.layout, name) for name in mine], True
+            sites = [read_graph(paths[name], self.layout, name) for name in spread(seen)[rank]]
+            return list({name for sizes in seen for name in sizes}), sites, True
         graph = self._whole(read_source(source, self.layout, self.root))
         if graph.homes is None and self.num_clients == 1:
-            return {graph.name: graph.num_nodes}, [graph] if rank == 0 else [], False
+            return [graph.name], [graph] if rank == 0 else [], False
         nodes = self._parts(graph)
         self.cut_share = cut_share(graph.adjacency, list(nodes.values()))
         self.cut_edges = round(self.cut_share * graph.num_edges)
         sizes = {name: len(part) for name, part in nodes.items()}
-        sites = [graph.subgraph(name, nodes[name]) for name in spread(sizes, world_size)[rank]]
+        sites = [graph.subgraph(name, nodes[name]) for name in spread([sizes] * len(seen))[rank]]
         if self._keeps_cut_edges and self.cut_edges:
             cut = Cut(graph.adjacency, graph.ids, graph.events, nodes)
             sites = [replace(site, remote=cut.edges_of(site.name)) for site in sites]
-        return sizes, sites, False
+        return list(sizes), sites, False
 
     def _parts(self, graph: SiteData) -> dict[str, np.ndarray]:
         if graph.homes is None:
@@ -225,9 +234,11 @@ class SiteLoader:
         return replace(site, corrupt=partial(perturb, shares=self.perturb, seed=seed))
 
 
-def spread(sizes: Mapping[str, int], world_size: int) -> list[list[str]]:
-    """Each process's sites: the largest remaining site goes to the least loaded process."""
-    shares: list[list[str]] = [[] for _ in range(world_size)]
+def spread(seen: Sequence[Mapping[str, int]]) -> list[list[str]]:
+    """Each process's sites: the largest remaining one goes to the least loaded that sees it."""
+    sizes = {name: size for found in seen for name, size in found.items()}
+    shares: list[list[str]] = [[] for _ in seen]
     for name in sorted(sizes, key=lambda name: (-sizes[name], name)):
-        min(shares, key=lambda share: sum(sizes[held] for held in share)).append(name)
+        able = [share for share, found in zip(shares, seen, strict=True) if name in found]
+        min(able, key=lambda share: sum(sizes[held] for held in share)).append(name)
     return [sorted(share) for share in shares]

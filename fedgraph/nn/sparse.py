@@ -71,7 +71,9 @@ def link_table(groups: Tensor, adjacency: Tensor, count: int, ends: Tensor | Non
     )
     if not adjacency.is_cpu:
         pairs = (groups * count).repeat_interleave(offsets.diff()) + ends[targets]
-        return pairs.bincount(weights.double(), count**2).view(count, count).double()
+        # Not a weighted `bincount`, which has no deterministic form on CUDA.
+        totals = torch.zeros(count**2, dtype=torch.float64, device=adjacency.device)
+        return totals.index_add_(0, pairs, weights.double()).view(count, count)
     # NumPy is several times faster at this, and a chunk of edges at a time stays in the cache.
     table, own, starts = np.zeros(count**2), groups.numpy(), offsets.numpy()
     small = ends.numpy().astype(np.min_scalar_type(count))

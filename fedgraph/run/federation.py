@@ -125,7 +125,7 @@ class Federation(LightningModule):
         if self.remote:
             self.server.connect(self.remote)
             return
-        self.data.load(self.global_rank, trainer.world_size, self.gather)
+        self.data.load(self.global_rank, self.gather)
         uploads = Path(trainer.log_dir or ".", "uploads") if self.method.log_uploads else None
         self.sites = [
             self.make_site(data, device, uploads and uploads / f"{data.name}.jsonl")

@@ -18,6 +18,7 @@ from fedgraph.run.callbacks.progress import RoundProgress
 from fedgraph.run.callbacks.results import Results
 from fedgraph.run.callbacks.run_folder import RunFolder
 from fedgraph.run.callbacks.tensorboard import RoundLogger
+from fedgraph.run.rendezvous import bind_to_main_address
 
 TRAINER_DEFAULTS: dict[str, Any] = {
     "devices": 1,
@@ -105,6 +106,8 @@ def build_trainer(flags: dict[str, Any], results: Results | None) -> Trainer:
         and isinstance(trainer.strategy, SingleDeviceStrategy | DDPStrategy),
         "fedgraph runs on a CPU or on CUDA, in one process or with --trainer.strategy ddp.",
     )
+    if isinstance(trainer.strategy, DDPStrategy):
+        bind_to_main_address(trainer.strategy)
     return trainer
 
 

@@ -1,5 +1,7 @@
 import shutil
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -112,3 +114,17 @@ def test_written_sites_give_the_assignments_of_the_simulated_split():
     written = command("fit", "--data.source", "sites", *QUICK)
     assert rows_of(written / "assignments.csv") == rows_of(simulated / "assignments.csv")
     assert "not empty" in refusal("split", "--output", "sites")
+
+
+def test_a_download_through_ogb_waits_for_no_keyboard_and_deletes_nothing(monkeypatch):
+    torch, answers = pytest.importorskip("torch"), []
+    from torch_geometric.data import Data
+
+    def asking(name, root):
+        answers.append(input("Will you update the dataset now? (y/N)"))
+        answers.append(input("This will download 1.38GB. Will you proceed? (y/N)"))
+        return [Data(x=torch.eye(2), edge_index=torch.tensor([[0], [1]]))]
+
+    loaders = SimpleNamespace(PygNodePropPredDataset=asking)
+    monkeypatch.setitem(sys.modules, "ogb.nodeproppred", loaders)
+    assert whole("ogbn-products").num_edges == 1 and answers == ["n", "y"]

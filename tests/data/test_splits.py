@@ -51,8 +51,9 @@ def test_twelve_nodes_in_ten_clients_are_refused(tmp_path):
 
 
 def test_each_process_loads_only_its_share(toy_folder):
-    assert spread({"a": 9, "b": 5, "c": 4, "d": 1}, 2) == [["a", "d"], ["b", "c"]]
-    loaded = [SiteLoader(str(toy_folder)).load(rank, 4) for rank in range(4)]
+    assert spread([{"a": 9, "b": 5, "c": 4, "d": 1}] * 2) == [["a", "d"], ["b", "c"]]
+    assert spread([{"a": 9, "b": 5}, {"c": 4}]) == [["a", "b"], ["c"]]
+    loaded = [SiteLoader(str(toy_folder)).load(rank, lambda work: work() * 4) for rank in range(4)]
     assert [len(sites) for sites in loaded] == [1, 1, 1, 0]
 
 

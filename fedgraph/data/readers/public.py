@@ -47,6 +47,8 @@ def load_public(name: str, root: Path) -> SiteData:
 
 
 def _load_ogb(name: str, root: Path) -> Any:
+    from unittest.mock import patch
+
     import torch
     from torch_geometric.data.data import Data, DataEdgeAttr, DataTensorAttr
     from torch_geometric.data.storage import GlobalStorage
@@ -58,5 +60,7 @@ def _load_ogb(name: str, root: Path) -> Any:
             f'{name} needs the ogb extra: run pip install ".[ogb]" in the fedgraph checkout.'
         ) from error
     # OGB reloads its own cache, which torch refuses unless these classes are allowed.
-    with torch.serialization.safe_globals([Data, DataEdgeAttr, DataTensorAttr, GlobalStorage]):
+    allowed = torch.serialization.safe_globals([Data, DataEdgeAttr, DataTensorAttr, GlobalStorage])
+    # It asks at the keyboard before a large download, and before it deletes an older copy.
+    with allowed, patch("builtins.input", lambda asked: "y" if "download" in asked else "n"):
         return PygNodePropPredDataset(name, str(root))
