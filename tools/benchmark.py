@@ -1,301 +1,170 @@
-"""Time and peak memory of today's code, beside release 0.1. Run it on an idle Linux machine.
+"""Time, peak memory and scores of the default, beside its peers. Run it on an idle Linux machine.
 
-    python tools/benchmark.py cora computers check text products --graphs FOLDER
-    python tools/benchmark.py medium wide table split blocks round_ratio --graphs FOLDER
+    pip install ".[benchmark]"
+    python tools/benchmark.py peers sites featureless growth products table --graphs FOLDER
 
-Each benchmark makes its own data in a temporary folder, and prints rows of a Markdown table. The
-first five also run the release, which they take from the checkout's history.
+Each benchmark makes its data in a temporary folder, and prints rows of a Markdown table. Every
+figure comes from a process of its own, on one thread unless the row says otherwise.
 """
 
 import argparse
-import contextlib
-import csv
 import json
 import os
-import subprocess
-import sys
+import resource
 import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, replace
-from itertools import product
+from contextlib import chdir, redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from io import StringIO
+from multiprocessing import get_context
 from pathlib import Path
 
-import numpy as np
-import scipy.sparse as sp
+import benchmark_data as made
 
-ROOT, RELEASE = Path(__file__).parents[1].absolute(), "25c905d"
-PRODUCTS_NODES, PRODUCTS_EDGES = 2_450_000, 62_000_000
 PRODUCTS = {"num_communities": 47, "num_features": 100, "noise": 3.0, "homophily": 0.8}
 REPEATS = 3
-
-# The first run lists the modules that a fit needs. Later ones import them before the clock starts.
-AFTER_IMPORTS = """
-import contextlib, importlib, json, pathlib, sys, time
-from fedgraph.__main__ import main
-from fedgraph.simulation import Simulation
-
-listed, calls, exchange = pathlib.Path(sys.argv[1]), [], Simulation.exchange
-for name in listed.read_text().split() if listed.exists() else ():
-    with contextlib.suppress(ImportError):
-        importlib.import_module(name)
-Simulation.exchange = lambda *args: calls.append(1) or exchange(*args)
-started = time.perf_counter()
-main(sys.argv[2:])
-found = {"seconds": time.perf_counter() - started, "exchanges": len(calls)}
-pathlib.Path("inside.json").write_text(json.dumps(found))
-listed.write_text(" ".join(sys.modules))
-"""
-
-# Gives a public graph's name or path.
-Graphs = Callable[[str], str]
 
 
 @dataclass(frozen=True)
 class Cost:
     seconds: float
     gigabytes: float
-    found: str = ""
+    found: str
 
     def __str__(self) -> str:
-        return f"{self.seconds:.1f} s, {self.gigabytes:.2f} GB"
+        return f"{self.seconds:.1f} s, {self.gigabytes:.1f} GB, {self.found}"
 
 
-def measure(*args: object, code: Path = ROOT, threads: int | None = None) -> Cost:
-    """Run Python with the arguments, on the package in `code`."""
-    runs = set(Path().glob("lightning_logs/*"))
-    env = os.environ | {"PYTHONPATH": str(code), "OMP_NUM_THREADS": str(threads or os.cpu_count())}
-    started = time.perf_counter()
-    with Path("log").open("w") as log:
-        command = [sys.executable, *map(str, args)]
-        process = subprocess.Popen(command, stdout=log, stderr=log, env=env)
-        _, status, usage = os.wait4(process.pid, 0)
-    seconds, found = time.perf_counter() - started, ""
-    if status:
-        sys.exit(Path("log").read_text())
-    for run in set(Path().glob("lightning_logs/*")) - runs:
-        summary = json.loads((run / "summary.json").read_text())
-        found = (
-            f"{summary['num_clusters']} clusters, NMI {100 * summary['scores']['pooled/nmi']:.1f}"
-        )
-    return Cost(seconds, usage.ru_maxrss * 1024 / 1e9, found)
+def in_new_process(work: Callable, *args: object, threads: int = 1, **options: object):
+    """A new process has its own peak of memory, and its own number of threads."""
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = str(threads)
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(work, *args, **options).result()
 
 
-def both_versions() -> tuple[Path, Path]:
-    """The folders of the release's code and of today's."""
-    release = Path("release").absolute()
-    if not release.exists():
-        release.mkdir()
-        archive = subprocess.check_output(["git", "-C", ROOT, "archive", RELEASE])
-        subprocess.run(["tar", "-x", "-C", release], input=archive, check=True)
-    return release, ROOT
+def timed(program: Callable[..., str], *args: object, repeats: int = 1) -> Cost:
+    """The fastest of several runs, so one that has no imports left to do."""
+    seconds = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        with redirect_stdout(StringIO()), redirect_stderr(StringIO()):
+            found = program(*args)
+        seconds.append(time.perf_counter() - started)
+    return Cost(min(seconds), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6, found)
+
+
+def measure(program: Callable[..., str], *args: object, repeats: int = 1, threads: int = 1) -> Cost:
+    return in_new_process(timed, program, *args, repeats=repeats, threads=threads)
+
+
+def fit(source: object, *flags: object) -> str:
+    """The whole command, with reading, the split, the result files and the report."""
+    from fedgraph.__main__ import main
+
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        main(["fit", f"--data.source={source}", f"--trainer.default_root_dir={folder}", *flags])
+        summary = json.loads(next(Path(folder).rglob("summary.json")).read_text())
+    return f"{summary['num_clusters']} clusters, NMI {100 * summary['scores']['pooled/nmi']:.1f}"
+
+
+def whole_graph(source: object):
+    from fedgraph.data.loader import SiteLoader
+
+    return SiteLoader(str(source), num_clients=1).load()[0]
+
+
+def scored(graph, clusters) -> str:
+    from sklearn.metrics import normalized_mutual_info_score
+
+    nmi = normalized_mutual_info_score(graph.labels, clusters)
+    return f"{len(set(clusters.tolist()))} clusters, NMI {100 * nmi:.1f}"
+
+
+def ms2cag(source: object) -> str:
+    """With its default settings, on the pooled graph. It must be told the count."""
+    import numpy as np
+    import scipy.sparse as sp
+    import torch
+    from pyagc.models.s2cag import MS2CAG, snem_rounding
+
+    torch.manual_seed(0)
+    graph = whole_graph(source)
+    x, count = torch.from_numpy(sp.csr_array(graph.matrix).toarray()), len(graph.classes)
+    edge_index = torch.from_numpy(np.stack(graph.adjacency.nonzero())).long()
+    return scored(graph, snem_rounding(MS2CAG(count).embed(x, edge_index), count).numpy())
+
+
+def leiden(source: object) -> str:
+    import scipy.sparse as sp
+    from sknetwork.clustering import Leiden
+
+    graph = whole_graph(source)
+    method = Leiden(random_state=0, return_probs=False, return_aggregate=False)
+    return scored(graph, method.fit_predict(sp.csr_matrix(graph.adjacency)))
 
 
 def row(*cells: object) -> None:
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
-def compared(title: str, release: Cost, today: Cost) -> None:
-    ratio = f"{release.seconds / today.seconds:.1f} times faster"
-    row(title, release, today, ratio, today.found and f"{today.found} (release: {release.found})")
+def compared(title: str, first: Cost, second: Cost) -> None:
+    time_ratio, memory_ratio = first.seconds / second.seconds, first.gigabytes / second.gigabytes
+    row(title, first, second, f"{time_ratio:.2f} of the time, {memory_ratio:.2f} of the memory")
 
 
-def against_release(title: str, *args: object, repeats: int = 1, **options: int) -> list[Cost]:
-    """Run a command under both versions in turn, and print the fastest run of each."""
-    runs = [
-        [measure("-m", "fedgraph", *args, code=code, **options) for code in both_versions()]
-        for _ in range(repeats)
-    ]
-    best = [min(costs, key=lambda cost: cost.seconds) for costs in zip(*runs, strict=True)]
-    compared(title, *best)
-    return best
+def peers(graphs: Callable[[str], str]) -> None:
+    for name in ("Cora", "Photo", "Computers"):
+        costs = (measure(program, graphs(name), repeats=REPEATS) for program in (fit, ms2cag))
+        compared(f"{name}, beside M-S2CAG", *costs)
 
 
-def alone(title: str, *args: object) -> None:
-    cost = measure(*args)
-    row(title, "", cost, "", cost.found)
+def sites(graphs: Callable[[str], str]) -> None:
+    flags = ("--data.num_clients=100", "--data.num_clients=10")
+    costs = (measure(fit, graphs("Computers"), flag, repeats=2) for flag in flags)
+    compared("Computers at 100 sites, beside 10", *costs)
 
 
-def fit(title: str, *flags: object) -> None:
-    alone(title, "-m", "fedgraph", "fit", *flags)
+def featureless(_: object) -> None:
+    in_new_process(made.planted, "bare.npz", num_nodes=10**6, num_communities=20, num_features=0)
+    ours = measure(fit, "bare.npz", "--data.split=random", "--data.num_clients=4")
+    title = "A million nodes with no features at 4 random sites, beside Leiden"
+    compared(title, ours, measure(leiden, "bare.npz"))
 
 
-def write_planted(path: str, sparse_columns: int = 0, **settings: float) -> None:
-    """In a process of its own, since a child's peak memory starts from its parent's."""
-    with ProcessPoolExecutor(1) as pool:
-        pool.submit(_write_planted, Path(path), sparse_columns, settings).result()
+def growth(_: object) -> None:
+    base = {"num_nodes": 20_000, "degree": 10, "num_features": 50, "num_communities": 10}
+    names = {"nodes": "num_nodes", "edges": "degree", "columns": "num_features"}
 
+    def cost(write: Callable, source: str, **settings: float) -> Cost:
+        in_new_process(write, source, **settings)
+        return measure(fit, source, "--data.split=random", repeats=2)
 
-def _write_planted(path: Path, sparse_columns: int, settings: dict) -> None:
-    from fedgraph.data.planted import planted_graph
-    from fedgraph.data.readers.npz import write_npz
-
-    graph = planted_graph(**settings)
-    if sparse_columns:  # Ten words from the community's own 200, and forty from anywhere.
-        rng, n = np.random.default_rng(0), graph.num_nodes
-        topical = 200 * graph.labels[:, None] + rng.integers(200, size=(n, 10))
-        words = np.hstack([topical, rng.integers(sparse_columns, size=(n, 40))])
-        cells = (np.ones(words.size, np.float32), (np.arange(n).repeat(50), words.ravel()))
-        graph = replace(graph, matrix=sp.csr_array(cells, (n, sparse_columns)))
-    path.parent.mkdir(exist_ok=True)
-    write_npz(path, graph)
-
-
-def write_text_tables(folder: Path, nodes: int = 200_000, edges: int = 1_000_000) -> None:
-    """Ten sites whose nodes have 20 words each: a third from their community's own 300."""
-    rng, size, count = np.random.default_rng(0), nodes // 10, 8
-    for site in range(10):
-        (folder / f"site{site}").mkdir(parents=True)
-        labels = np.arange(size) % count
-        topical = 300 * labels[:, None] + rng.integers(300, size=(size, 7))
-        words = np.hstack([topical, 300 * count + rng.zipf(1.2, (size, 13)) % 30_000])
-        rows = (f"p{k},{labels[k]},{' '.join(f'word{w}' for w in words[k])}\n" for k in range(size))
-        (folder / f"site{site}/nodes.csv").write_text("id,label,text\n" + "".join(rows))
-        sources, targets = rng.integers(size, size=(2, edges // 10))
-        inside = rng.random(len(sources)) < 0.8
-        targets[inside] += labels[sources[inside]] - labels[targets[inside]]
-        pairs = (f"p{u},p{v}\n" for u, v in zip(sources, targets, strict=True))
-        (folder / f"site{site}/edges.csv").write_text("source,target\n" + "".join(pairs))
-
-
-def text(_: Graphs) -> None:
-    write_text_tables(Path("text"))
-    against_release("200,000 rows of text, 1 million edges", "fit", "--data.source", "text")
-
-
-def degree_for(nodes: int, edges: int) -> float:
-    return 2 * edges / nodes * 1.006  # Repeated edges merge, so draw a few more.
-
-
-def cora(graphs: Graphs) -> None:
-    costs, exchanges = [], []
-    for code in both_versions():
-        args = ("-c", AFTER_IMPORTS, f"{code.name}.txt", "fit", "--data.source", graphs("Cora"))
-        runs = []
-        for _ in range(1 + REPEATS):
-            cost = measure(*args, code=code, threads=1)
-            inside = json.loads(Path("inside.json").read_text())
-            runs.append(replace(cost, seconds=inside["seconds"]))
-        costs.append(min(runs[1:], key=lambda cost: cost.seconds))
-        exchanges.append(inside["exchanges"])
-    compared("Cora, the fit after imports", *costs)
-    row("Exchanges in that fit", *exchanges, "", "")
-
-
-def computers(graphs: Graphs) -> None:
-    command = ("fit", "--data.source", graphs("Computers"))
-    few = against_release("Computers, 10 sites", *command, repeats=REPEATS, threads=1)
-    many = against_release("Computers, 100 sites", *command, "--data.num_clients", 100, threads=1)
-    ratios = (f"{b.seconds / a.seconds:.1f} times as long" for a, b in zip(few, many, strict=True))
-    row("100 sites against 10", *ratios, "", "")
-
-
-def check(_: Graphs) -> None:
-    command = ("check", "--data.source", ROOT / "docs/examples/institutes")
-    against_release("`check` on the walkthrough's data", *command, repeats=REPEATS, threads=1)
-
-
-def round_ratio(graphs: Graphs) -> None:
-    """A default round against a printed one with dense negatives, in one process."""
-    # A block as large as a client is the dense all-pairs product.
-    text = (ROOT / "configs/paper/computers.yaml").read_text()
-    dense = text.replace(
-        "PaperNodeLoss\n", "PaperNodeLoss\n      init_args: {block_size: 100000}\n"
+    small = cost(made.planted, "small.npz", **base)
+    for name, key in (names | {"clusters": "num_communities"}).items():
+        large = cost(made.planted, f"{name}.npz", **base | {key: 10 * base[key]})
+        compared(f"Ten times the {name}", large, small)
+    logs = (
+        cost(made.log, f"log{events}", events=events, **base) for events in (5_000_000, 500_000)
     )
-    Path("dense.yaml").write_text(dense)
-    flags = ["--data.source", graphs("Computers"), "--seeds", "1", "--rounds", "3"]
-    command = [sys.executable, "-m", "fedgraph", "compare", "--methods", "[default,dense.yaml]"]
-    subprocess.run([*command, *flags], check=True, capture_output=True)
-    with Path("comparison/results.csv").open() as results:
-        default, printed = (float(row["seconds_per_round"]) for row in csv.DictReader(results))
-    found = f"printed: {printed:.1f} s, {printed / default:.0f} times as long"
-    row("A round on Computers", "", f"{default:.2f} s", "", found)
+    compared("Ten times the events", *logs)
 
 
-def products(_: Graphs) -> None:
-    size = {"num_nodes": PRODUCTS_NODES // 10, "degree": degree_for(PRODUCTS_NODES, PRODUCTS_EDGES)}
-    for site in range(10):
-        write_planted(f"sites/{site}.npz", **size, **PRODUCTS, sample=site)
-    against_release("2.45 million nodes, 62 million edges", "fit", "--data.source", "sites")
+def products(_: object) -> None:
+    # Repeated edges merge, so a few more are drawn than the 62 million that remain.
+    in_new_process(made.planted, "whole.npz", num_nodes=2_450_000, degree=50.9, **PRODUCTS)
+    title = "2.45 million nodes and 62 million edges in one file, on two threads"
+    row(title, measure(fit, "whole.npz", threads=2))
 
 
-def split(_: Graphs) -> None:
-    degree = degree_for(PRODUCTS_NODES, PRODUCTS_EDGES)
-    write_planted("whole.npz", num_nodes=PRODUCTS_NODES, degree=degree, **PRODUCTS)
-    load = "from fedgraph.data import FederatedGraphs; FederatedGraphs('whole.npz').load()"
-    alone(f"Reading {PRODUCTS_NODES:,} nodes as one graph, and the Louvain split", "-c", load)
+def table(_: object) -> None:
+    in_new_process(made.table, "table", rows=10**6)
+    title = "A million rows of 50 numbers and no edges in one CSV file, on two threads"
+    row(title, measure(fit, "table", "--data.site_column=site", threads=2))
 
 
-def medium(_: Graphs) -> None:
-    write_planted(
-        "medium.npz", num_nodes=400_000, degree=degree_for(400_000, 4_000_000), **PRODUCTS
-    )
-    fit(
-        "400,000 nodes and 4,000,000 edges in one `.npz`, split included",
-        "--data.source",
-        "medium.npz",
-    )
-
-
-def wide(_: Graphs) -> None:
-    write_planted("wide.npz", sparse_columns=10**6, num_nodes=20_000, circle_size=50)
-    fit("20,000 nodes, a million sparse columns", "--data.source", "wide.npz")
-
-
-def write_table(path: Path, rows: int) -> None:
-    """Four sites' rows from ten blobs in 50 columns, with every digit that a double has."""
-    import duckdb
-
-    rng = np.random.default_rng(0)
-    labels = rng.integers(10, size=rows)
-    columns = {"id": np.arange(rows), "site": rng.integers(4, size=rows), "label": labels}
-    for k, centres in enumerate(rng.normal(scale=0.8, size=(50, 10))):
-        columns[f"m{k}"] = rng.normal(centres[labels])
-    path.parent.mkdir()
-    duckdb.register("cells", columns)
-    duckdb.execute(f"copy cells to '{path}'")
-
-
-def table(_: Graphs) -> None:
-    for form, rows in product(("csv", "parquet"), (100_000, 1_000_000)):
-        with ProcessPoolExecutor(1) as pool:
-            pool.submit(write_table, Path(f"{form}{rows}/nodes.{form}"), rows).result()
-        flags = ("--data.source", f"{form}{rows}", "--data.site_column", "site")
-        fit(f"{rows:,} rows of 50 numbers and no edges, in `nodes.{form}`", *flags)
-
-
-def blocks(_: Graphs) -> None:
-    write_planted("client.npz", num_nodes=50_000)
-    only_node_loss = '[{"class_path": "fedgraph.losses.PaperNodeLoss"}]'
-    flags = ["--data.num_clients", 1, "--trainer.max_epochs", 1, "--model.local_steps", 1]
-    flags += [
-        "--config",
-        "paper/cora",
-        "--data.source",
-        "client.npz",
-        "--model.losses",
-        only_node_loss,
-    ]
-    fit("One step of Eq. 8 on a 50,000-node client, width 500", *flags)
-
-
-BENCHMARKS = {
-    benchmark.__name__: benchmark
-    for benchmark in (
-        cora,
-        computers,
-        check,
-        text,
-        products,
-        medium,
-        wide,
-        table,
-        split,
-        blocks,
-        round_ratio,
-    )
-}
+BENCHMARKS = {run.__name__: run for run in (peers, sites, featureless, growth, products, table)}
 
 
 def main() -> None:
@@ -304,14 +173,12 @@ def main() -> None:
     )
     parser.add_argument("names", nargs="+", choices=BENCHMARKS)
     parser.add_argument(
-        "--graphs",
-        type=Path,
-        help="A folder with cora.npz and computers.npz. Or they are downloaded.",
+        "--graphs", type=Path, help="A folder with cora.npz and the others. Or they are downloaded."
     )
     options = parser.parse_args()
     stored = options.graphs and options.graphs.absolute()
     for name in options.names:
-        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
             BENCHMARKS[name](
                 lambda graph: str(stored / f"{graph.lower()}.npz") if stored else graph
             )
