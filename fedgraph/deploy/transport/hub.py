@@ -37,6 +37,8 @@ from fedgraph.errors import FedGraphError
 log = logging.getLogger("fedgraph")
 
 POLL_SECONDS = 0.02
+# Looking who is online reads a file for each site, so it is done less often.
+LOOK_SECONDS = 1.0
 # Flower sends a message in chunks of 5 MiB.
 MAX_REQUEST_BYTES = 6 * 2**20
 
@@ -133,9 +135,11 @@ class Hub:
         asked = (requests.keys() & self._nodes.copy().keys()) - (self._missed - online)
         sent = {site: self._post(site, requests[site], timeout) for site in asked}
         waiting, silent, deadline = set(sent), set[str](), time.monotonic() + timeout
+        looked = time.monotonic()
         while waiting and time.monotonic() < deadline:
             time.sleep(POLL_SECONDS)
-            online = self.online()
+            if time.monotonic() - looked > LOOK_SECONDS:
+                online, looked = self.online(), time.monotonic()
             for site in waiting:
                 if reply := self.state.reply_to(sent[site]):
                     replies[site] = payload_of(*reply)
