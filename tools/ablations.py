@@ -35,9 +35,13 @@ def without_constant_column():
 
 RULES = {
     "Modularity in the score": ("Categories", scored_with(modularity=1.0)),
+    "The explained variance in the score": ("flickr", scored_with(stand_in=1.0)),
     "Confidence in the score": ("citeseer", scored_with(confidence=1.0)),
     "The price of the count": ("wiki", patch.object(score, "PRICE_WITH_EDGES", 0)),
-    "The bonus for a sharp count": ("Seven, from 50% to 1%", patch.object(score, "SHARPEST", 1.5)),
+    "The bonus for a sharp count": (
+        "Seven, from 50% to 1%",
+        patch.object(score, "SHARPEST", score.SHARP),
+    ),
     "The single cloud": ("One community", scored_with(cloud_confidence=0.0, margin=0.0)),
     "Growing the anchors": ("80 communities", patch(f"{STEPS}.count.merging.NEAR_REACH", 9)),
     "The constant column": ("Four ages", without_constant_column()),
@@ -74,7 +78,9 @@ def main() -> None:
     def sites(graph, seed):
         if graph in made:
             return made[graph](seed)
-        return FederatedGraphs(str(options.folder / f"{graph}.npz"), seed=seed).load()
+        return FederatedGraphs(
+            str(options.folder / f"{graph}.npz"), seed=seed, between_sites="drop"
+        ).load()
 
     @cache
     def cell(graph, rule=None):

@@ -16,6 +16,7 @@ from fedgraph.data import FederatedGraphs
 from fedgraph.data.columns.column import Column
 from fedgraph.data.graph import undirected
 from fedgraph.data.site_data import SiteData
+from fedgraph.methods.compare.tables import markdown_table
 from fedgraph.results.result import Summary
 from fedgraph.run.build import build, resolve, trainer_flags
 from fedgraph.run.collect import collect
@@ -71,7 +72,7 @@ def two_blobs(seed):
 
 
 def categories(seed, telling=(0.7, 0, 0), empty=0):
-    """Each column has a node's community in a share of its cells. One site lacks `empty` columns."""
+    """A share of each column's cells name the node's community. One site lacks `empty` columns."""
     rng = np.random.default_rng(seed)
     for site in block_sites([150] * 4, link=0.7, seed=seed):
         shape = (site.num_nodes, len(telling))
@@ -128,6 +129,17 @@ def fit(method: str, sites: Iterable[SiteData], seed: int) -> Summary:
     return collect(federation).summary
 
 
+def table(method: str, seeds: int) -> str:
+    rows = []
+    for title, make in GRAPHS.items():
+        classes = len({name for site in make(0) for name in site.classes})
+        runs = [fit(method, make(seed), seed) for seed in range(seeds)]
+        scores = [[run.scores[f"pooled/{name}"] for run in runs] for name in ("nmi", "ari")]
+        right = f"{sum(run.num_clusters == classes for run in runs)} of {seeds}"
+        rows.append([title, *(f"{100 * np.mean(values):.1f}" for values in scores), right])
+    return markdown_table(["Planted communities", "NMI", "ARI", "Right count"], *rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -135,14 +147,8 @@ def main() -> None:
     parser.add_argument("methods", nargs="+", help="Configs, by path or by shipped name.")
     parser.add_argument("--seeds", type=int, default=5)
     options = parser.parse_args()
-    for title, make in GRAPHS.items():
-        cells, classes = [], len({name for site in make(0) for name in site.classes})
-        for method in options.methods:
-            runs = [fit(method, make(seed), seed) for seed in range(options.seeds)]
-            for name in ("nmi", "ari"):
-                cells.append(f"{100 * np.mean([run.scores[f'pooled/{name}'] for run in runs]):.1f}")
-            cells.append(f"{sum(run.num_clusters == classes for run in runs)} of {options.seeds}")
-        print(f"| {title} | {' | '.join(cells)} |", flush=True)
+    for method in options.methods:
+        print(f"## {method}\n\n{table(method, options.seeds)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,16 @@
 """Compare the stability that one fit reports with what real fits with other seeds do.
 
-    python tools/stability.py SOURCE [--refits 8] [--site_column C]
+    python tools/stability.py SOURCE ... [--refits 8] [--site_column C]
 
 All fits use the same sites. A node's real stability is the mean, over the other fits, of the
-Jaccard index between its cluster in the first fit and its cluster in the other.
+Jaccard index between its cluster in the first fit and its cluster in the other. A row has the
+mean stability, the real one, their largest gap in any cluster, and their correlation by node.
 """
 
 import argparse
 import tempfile
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -24,33 +26,35 @@ def overlaps(first: pd.Series, second: pd.Series) -> np.ndarray:
     return jaccard[table.index.get_indexer(first), table.columns.get_indexer(second)]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("source")
-    parser.add_argument("--refits", type=int, default=8)
-    parser.add_argument("--site_column")
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
+def row(source: str, site_column: str | None, refits: int) -> str:
     with tempfile.TemporaryDirectory() as folder:
-        source, data = options.source, {"site_column": options.site_column}
-        if not options.site_column:  # Or each seed would split the graph in its own way.
-            source = f"{folder}/sites"
-            command(["split", "--data.source", options.source, "--output", source])
+        sites, data = source, {"site_column": site_column}
+        if Path(source).is_file() and not site_column:  # Or each seed would split in its own way.
+            sites = f"{folder}/sites"
+            command(["split", "--data.source", source, "--output", sites])
         model, *others = (
-            FederatedClustering(config={"data": data}, random_state=seed).fit(source)
-            for seed in range(options.refits + 1)
+            FederatedClustering(config={"data": data}, random_state=seed).fit(sites)
+            for seed in range(refits + 1)
         )
     nodes = model.details_
     nodes["real"] = np.mean(
         [overlaps(nodes.cluster, other.details_.cluster) for other in others], 0
     )
-    clusters = model.clusters_.assign(real=nodes.groupby("cluster").real.mean())
-    by_node = nodes[["stability", "confidence", "real"]].corr("spearman").real
-    by_cluster = clusters[["stability", "real"]].corr("spearman").real
-    print(
-        f"| {options.source} | {model.summary_['stability']:.2f} | {nodes.real.mean():.2f} | "
-        f"{by_cluster.stability:.2f} | {by_node.stability:.2f} | {by_node.confidence:.2f} |"
-    )
+    gaps = model.clusters_.stability - nodes.groupby("cluster").real.mean()
+    correlation = nodes.stability.corr(nodes.real, "spearman")
+    figures = (model.summary_["stability"], nodes.real.mean(), gaps.abs().max(), correlation)
+    return f"| {Path(source).stem} | {' | '.join(f'{value:.2f}' for value in figures)} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("sources", nargs="+")
+    parser.add_argument("--refits", type=int, default=8)
+    parser.add_argument("--site_column")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    for source in options.sources:
+        print(row(source, options.site_column, options.refits), flush=True)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 # A count is sharp if the next one weakens the weakest cluster by a factor in this range.
-SHARP, SHARPEST = 1.5, 4.0
+SHARP, SHARPEST = 2.0, 6.0
 # The power of the count that divides the score. Without edges, only this price stops a count from
 # following every clump of equal rows.
 PRICE_WITH_EDGES, PRICE_WITHOUT = 0.25, 0.5

@@ -27,7 +27,7 @@ TABLE_SHARE = 6.0
 LEADING, MIN_LEADING_SIGNAL = 16, 0.1
 # In standard errors. Shuffled features pass it in about 1 run in 30,000.
 SIGNIFICANT = 4.0
-OWN_WEIGHT_FACTOR, MAX_OWN_WEIGHT = 0.6, 2.0
+MAX_OWN_WEIGHT = 2.0
 # How much more the neighbours' prediction of a value counts than the value itself.
 PREDICTION_WEIGHT = 3.0
 
@@ -96,7 +96,7 @@ def telling_first(everything: Covariances, axes: Tensor) -> Tensor:
 
 def own_weight(stand_in: float) -> float:
     """A node's own features count as far as its neighbours cannot stand in for them."""
-    return min(OWN_WEIGHT_FACTOR * (1 / max(stand_in, 1e-6) - 1) ** 0.5, MAX_OWN_WEIGHT)
+    return MAX_OWN_WEIGHT * (1 - stand_in) ** 2
 
 
 def opposites(leading: Covariances, axes: Tensor) -> Opposites:
