@@ -43,7 +43,9 @@ def test_each_hop_puts_a_remote_node_s_nearest_anchor_in_its_place(noisy, fitted
     scale = (adjacency.sum(1, keepdim=True) + 1).rsqrt()
     rows, hops = x * scale, StandIns.each_of(stage.stand_ins)
     for hop in hops:
-        anchors = hop.means[torch.cdist(rows, hop.means).argmin(1)]
+        anchors = hop.means[
+            torch.cdist(rows @ hop.directions, hop.means @ hop.directions).argmin(1)
+        ]
         around = (adjacency * together) @ rows + (adjacency * ~together) @ anchors + rows
         rows = x * scale + 10 / 11 * scale**2 * around
     expected = rows / rows.norm(dim=1, keepdim=True) - stage.means[1]

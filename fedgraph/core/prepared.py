@@ -15,8 +15,8 @@ from fedgraph.data.schema import Schema
 from fedgraph.data.site_data import SiteData, fingerprint
 
 SMALL_VALUES = 2**20
-# What a site has heard of each of its edges to other sites.
-EDGE_FATES = "edges"
+# What a site has heard of each of its edges to other sites, and the mean weight at all those.
+EDGE_FATES, WEIGHT_UNIT = "edges", "unit"
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +67,9 @@ class PreparedGraph:
     @cached_property
     def given(self) -> Graph:
         """The graph as the site's files give it."""
-        graph = build_graph(self.data, Schema.from_json(self.schema), self.remote).to(self.device)
-        return replace(graph, border=graph.border and replace(graph.border, heard=self.heard))
+        unit = float(self.heard.get(WEIGHT_UNIT, 0))
+        graph = build_graph(self.data, Schema.from_json(self.schema), self.remote, unit)
+        return replace(graph.to(self.device), heard=self.heard)
 
     @property
     def raw(self) -> Graph:

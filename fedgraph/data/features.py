@@ -69,13 +69,15 @@ class Tokens:
         return self.rows @ sp.csr_array(cells, (len(self.hashes), width))
 
 
-def build_graph(site: SiteData, schema: Schema, remote: RemoteEdges | None = None) -> "Graph":
+def build_graph(
+    site: SiteData, schema: Schema, remote: RemoteEdges | None = None, unit: float = 0
+) -> "Graph":
     """The graph that training receives, with those of its edges to other sites that are used."""
     import torch  # The rest of this module needs no torch.
 
     from fedgraph.data.graph import Border, Graph, to_tensor
 
-    x, adjacency, across = build_matrices(replace(site, remote=remote), schema)
+    x, adjacency, across = build_matrices(replace(site, remote=remote), schema, unit)
     gaps = empty_cells(site, schema)
     return Graph(
         to_tensor(x),
@@ -93,19 +95,25 @@ def empty_cells(site: SiteData, schema: Schema) -> np.ndarray:
     return np.column_stack([np.isnan(measures(site, schema)), *wordless])
 
 
-def build_matrices(site: SiteData, schema: Schema) -> tuple[Matrix, sp.csr_array, sp.csr_array]:
-    """That graph's features, its edge weights, and those of its edges to other sites."""
+def build_matrices(
+    site: SiteData, schema: Schema, unit: float = 0
+) -> tuple[Matrix, sp.csr_array, sp.csr_array]:
+    """That graph's features, its edge weights, and those of its edges to other sites.
+
+    The weights get a mean of 1. Sites that share edges all divide by one `unit` instead.
+    """
+    unit = unit if site.remote and not schema.type_weights else 0
     site = with_type_weights(site, schema.type_weights)
     x, adjacency = build_features(site, schema), site.adjacency
     if site.corrupt:
         x, adjacency = site.corrupt(x, adjacency)
     across = site.remote.weights if site.remote else sp.csr_array((site.num_nodes, 0))
-    if (adjacency.data != 1).any() or (across.data != 1).any():
+    if unit not in (0, 1) or (adjacency.data != 1).any() or (across.data != 1).any():
         weights = np.concatenate([adjacency.data, across.data], dtype=np.float32)
         if site.blur_below:  # An edge within the site is stored twice.
             weights = blurred_values(weights, 2 * site.blur_below)
         # The filter adds self-loops of weight 1, so the unit of the weights must not matter.
-        parts, mean = np.split(weights, [adjacency.nnz]), weights.mean(dtype=np.float64)
+        parts, mean = np.split(weights, [adjacency.nnz]), unit or weights.mean(dtype=np.float64)
         adjacency, across = (
             sp.csr_array((values, edges.indices, edges.indptr), edges.shape) / mean
             for values, edges in zip(parts, (adjacency, across), strict=True)

@@ -37,20 +37,14 @@ class Border:
 
     Attributes:
         adjacency: Sparse CSR weights, shape (n, g).
-        heard: By subject, the group of each remote node, as its site told it.
         extended: Once the features are projected, the site's graph with anchors as further nodes.
             Its edges lead to those of the filtered view.
         nearest: The node of `extended` that stands in for each remote node's own features.
     """
 
     adjacency: Tensor
-    heard: Mapping[str, Tensor] = field(default_factory=dict)
     extended: "Graph | None" = None
     nearest: Tensor | None = None
-
-    def groups(self, subject: str) -> Tensor:
-        unknown = torch.full(self.adjacency.shape[1:], UNKNOWN)
-        return self.heard.get(subject, unknown).to(self.adjacency.device)
 
     def to_groups(self, groups: Tensor, count: int) -> Tensor:
         """The edges to the remote nodes' groups, shape (n, count). A row may repeat a column."""
@@ -79,6 +73,7 @@ class Graph:
             one for each standardised feature.
         completeness: If so, how much each node counts when clusters are formed, from 0 to 1.
         border: The edges to other sites, if any are used. All else is about those within the site.
+        heard: What the site knows of its nodes' and its neighbours' groups, by subject.
     """
 
     x: Tensor
@@ -88,6 +83,14 @@ class Graph:
     gaps: Tensor | None = field(default=None, kw_only=True)
     completeness: Tensor | None = field(default=None, kw_only=True)
     border: Border | None = field(default=None, kw_only=True)
+    heard: Mapping[str, Tensor] = field(default_factory=dict, kw_only=True)
+
+    def remote_groups(self, subject: str) -> Tensor:
+        """The group of each remote node, as its site told it."""
+        if subject in self.heard:
+            return self.heard[subject].to(self.device)
+        count = self.border.adjacency.shape[1] if self.border else 0
+        return torch.full((count,), UNKNOWN, device=self.device)
 
     @property
     def extended(self) -> "Graph":

@@ -1,23 +1,29 @@
 """Over-complete anchors that stand in for remote nodes, and how sites make them from sums."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, fields
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from fedgraph.core.messages import Tensors
 from fedgraph.core.server import Server
 from fedgraph.core.site import Site
+from fedgraph.core.statistic import Shapes
 from fedgraph.data.graph import UNKNOWN
 from fedgraph.nn.bundles import bundles_of
-from fedgraph.nn.kmeans import group_sums, nearest
-from fedgraph.seeding import derive_seed
+from fedgraph.nn.kmeans import nearest
+from fedgraph.seeding import derive_seed, make_generator
 
 # All sites together make about this many groups, which fall into so many slots.
 GROUPS, SLOTS = 384, 1024
 MOST_GROUPS_AT_A_SITE, SAMPLED_PER_GROUP = 128, 32
+# A bundle is on average this much larger than is asked.
+OVERSIZE = 1.4
+# Rows are compared in this many directions. The others hold mostly noise.
+DIRECTIONS = 32
 
 
 @dataclass(frozen=True)
@@ -28,12 +34,14 @@ class StandIns:
         means: Shape (k, d).
         lengths: The mean length of each one's rows.
         sizes: How many nodes each was made from.
+        directions: Those in which they differ most, as columns. Distances are taken in these.
         token: A number that tells them from any other anchors.
     """
 
     means: Tensor
     lengths: Tensor
     sizes: Tensor
+    directions: Tensor
     token: Tensor
 
     @classmethod
@@ -42,14 +50,16 @@ class StandIns:
         used = totals["sizes"] > 0
         sizes = totals["sizes"][used]
         means = (totals["sums"][used] / sizes.unsqueeze(1)).float()
+        offsets = means[:, :-1] - means[:, :-1].mean(0).nan_to_num()
+        directions = torch.linalg.eigh(offsets.T @ offsets).eigenvectors[:, -DIRECTIONS:].clone()
         token = torch.tensor(derive_seed(means.sum(0).numpy().tobytes().hex()))
-        return cls(means[:, :-1], means[:, -1], sizes.round().long(), token)
+        return cls(means[:, :-1], means[:, -1], sizes.round().long(), directions, token)
 
     @classmethod
     def each_of(cls, tensors: Tensors) -> list[Self]:
         """The inverse of `as_tensors`."""
         count = sum(key.startswith("token ") for key in tensors)
-        keys = ("means", "lengths", "sizes", "token")
+        keys = [item.name for item in fields(cls)]
         return [cls(*(tensors[f"{key} {hop}"] for key in keys)) for hop in range(count)]
 
     @property
@@ -62,7 +72,7 @@ class StandIns:
         allowed = (self.sizes >= least).nonzero().flatten()
         if not len(allowed):
             return torch.full((len(rows),), UNKNOWN)
-        return allowed[nearest(rows, self.means[allowed])[0]]
+        return allowed[nearest(rows @ self.directions, self.means[allowed] @ self.directions)[0]]
 
 
 def as_tensors(hops: list[StandIns]) -> Tensors:
@@ -70,31 +80,35 @@ def as_tensors(hops: list[StandIns]) -> Tensors:
     return {f"{key} {k}": value for k, hop in enumerate(hops) for key, value in vars(hop).items()}
 
 
-def slot_request(server: Server, width: int, centre: Tensor | None = None) -> Tensors:
-    """The arguments of `slot_sums`, for rows of a width that lie around a centre."""
-    groups = min(-(-GROUPS // len(server.sites)), MOST_GROUPS_AT_A_SITE)
-    centre = torch.zeros(width) if centre is None else centre
-    return {"groups": torch.tensor(groups), "centre": centre}
+def slot_request(server: Server, directions: Tensor) -> Tensors:
+    """The arguments of `slot_sums`, for groups that are alike in the given directions."""
+    groups = min(math.ceil(GROUPS / len(server.sites)), MOST_GROUPS_AT_A_SITE)
+    return {"groups": torch.tensor(groups), "compared": directions}
 
 
 def slot_sums(site: Site, rows: Tensor, request: Tensors) -> Tensors:
-    """Tie the rows into groups of at least the minimum size, and add each group to a slot.
+    """Tie the rows into groups of at least the minimum size, and add each to a random slot.
 
-    A group's slot is the nearest of many random directions, so groups that share one are alike.
-    The server has no say in the groups, so no request can tell a node from the rest of its group.
+    Most slots get one group. One that gets two has a mean that few nodes will be near.
     """
-    count = int(request["groups"])
-    sampled = min(max(SAMPLED_PER_GROUP, 2 * site.min_group_size) * count, site.num_nodes)
-    rows = rows[site.raw.in_order(torch.arange(sampled) * site.num_nodes // sampled)]
-    # Bundles are between one and two times as large as is asked.
-    groups = bundles_of(rows, max(site.min_group_size, int(sampled / count / 1.4)))
-    sizes = groups.bincount()
-    sums = group_sums(torch.cat([rows, rows.norm(dim=1, keepdim=True)], 1), groups, len(sizes))
-    generator = torch.Generator().manual_seed(site.broadcast.seed)
-    directions = normalize(torch.randn(SLOTS, rows.shape[1], generator=generator)).to(rows.device)
-    slots = ((sums[:, :-1] / sizes.unsqueeze(1) - request["centre"]) @ directions.T).argmax(1)
-    return {"sums": group_sums(sums, slots, SLOTS), "sizes": group_sums(sizes, slots, SLOTS)}
+    count, least = int(request["groups"]), site.min_group_size
+    reply = {"sums": rows.new_zeros(SLOTS, rows.shape[1] + 1), "sizes": rows.new_zeros(SLOTS)}
+    # A node with no edge has the same row at every hop, so two sums could differ by just that.
+    nodes = site.raw.in_order(torch.arange(site.num_nodes))
+    nodes = nodes[site.raw.whole_degree[nodes] > 0]
+    if len(nodes) < least:
+        return reply
+    sampled = min(max(SAMPLED_PER_GROUP, 2 * least) * count, len(nodes))
+    rows = rows[nodes[torch.arange(sampled) * len(nodes) // sampled]]
+    groups = bundles_of(rows @ request["compared"], max(least, int(sampled / count / OVERSIZE)))
+    # Sites of one size must not draw the same slots, and a site's name must not matter.
+    degrees = site.data.degrees.astype(np.int64)
+    generator = make_generator(site.broadcast.seed, site.num_nodes, int(degrees @ (degrees + 1)))
+    slots = torch.randperm(SLOTS, generator=generator).to(site.device)[groups]
+    reply["sums"].index_add_(0, slots, torch.cat([rows, rows.norm(dim=1, keepdim=True)], 1))
+    reply["sizes"] += slots.bincount(minlength=SLOTS)
+    return reply
 
 
-def slot_shapes(request: Tensors) -> dict[str, tuple[int | None, ...]]:
-    return {"sums": (SLOTS, len(request["centre"]) + 1), "sizes": (SLOTS,)}
+def slot_shapes(request: Tensors) -> Shapes:
+    return {"sums": (SLOTS, len(request["compared"]) + 1), "sizes": (SLOTS,)}

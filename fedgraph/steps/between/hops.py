@@ -34,7 +34,7 @@ def from_neighbours(graph: Graph, rows: Tensor, hop: StandIns) -> Tensor:
     """Each node's weighted sum of its neighbours' rows, with anchors for the remote ones."""
     sums = matmul(graph.adjacency, rows)
     if graph.border:
-        to_anchors = graph.border.to_groups(graph.border.groups(hop.name), len(hop.means))
+        to_anchors = graph.border.to_groups(graph.remote_groups(hop.name), len(hop.means))
         sums += matmul(to_anchors, hop.means.to(rows.device))
     return sums
 
@@ -116,9 +116,11 @@ def over_whole_graph(
     """
     hops: list[StandIns] = []
     for _ in range(max(int(request["filter"][1]), 1) if are_linked(server) else 0):
-        centre = hops[-1].sizes.float() @ hops[-1].means / hops[-1].sizes.sum() if hops else None
-        slots = slot_request(server, request["basis"].shape[1], centre)
+        directions = hops[-1].directions if hops else torch.eye(request["basis"].shape[1])
+        slots = slot_request(server, directions)
         hops.append(StandIns.from_totals(*_after_telling(server, request | slots, hops, HopSums())))
+        if not len(hops[-1].means):  # No site has enough nodes with edges.
+            return {}, _after_telling(server, request, [], *statistics)
     return as_tensors(hops), _after_telling(server, request, hops, *statistics)
 
 
@@ -133,7 +135,9 @@ def _after_telling(
 def turned(anchors: Tensors, axes: Tensor) -> Tensors:
     """The same anchors in other axes."""
     hops = StandIns.each_of(anchors)
-    return as_tensors([replace(hop, means=hop.means @ axes) for hop in hops])
+    return as_tensors(
+        [replace(hop, means=hop.means @ axes, directions=axes.T @ hop.directions) for hop in hops]
+    )
 
 
 def with_stand_ins(graph: Graph, hops: Sequence[StandIns], centres: Tensor) -> Graph:
@@ -147,10 +151,10 @@ def with_stand_ins(graph: Graph, hops: Sequence[StandIns], centres: Tensor) -> G
         (hop.means / hop.lengths.clamp(min=1e-12).unsqueeze(1)).to(graph.device) - centre
         for hop, centre in zip((hops[0], hops[-1]), centres, strict=True)
     )
-    anchors, nearest = torch.cat([filtered, plain]), border.groups(hops[0].name).long()
+    anchors, nearest = torch.cat([filtered, plain]), graph.remote_groups(hops[0].name).long()
     count, inner = len(anchors), to_matrix(graph.adjacency)
     outer = sp.csr_array(
-        to_matrix(border.to_groups(border.groups(hops[-1].name), count)), copy=True
+        to_matrix(border.to_groups(graph.remote_groups(hops[-1].name), count)), copy=True
     )
     outer.sum_duplicates()
     outer.eliminate_zeros()

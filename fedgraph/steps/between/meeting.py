@@ -5,14 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from fedgraph.core.callback import ServerCallback
 from fedgraph.core.messages import Broadcast, Tensors, json_to_tensor, tensor_to_json
-from fedgraph.core.prepared import EDGE_FATES
+from fedgraph.core.prepared import EDGE_FATES, WEIGHT_UNIT
 from fedgraph.core.server import Server
 from fedgraph.core.site import Site
 from fedgraph.core.state import Record
 from fedgraph.core.statistic import Letters, Shapes
+from fedgraph.data.blur import blurred_values
 from fedgraph.data.inventory import Gather
 from fedgraph.data.remote import FATES, ONE_END, OUTSIDE, UNANSWERED, USED
 
@@ -21,7 +23,9 @@ WILLING = "willing"
 
 
 class Willingness(Letters):
-    """Nothing. Each other site is told that this one allows edges between them."""
+    """The edges' number and weight. Each other site is told that this one allows edges to it."""
+
+    any_scale = True
 
     def write(self, site: Site, request: Tensors) -> dict[str, Tensors]:
         others = set(tensor_to_json(request["sites"])) - {site.name}
@@ -36,10 +40,19 @@ class Willingness(Letters):
                 for name in remote.sites
             ]
             site.heard[WILLING] = torch.tensor(fates, dtype=torch.int8)
-        return {"answered": torch.tensor(1)}
+        return {"weights": _total_weight(site)}
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
-        return {"answered": ()}
+        return {"weights": (2,)}
+
+
+def _total_weight(site: Site) -> Tensor:
+    """So that an edge weighs the same at both its ends, sites that share any agree on a unit."""
+    if not (site.data.remote and site.tells_neighbours):
+        return torch.zeros(2).double()
+    weights = np.concatenate([site.data.adjacency.data, site.data.remote.weights.data])
+    weights = blurred_values(weights, 2 * site.data.blur_below)
+    return torch.tensor([weights.sum(dtype=np.float64), len(weights)])
 
 
 class SharedEdges(Letters):
@@ -57,6 +70,7 @@ class SharedEdges(Letters):
             for name, keys in _listed(site).items():
                 theirs = letters.get(name, {}).get("hashes", torch.zeros(0)).flatten().numpy()
                 fates[remote.by_site[name][_among(keys, theirs)]] = USED
+            site.heard[WEIGHT_UNIT] = request["unit"].cpu()
             site.hear_edges(torch.from_numpy(fates))
             counts = _fate_counts(site)
         return {"edges": torch.tensor(counts) * site.tells_neighbours}
@@ -111,8 +125,10 @@ class EdgesBetween(Record):
 
 def meet(server: Server) -> EdgesBetween:
     """Have the sites compare their edges to each other, in two exchanges."""
-    server.exchange(Willingness(), sites=json_to_tensor(server.runtime.site_names()))
-    used, *others = server.exchange(SharedEdges())["edges"].round().long().tolist()
+    sites = json_to_tensor(server.runtime.site_names())
+    weight, count = server.exchange(Willingness(), sites=sites)["weights"]
+    totals = server.exchange(SharedEdges(), unit=(weight / count.clamp(min=1)).float())
+    used, *others = totals["edges"].round().long().tolist()
     return EdgesBetween(used // 2, *others)
 
 

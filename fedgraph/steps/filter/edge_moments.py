@@ -48,7 +48,7 @@ class EdgeMoments(Statistic):
         # With a last column of ones, each sum also holds its means and its total weight.
         weights, degree, remote = graph.edge_weight, graph.degree, None
         if (border := graph.border) and (hops := StandIns.each_of(request)):
-            edges = border.to_groups(border.groups(hops[0].name), len(hops[0].means))
+            edges = border.to_groups(graph.remote_groups(hops[0].name), len(hops[0].means))
             remote, degree = (edges, pad(hops[0].means, (0, 1), value=1)), graph.whole_degree
             weights = torch.cat([weights, edges.values()])
         reply = edge_moments(pad(z, (0, 1), value=1), graph.adjacency, degree, remote)
