@@ -253,7 +253,7 @@ class FederatedClustering(BaseEstimator):
             warnings.warn(warning, stacklevel=4)
         state, present = saved.final or saved.server, list(sites.values())
         server.connect(Simulation(present, sorted(site.name for site in present), CPU))
-        catch_up(server, state, present)
+        catch_up(server, saved, present)
         return [
             SiteView(site, server.broadcast(key, state)) for key, site in sites.items()
         ], data.sites

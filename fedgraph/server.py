@@ -19,6 +19,7 @@ from fedgraph.steps.anchors.lloyd import LloydStep
 from fedgraph.steps.anchors.merging import AnchorMerging
 from fedgraph.steps.anchors.settling import Settling
 from fedgraph.steps.anchors.start import AnchorStart
+from fedgraph.steps.bare.step import EdgeCommunities
 from fedgraph.steps.between.meeting import BetweenSites
 from fedgraph.steps.columns.findings import ColumnFindings
 from fedgraph.steps.columns.scaling import FeatureScaling
@@ -39,6 +40,7 @@ __all__ = [
     "ColumnFindings",
     "ColumnWeighing",
     "CommunityMerging",
+    "EdgeCommunities",
     "EdgeTypeWeighing",
     "EmbeddingMoments",
     "EvidenceMerging",

@@ -13,6 +13,7 @@ model:
       init_args: {weight: 2.0, temperature: 1.3}
   server:
     - class_path: fedgraph.server.BetweenSites
+    - class_path: fedgraph.server.EdgeCommunities
     - class_path: fedgraph.server.EdgeTypeWeighing
     - class_path: fedgraph.server.SiteAlignment
     - class_path: fedgraph.server.ColumnWeighing

@@ -25,6 +25,7 @@ class ServerCallback:
         provides: The needs of other components that this callback meets.
         after: Needs whose providers, if the method has any, must come earlier in the list.
         adjustable: The arguments that play no part in set-up, so that a resume may change them.
+        needs_features: Whether the callback rests in a run on data that has no features.
     """
 
     on_demand: tuple[Statistic, ...] = ()
@@ -33,6 +34,7 @@ class ServerCallback:
     provides: tuple[Need, ...] = ()
     after: tuple[Need, ...] = ()
     adjustable: tuple[str, ...] = ()
+    needs_features = True
 
     def on_prepare(self, server: Server) -> None:
         """Settle the feature space. There are no weights yet."""

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy, deepcopy
 from dataclasses import replace
 
@@ -118,14 +118,14 @@ class Server:
     def run_round(self) -> None:
         """One round: broadcast, local training, gather, then the server callbacks."""
         self.state.round += 1
-        for callback in self.callbacks:
+        for callback in self._active():
             callback.on_round_start(self)
         sites, late_sites = self._draw_participants()
         due = {s.name: s for s in self._each_round if s.runs_in(self.state.round)}
         requests: Requests = {statistic: {} for statistic in due.values()}
         replies = self._gather(sites, requests, train=True)
         totals = _combine(self._arrivals(replies, late_sites), requests)
-        for callback in self.callbacks:
+        for callback in self._active():
             callback.on_round_end(self, totals)
         self._record(self._losses.means(totals))
 
@@ -134,7 +134,7 @@ class Server:
         resumable, self.state = self.state, deepcopy(self.state)
         self.state.space = resumable.space  # The same object, so that it is not sent again.
         try:
-            for callback in self.callbacks:
+            for callback in self._active():
                 callback.on_finish(self)
             self._gather(self.runtime.site_names(), {}, deliver=True)
             return self.state
@@ -168,11 +168,17 @@ class Server:
             shared=state.shared | personal if personal else state.shared,
         )
 
-    def _start(self, starting_model: Callable[[int, int], tuple[Tensors, int]]) -> None:
+    def _active(self) -> Iterator[ServerCallback]:
+        """The callbacks that apply. The first settles the columns, which decide for the rest."""
         for callback in self.callbacks:
+            if not (callback.needs_features and self.state.schema) or self.schema.width:
+                yield callback
+
+    def _start(self, starting_model: Callable[[int, int], tuple[Tensors, int]]) -> None:
+        for callback in self._active():
             callback.on_prepare(self)
         self.state.weights, self.state.width = starting_model(*self.model_sizes)
-        for callback in self.callbacks:
+        for callback in self._active():
             callback.on_setup(self)
 
     def _gather(

@@ -85,6 +85,7 @@ class Site:
         trained_in: The last round in which the site took local steps.
         guard: If set, it takes the place of the minimum group size and of withholding rare words.
         joint_steps: A faster way to take the local steps, where the method has one.
+        recall: Gives what the site kept of an earlier run under a name, if it did.
         inbox: This exchange's letters by sender, and then by statistic. The runtime sets it.
     """
 
@@ -115,6 +116,7 @@ class Site:
         self._client_version = 0
         self._embedded: _Embedded | None = None
         self.heard: Tensors = {}
+        self.recall: Callable[[str], Tensor | None] = lambda name: None
         self._whole = PreparedGraph(self.data, self.device, heard=self.heard)
         self.prepared = self._last_prepared = self._whole
         self.restore(None)

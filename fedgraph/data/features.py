@@ -130,8 +130,8 @@ def build_features(site: SiteData, schema: Schema) -> Matrix:
     if schema.hashed:
         parts = [tokens.hashed(schema.hash_width) for tokens in site_tokens(site, schema)]
         blocks.append(sp.csr_array(sum(parts[1:], parts[0])))
-    if len(blocks) == 1:
-        return blocks[0]
+    if len(blocks) <= 1:
+        return blocks[0] if blocks else np.zeros((site.num_nodes, 0), np.float32)
     if all(isinstance(block, np.ndarray) for block in blocks):
         return np.hstack(blocks)
     return sp.hstack([sp.csr_array(block) for block in blocks], format="csr")

@@ -81,7 +81,7 @@ class RemoteEdges:
         """A number for each edge, which the site at its other end works out too."""
         ends = self.node_keys[self.sources], self.keys[self.weights.indices]
         is_first = np.array([here < site for site in self.sites])[self.homes][self.weights.indices]
-        return _mixed(_mixed(np.where(is_first, *ends)) + np.where(is_first, *ends[::-1]))
+        return mixed(mixed(np.where(is_first, *ends)) + np.where(is_first, *ends[::-1]))
 
     def only(self, kept: np.ndarray) -> Self:
         """The edges that a mask marks. The remote nodes keep their numbers."""
@@ -146,7 +146,7 @@ def _marked(positions: np.ndarray, length: int) -> np.ndarray:
     return mask
 
 
-def _mixed(keys: np.ndarray) -> np.ndarray:
+def mixed(keys: np.ndarray) -> np.ndarray:
     """The last step of SplitMix64, after which every bit depends on all."""
     keys = (keys ^ keys >> 30) * np.uint64(0xBF58476D1CE4E5B9)
     keys = (keys ^ keys >> 27) * np.uint64(0x94D049BB133111EB)

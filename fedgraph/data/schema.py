@@ -20,6 +20,15 @@ from fedgraph.errors import FedGraphError, require
 K = TypeVar("K", bound=Kind)
 
 NUMERIC, CATEGORICAL, TEXT, EMPTY = "numeric", "categorical", "text", "empty"
+GIVE_FEATURES = (
+    "a node table with feature columns (--data.nodes_file), a features file, --data.related or "
+    "--data.item_column."
+)
+NO_FEATURES = (
+    "With neither features nor links between them, sites cannot align their communities. Name the "
+    "site of each remote end in the edge table's source_site and target_site, and leave "
+    f"--data.between_sites at keep. Or give {GIVE_FEATURES}"
+)
 RELEASED_KINDS = KINDS | {CATEGORICAL: ReleasedCategory, TEXT: ReleasedText}
 
 
@@ -132,11 +141,11 @@ def agree(schemas: Mapping[str, Schema]) -> Schema:
     kinds = for_each_column(found, lambda column: agreed_kind(column, found[column], schemas))
     agreed = Schema.of(first.matrix_width, kinds, first.long_form, first.hash_width)
     unused = "".join(f" '{name}' is left out: {kind.explain()}." for name, kind in kinds.items())
+    remote_edges = any(schema.remote_edges for schema in schemas.values())
     require(
-        agreed.width,
-        f"Site '{first_name}' has no features. Edges alone cannot align communities across "
-        f"sites: give a node table with feature columns (--data.nodes_file), a features file, "
-        f"--data.related or --data.item_column.{unused}",
+        agreed.width or remote_edges or len(schemas) == 1,
+        f"Site '{first_name}' has no features, and no site has an edge to another. "
+        f"{NO_FEATURES}{unused}",
     )
     holders = {part: site for site, schema in schemas.items() for part in schema.log}
     require(
@@ -145,7 +154,7 @@ def agree(schemas: Mapping[str, Schema]) -> Schema:
         f"'{holders.get('steps')}'. Convert them, or pass --data.time_column none",
     )
     log = [part for part in LOG_PARTS if part in holders]
-    return replace(agreed, log=log, remote_edges=any(s.remote_edges for s in schemas.values()))
+    return replace(agreed, log=log, remote_edges=remote_edges)
 
 
 def agreed_kind(column: str, found: Mapping[str, Kind], sites: Iterable[str]) -> Kind:

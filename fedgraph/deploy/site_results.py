@@ -34,7 +34,7 @@ def write_site_results(folder: Path, site: Site, data: SiteData) -> list[str]:
         summary.warnings += site.guard.warnings(site)
         summary.notes += privacy_notes(schema)
     else:
-        summary.notes += missing_measures(model.shared) + withheld_notes(summary.withheld)
+        summary.notes += missing_measures(model.shared, schema) + withheld_notes(summary.withheld)
         summary.notes += view.far_notes()
     if about["lineage"]:
         # What changed is told of the whole federation, since no site's earlier sizes are kept.

@@ -18,6 +18,7 @@ class Need:
 
 ANCHORS = Need("anchors", "add EvidenceMerging or AnchorStart to model.server")
 AGGREGATION = Need("a rule that keeps what the sites learn", "add FedAvg to model.server")
+BARE_GRAPHS = Need("a step for data with no features", "add EdgeCommunities to model.server")
 BUDGET = Need("a privacy budget", "pass one, as in --model.epsilon 4")
 CENTRING = Need("a step that centres the features", "add FeatureScaling to model.server")
 FIXED_COUNT = Need("DefaultCount", "put it first in model.server")

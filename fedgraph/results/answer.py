@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -17,7 +18,7 @@ from fedgraph.metrics.functional import contingency_table
 from fedgraph.results.activity.description import activity_at_hand
 from fedgraph.results.adjustments import shifts_to_tell
 from fedgraph.results.assignment import Assignment
-from fedgraph.results.describe.levels import described_levels, name_other_levels
+from fedgraph.results.describe.levels import described_levels, name_after_members, name_other_levels
 from fedgraph.results.describe.profile import Profile
 from fedgraph.results.edit_log import EditLog
 from fedgraph.results.novelty import THRESHOLD, Calibration, too_many
@@ -42,7 +43,16 @@ def describe_levels(
     assert model.space is not None
     finest = Profile.of([part for _, part in sorted(parts, key=itemgetter(0))])
     ids = [outline.ids_at(level) for level in outline.levels]
-    return described_levels(finest, outline.paths, outline.main, ids, schema, model.space)
+    levels = described_levels(finest, outline.paths, outline.main, ids, schema, model.space)
+    for level, described in enumerate(levels if not schema.width else (), 1):
+        clusters = described["clusters"]
+        found = gather(partial(_typical, views, level))
+        name_after_members(clusters, typical_members(found, len(clusters)))
+    return levels
+
+
+def _typical(views: Sequence[SiteView], level: int) -> list[dict[str, Any]]:
+    return [member for view in views for member in view.typical(level)]
 
 
 def names_of(levels: Sequence[Mapping[str, Any]]) -> Names:
@@ -144,8 +154,13 @@ def novelty_summary(shared: Mapping[str, Tensor], share: float | None) -> dict[s
     }
 
 
-def missing_measures(shared: Mapping[str, Tensor]) -> list[str]:
+def missing_measures(shared: Mapping[str, Tensor], schema: Schema) -> list[str]:
     """Notes on why the stability or the novelty in `details.csv` is blank, if either is."""
+    if not schema.width:
+        return [
+            "There are no features, so the clusters come from the edges alone, and are named after "
+            "their best-connected members. Stability and novelty need features."
+        ]
     if "about" not in shared:
         return ["This checkpoint has no stability or novelty. fit --warm_start adds both."]
     found = {"stability": Alternatives.of(shared), "novelty": Calibration.of(shared)}
@@ -224,9 +239,7 @@ def answer(
     main["clusters"] = log.named(main["clusters"])
     name_other_levels(levels, outline.paths, outline.main, log.names)
     count = len(outline.ids_at(level))
-    members = typical_members(
-        gather(lambda: [m for view in views for m in view.typical(level)]), count
-    )
+    members = typical_members(gather(partial(_typical, views, level)), count)
     stored = model.shared if level == outline.main else {}
     summary = summary_of(levels[level - 1]["clusters"], members, stored)
     summary.hierarchy, summary.edits = branches(outline, levels), log.edits

@@ -125,6 +125,8 @@ class SiteView:
         degrees = self.site.data.degrees
         telling = (degrees >= np.median(degrees)) & ~empty_nodes(self.graph)
         merit = found.confidence.numpy() + telling
+        if not self.graph.raw.x.shape[1]:  # With no features, the best connected say most.
+            merit = self.site.prepare_privately(self.model).raw.whole_degree.cpu().numpy()
         order = np.lexsort((-merit, clusters))
         ranks = np.arange(len(order)) - np.searchsorted(clusters[order], clusters[order])
         nodes = order[ranks < MEMBERS_SHOWN].tolist()

@@ -24,10 +24,11 @@ from fedgraph.run.migrations import FORMAT, KEY, migrate
 
 @dataclass(frozen=True)
 class SavedSite:
-    """A digest of a simulated site's data, and its `Site.snapshot`."""
+    """A digest of a simulated site's data, its `Site.snapshot`, and what it keeps to recall."""
 
     fingerprint: str
     client: dict[str, Any] | None
+    members: torch.Tensor | None = None
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ from fedgraph.results.site_view import SiteView
 from fedgraph.run.federation import Federation
 from fedgraph.run.scores import score_federation, score_floors
 from fedgraph.steps.align.step import MovedSites
+from fedgraph.steps.bare.step import ByEdgesAlone
 from fedgraph.steps.between.meeting import EdgesBetween
 from fedgraph.steps.columns.edge_weights import HEAVIEST
 from fedgraph.steps.columns.findings import ColumnFindings, in_words
@@ -38,6 +39,7 @@ from fedgraph.steps.filter.choice import ChosenFilter
 from fedgraph.steps.levels.hierarchy import Levels
 
 EDITED = "A person has merged or split clusters, which changes the count."
+BY_MODULARITY = "The count is that of the highest modularity that was found."
 CARRIED = "The clusters are those of the earlier run, except where the data has changed."
 CAPPED = (
     f"No edge counts for more than {HEAVIEST} times its site's mean weight. Edges capped: {{:,}}."
@@ -139,7 +141,7 @@ def _from_nodes(
     summary.floors = score_floors(federation)
     linked = made_neighbours(view.graph for view in views)
     add_input(summary, inventory(data.sites, schema, data.account, federation.gather, linked))
-    summary.notes += privacy_notes(schema) if private else missing_measures(state.shared)
+    summary.notes += privacy_notes(schema) if private else missing_measures(state.shared, schema)
     summary.notes += withheld_notes(summary.withheld)
     if summary.view == "fit":
         summary.notes += sorted(
@@ -157,6 +159,10 @@ def _add_method(summary: Summary, federation: Federation) -> None:
     if count := ChosenCount.read(state):
         summary.evidence = {"counts": count.counts, "scores": count.scores, "chosen": count.chosen}
         summary.count_reason = count.reason
+    if ByEdgesAlone.read(state):
+        summary.count_reason = (
+            "The count was given." if federation.server.settings.num_clusters else BY_MODULARITY
+        )
     if Lineage.read(state):
         summary.count_reason = CARRIED
     if EditLog.of(state.shared).reshaped:
@@ -166,7 +172,8 @@ def _add_method(summary: Summary, federation: Federation) -> None:
     summary.split = federation.data.describe_split()
     summary.rounds, summary.history, summary.exchanges = state.round, state.history, state.exchanges
     summary.settled = state.settled and federation.method.stop_when_settled
-    summary.parameters = sum(value.numel() for value in state.weights.values())
+    weights = () if ByEdgesAlone.read(state) else state.weights.values()
+    summary.parameters = sum(value.numel() for value in weights)
     summary.bytes_up, summary.bytes_down = state.bytes_up, state.bytes_down
 
 

@@ -15,6 +15,7 @@ from fedgraph.run.checkpoint import Checkpoint
 from fedgraph.run.config import Config
 from fedgraph.run.federation import Federation
 from fedgraph.run.neighbours import catch_up
+from fedgraph.steps.bare.membership import Memberships
 
 REFRESH = "To keep the edits and learn from changed data, edit first and then use fit --warm_start."
 
@@ -41,7 +42,7 @@ class Editing(Federation):
         # New dictionaries, so that a refused edit leaves the saved model as it was.
         self.server.state = replace(final, memory=dict(final.memory), warnings=dict(final.warnings))
         if not self.remote:
-            catch_up(self.server, self.saved.server, self.sites, self.gather)
+            catch_up(self.server, self.saved, self.sites, self.gather)
         self.saved.restore(self.method, {site.name: site for site in self.sites})
         self._check_same_data(self.saved, f"An edit needs the run's own data. {REFRESH}")
         apply_edits(self.server, self.request, self.sites)
@@ -73,5 +74,10 @@ def build_editing(
         not (request.counts and editing.remote),
         "A split needs the sites' data, which a coordinator does not have. It can rename and "
         "merge. For more clusters, run a job with --warm_start and a higher --model.num_clusters.",
+    )
+    require(
+        not (request.counts and saved.final.space.find(Memberships)),
+        "A cluster is split by its nodes' features, and this run has none. For more clusters, fit "
+        "with a higher --model.num_clusters.",
     )
     return editing, data

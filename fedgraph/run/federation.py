@@ -28,9 +28,10 @@ from fedgraph.privacy.settings import refuse_unusable, too_few_nodes
 from fedgraph.run.checkpoint import KEY, Checkpoint, SavedSite, project_part
 from fedgraph.run.config import Config
 from fedgraph.run.method import Method, StepFlags
-from fedgraph.run.neighbours import catch_up
+from fedgraph.run.neighbours import catch_up, remind
 from fedgraph.run.signals import StopOnSignal
 from fedgraph.run.simulation import Simulation, gather
+from fedgraph.steps.bare.membership import Memberships, to_recall
 
 log = logging.getLogger("fedgraph")
 
@@ -51,6 +52,7 @@ class Federation(LightningModule):
         self.remote: Runtime | None = None
         self.config: Config = {}
         self.final: ServerState | None = None
+        self.earlier: Checkpoint | None = None
         self._frozen = ""
         # The only parameter. One step on it per round makes `global_step` count rounds.
         self.clock = nn.Parameter(torch.zeros(()))
@@ -106,8 +108,10 @@ class Federation(LightningModule):
         """The run as it stands. Under DDP, every process must call this."""
         state = self.server.state
 
-        def saved(site: Site) -> tuple[str, str, dict[str, Any] | None]:
-            return site.name, self._fingerprint(site), site.snapshot(state.weights)
+        def saved(site: Site) -> tuple[str, str, dict[str, Any] | None, Tensor | None]:
+            fingerprint, stage = self._fingerprint(site), state.space.find(Memberships)
+            members = to_recall(site, stage) if stage else None
+            return site.name, fingerprint, site.snapshot(state.weights), members
 
         everyone = self.gather(lambda: [saved(site) for site in self.sites])
         sites = {name: SavedSite(*rest) for name, *rest in everyone}
@@ -131,6 +135,8 @@ class Federation(LightningModule):
             self.make_site(data, device, uploads and uploads / f"{data.name}.jsonl")
             for data in self.data.sites
         ]
+        if self.earlier:
+            remind(self.sites, self.earlier)
         self.server.connect(Simulation(self.sites, self.data.names, device))
 
     def configure_callbacks(self) -> Callback:
@@ -193,7 +199,7 @@ class Federation(LightningModule):
         checkpoint["optimizer_states"] = checkpoint["lr_schedulers"] = []
         self.server.state, self.final, self._frozen = saved.server, saved.final, saved.frozen
         if not self.remote:
-            catch_up(self.server, saved.server, self.sites, self.gather)
+            catch_up(self.server, saved, self.sites, self.gather)
         if self.trainer.state.fn == "fit":
             self._check_resumable(saved)
         sites = {site.name: site for site in self.sites}
@@ -278,7 +284,8 @@ class Federation(LightningModule):
         return client.weights(), client.encoder.width
 
     def _stop_if_settled(self) -> None:
-        self.trainer.should_stop |= self.server.state.settled and self.method.stop_when_settled
+        may_stop = self.method.stop_when_settled or not self.server.schema.width
+        self.trainer.should_stop |= self.server.state.settled and may_stop
 
     def _show_the_sites_rate(self) -> None:
         """A client may choose its own rate, or change it."""

@@ -34,6 +34,7 @@ def warm_start(federation: Federation, checkpoint: Mapping[str, Any]) -> None:
     )
     assert saved.final
     _check_encoder(federation, saved, saved.final)
+    federation.earlier = saved
     model, totals = federation.server.broadcast("", saved.final), ClusterSummary.read(saved.final)
     assert totals
     clusters: Sequence[Mapping[str, Any]] = EditLog.of(model.shared).named(totals.clusters)

@@ -59,6 +59,8 @@ class DescribeActivity(ServerCallback):
 
     on_demand = (TimeSums(), ActivitySums())
 
+    needs_features = False
+
     def on_finish(self, server: Server) -> None:
         if not (parts := server.schema.log):
             return

@@ -9,6 +9,7 @@ from fedgraph.core.state import Settings
 from fedgraph.core.statistic import Statistic
 from fedgraph.metrics.functional import modularity
 from fedgraph.results.edit_log import EditLog
+from fedgraph.steps.bare.step import ByEdgesAlone
 from fedgraph.steps.count.candidates import over_complete
 from fedgraph.steps.count.merging import ChosenCount
 from fedgraph.steps.filter.choice import SIGNIFICANT, ChosenFilter, links_of
@@ -60,7 +61,7 @@ def has_collapsed(points: Tensor, weights: Tensor) -> bool:
 def diagnose(server: Server, totals: Totals) -> None:
     """Add the warnings that apply, from `ClusterTotals`, `SlotSums` and any `edge_test`."""
     warnings, settings, count = server.state.warnings, server.settings, len(server.anchors)
-    if has_collapsed(*over_complete(totals["SlotSums"])):
+    if "SlotSums" in totals and has_collapsed(*over_complete(totals["SlotSums"])):
         warnings.pop("count", None)
         warnings["collapse"] = (
             "The embeddings have collapsed: the encoder maps all nodes to nearly one point, so the "
@@ -84,6 +85,11 @@ def diagnose(server: Server, totals: Totals) -> None:
 
 
 def _structure_warning(server: Server, totals: Totals) -> str:
+    if found := ByEdgesAlone.read(server.state):
+        return (
+            f"No clear community structure was found: the modularity of {found.modularity:.2f} is "
+            "about what a random graph with these degrees has. Do not rely on these clusters."
+        ) * (found.modularity < found.by_chance and not server.settings.num_clusters)
     if moments := totals.get("EdgeMoments"):
         deviations = Covariances.from_totals(moments).pooled_deviations()
         return (

@@ -81,6 +81,8 @@ class DescribeClusters(ServerCallback):
     It leaves a `ClusterSummary`, and adds to the model what a site needs for stability and novelty.
     """
 
+    needs_features = False
+
     def __init__(self, by_site: bool) -> None:
         self.by_site = (SiteSizes(), SharedWords()) if by_site else ()
         self.on_demand = (
@@ -102,7 +104,7 @@ class DescribeClusters(ServerCallback):
             columns = scaling.columns if scaling else torch.arange(sums.shape[1])
             features = distinctive_features(sums[:, : len(columns)], sizes, columns)
         _calibrate_novelty(server, totals)
-        if others := alternatives(server, totals["SlotSums"]):
+        if "SlotSums" in totals and (others := alternatives(server, totals["SlotSums"])):
             state.shared = state.shared | others.to_shared()
 
         edges = (counts["internal"], counts["volume"])
@@ -123,15 +125,16 @@ class DescribeClusters(ServerCallback):
         space, schema = server.state.space, server.schema
         asked = (*[NeighbourClusters()] * are_linked(server), ClusterTotals(), *self.by_site)
         requests: dict[Statistic, Tensors] = {statistic: {} for statistic in asked}
-        generator = server.generator("stability slots")
-        requests[SlotSums()] = slot_request(server.anchors, len(server.anchors), generator)
-        requests |= edge_test(server)
+        if schema.width:
+            generator = server.generator("stability slots")
+            requests[SlotSums()] = slot_request(server.anchors, len(server.anchors), generator)
+            requests |= edge_test(server)
         if len(number_columns(schema, space)):
             requests[NumberSums()] = {}
         if word_columns(schema, space):
             requests[WordCounts()] = {}
         width = space.up_to_mixing().width(schema.width)
-        if len(server.anchors) * width <= MAX_PROFILE_CELLS:
+        if 0 < len(server.anchors) * width <= MAX_PROFILE_CELLS:
             requests[FeatureSums()] = {"width": torch.tensor(width)}
         no_numbers = {"sums": torch.zeros(3, len(server.anchors), 0).double()}
         return {"NumberSums": no_numbers} | server.exchange_all(requests)

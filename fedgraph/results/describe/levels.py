@@ -8,7 +8,16 @@ import numpy as np
 from fedgraph.core.space import FeatureSpace
 from fedgraph.data.schema import Schema
 from fedgraph.results.describe.filler import Prose, mere_prose
-from fedgraph.results.describe.names import LEFT_OVER, cluster_names, distinct, joint_name, opening
+from fedgraph.results.describe.names import (
+    LEFT_OVER,
+    PART_LENGTH,
+    PARTS,
+    cluster_names,
+    distinct,
+    joint_name,
+    one_line,
+    opening,
+)
 from fedgraph.results.describe.profile import Profile
 from fedgraph.results.result import Cluster
 
@@ -84,6 +93,18 @@ def name_other_levels(
                 joint_name([name if is_whole else opening(name) for name, is_whole in pairs])
             )
         _rename(level["clusters"], names)
+
+
+def name_after_members(clusters: list[Cluster], members: Sequence[list[dict[str, Any]]]) -> None:
+    """Name the clusters of a graph that has no features. `members` has the best connected first."""
+    names = []
+    for cluster, best in zip(clusters, members, strict=True):
+        called = [
+            one_line(str(node["caption"] or node["node"]), PART_LENGTH) for node in best[:PARTS]
+        ]
+        is_named = called and cluster["kind"] not in LEFT_OVER
+        names.append(f"around {', '.join(called)}" if is_named else cluster["name"])
+    _rename(clusters, names)
 
 
 def _rename(clusters: list[Cluster], names: list[str]) -> None:

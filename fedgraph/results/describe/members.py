@@ -24,7 +24,7 @@ def empty_nodes(site: PreparedGraph) -> np.ndarray:
     filled = [np.diff(cells.rows.indptr) for cells in cells_of(site)]
     numbers = numbers_of(site)
     filled.append(((numbers != 0) & ~np.isnan(numbers)).sum(1))
-    return max(filled, key=np.sum) == 0
+    return (max(filled, key=np.sum) == 0) & bool(site.raw.x.shape[1])
 
 
 def cluster_kinds(sizes: np.ndarray, isolated: np.ndarray, empty: np.ndarray) -> list[str]:

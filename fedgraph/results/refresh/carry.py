@@ -20,11 +20,11 @@ from fedgraph.nn.levels import Tree
 from fedgraph.results.adjustments import EARLIER_ALIGNMENT
 from fedgraph.results.edit_log import EditLog
 from fedgraph.results.refresh.lineage import Crossing, Succession, succeed
+from fedgraph.results.refresh.retelling import retell
 from fedgraph.results.refresh.statistics import BorderPulls, CarriedSums, CrossTotals, unpacked
 from fedgraph.steps.align.stage import Alignment
 from fedgraph.steps.between.meeting import are_linked
 from fedgraph.steps.filter.choice import links_of
-from fedgraph.steps.filter.retelling import retell
 from fedgraph.steps.levels.hierarchy import LeafSizes, Levels, regrow
 
 BORDER_STEPS, BORDER_RATE = 4, 1.5
@@ -70,6 +70,7 @@ class CarryOver(ServerCallback):
     """If the run has an `Earlier`, keep its clusters wherever the data has not changed."""
 
     on_demand = (CrossTotals(), CarriedSums(), BorderPulls(), LeafSizes())
+    needs_features = False
 
     def on_prepare(self, server: Server) -> None:
         if earlier := Earlier.read(server.state):
@@ -81,7 +82,7 @@ class CarryOver(ServerCallback):
             return
         model = unpacked(earlier.model)
         anchors = require_anchors(model.anchors)
-        if model.space and are_linked(server):
+        if model.space and (are_linked(server) or not server.schema.width):
             retell(server, model.schema, model.space)
         totals = server.exchange(
             CrossTotals(), model=earlier.model, shape=torch.tensor(anchors.shape)
@@ -128,6 +129,10 @@ def _check_columns(earlier: Schema, today: Schema) -> None:
     missing = ", ".join(f"'{name}'" for name in needed if name not in today.kinds)
     advice = "A warm start applies the earlier model to the new data, so it needs its features."
     require(not missing, f"The data has no column {missing}. {advice}")
+    require(
+        bool(earlier.width) == bool(today.width),
+        "One of the two runs has features and the other has none, so a warm start cannot match them.",
+    )
     require(
         (earlier.matrix_width, earlier.long_form) == (today.matrix_width, today.long_form),
         f"The feature matrix or the features file is not of the earlier form. {advice}",

@@ -158,6 +158,7 @@ class BetweenSites(ServerCallback):
     """Let the later steps use the edges between sites. It costs no exchange if there are none."""
 
     on_demand = (Willingness(), SharedEdges())
+    needs_features = False
 
     def on_prepare(self, server: Server) -> None:
         if server.schema.remote_edges:

@@ -14,8 +14,9 @@ from fedgraph.core.statistic import Shapes, Statistic
 from fedgraph.data.codes import SLOTS, common_slots, value_counts
 from fedgraph.data.columns.category import Category
 from fedgraph.data.features import measures
-from fedgraph.data.schema import Schema, agree, describe
-from fedgraph.errors import FedGraphError
+from fedgraph.data.schema import GIVE_FEATURES, Schema, agree, describe
+from fedgraph.errors import FedGraphError, require
+from fedgraph.protocol.needs import BARE_GRAPHS
 
 
 class Columns(Statistic):
@@ -88,10 +89,16 @@ class ColumnAgreement(ServerCallback):
 
     on_demand: tuple[Statistic, ...] = (Columns(), MeasureSums(), ValueHolders())
     hash_width = 2**14
+    needs_features = False
 
     def on_prepare(self, server: Server) -> None:
         columns = server.exchange(Columns(), hash_width=torch.tensor(self.hash_width))
         schema = Schema.from_json(tensor_to_json(columns["schema"]))
+        require(
+            schema.width or any(BARE_GRAPHS in step.provides for step in server.callbacks),
+            f"The data has no features, and this method needs some. Use the default, or give "
+            f"{GIVE_FEATURES}",
+        )
         server.state.schema = self.with_totals(server, schema).to_json()
 
     def with_totals(self, server: Server, schema: Schema) -> Schema:

@@ -1,0 +1,1 @@
+"""Cluster a graph that has no features, by its edges alone."""

@@ -1,0 +1,92 @@
+"""Modularity: the moves of single nodes at a site, and the merging of groups at the server."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from fedgraph.data.graph import UNKNOWN
+
+RESTARTS = 4
+# If more communities are asked for than modularity gives, its resolution grows by this factor.
+FINER, MOST_STEPS = 1.2, 40
+# As a share of a node's degree, what staying gains, and what decides between equal groups.
+INERTIA, TIE = 1e-6, 1e-11
+
+
+def members(groups: np.ndarray, count: int) -> sp.csr_array:
+    """A 1 in each node's group, shape (n, count). A node of an unknown group has none."""
+    known = groups != UNKNOWN
+    offsets = np.concatenate([[0], known.cumsum()], dtype=np.int32)
+    cells = np.ones(offsets[-1], np.float32), groups[known].astype(np.int32), offsets
+    return sp.csr_array(cells, (len(groups), count))
+
+
+def best_groups(
+    links: sp.csr_array, current: np.ndarray, degrees: np.ndarray, prices: np.ndarray, unit: float
+) -> np.ndarray:
+    """For each node, the neighbouring group in which it adds most to modularity.
+
+    Args:
+        links: Each node's edge weight to each group.
+        current: Its group. A node with no edge to any group keeps it.
+        degrees: Its total edge weight.
+        prices: Each group's volume times `unit`.
+        unit: The resolution over the volume of the whole graph.
+    """
+    lengths = np.diff(links.indptr)
+    stays, degree = links.indices == current.repeat(lengths), degrees.repeat(lengths)
+    others = (prices[links.indices] - stays * degree * unit).clip(min=0)
+    gains = links.data / degree - others + INERTIA * stays - TIE * links.indices
+    linked, best = lengths > 0, current.copy()
+    if linked.any():
+        highest = np.maximum.reduceat(gains, links.indptr[:-1][linked]).repeat(lengths[linked])
+        entries = np.flatnonzero(gains == highest)
+        best[links.indptr.searchsorted(entries, "right") - 1] = links.indices[entries]
+    return best
+
+
+def modularity(table: np.ndarray, communities: np.ndarray, resolution: float = 1.0) -> float:
+    """That of the communities of groups between which `table` has the edge weight."""
+    shares = _joined(table, communities) / table.sum()
+    return float(shares.trace() - resolution * np.square(shares.sum(1)).sum())
+
+
+def merge_groups(table: np.ndarray, fewest: int, most: int, seed: int) -> tuple[np.ndarray, float]:
+    """Each group's community by Louvain's method, and the resolution that gave enough of them."""
+    resolution = 1.0
+    for _ in range(MOST_STEPS):
+        communities = _louvain(table, resolution, seed)
+        if communities.max() + 1 >= min(fewest, len(table)):
+            break
+        resolution *= FINER
+    return _at_most(table, communities, most), resolution
+
+
+def _louvain(table: np.ndarray, resolution: float, seed: int) -> np.ndarray:
+    from sknetwork.clustering import Louvain  # Slow, and most runs do not need it.
+
+    settings = {"shuffle_nodes": True, "return_probs": False, "return_aggregate": False}
+    graph = sp.csr_matrix(table / table.sum())
+    found = [
+        Louvain(resolution, "newman", random_state=(seed + k) % 2**32, **settings).fit_predict(
+            graph
+        )
+        for k in range(RESTARTS)
+    ]
+    return max(found, key=lambda communities: round(modularity(table, communities, resolution), 6))
+
+
+def _at_most(table: np.ndarray, communities: np.ndarray, most: int) -> np.ndarray:
+    """Merge the pair that costs the least modularity, until there are few enough."""
+    shares = _joined(table, communities) / table.sum()
+    while len(shares) > most:
+        gains = shares - np.outer(shares.sum(1), shares.sum(1))
+        np.fill_diagonal(gains, -np.inf)
+        kept, gone = sorted(divmod(int(gains.argmax()), len(gains)))
+        renumbered = np.insert(np.arange(len(gains) - 1), gone, kept)
+        communities, shares = renumbered[communities], _joined(shares, renumbered)
+    return communities
+
+
+def _joined(table: np.ndarray, communities: np.ndarray) -> np.ndarray:
+    joining = members(communities, int(communities.max()) + 1).T
+    return joining @ (joining @ table).T

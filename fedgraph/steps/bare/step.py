@@ -1,0 +1,179 @@
+"""Find communities by modularity, where no party holds the whole graph."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize, pad
+
+from fedgraph.core.callback import ServerCallback
+from fedgraph.core.messages import Tensors
+from fedgraph.core.server import Server
+from fedgraph.core.shared import ClusterIds
+from fedgraph.core.state import Record
+from fedgraph.core.statistic import Statistic
+from fedgraph.data.schema import NO_FEATURES
+from fedgraph.errors import require
+from fedgraph.protocol.needs import BARE_GRAPHS
+from fedgraph.seeding import derive_seed
+from fedgraph.steps.bare.membership import Memberships
+from fedgraph.steps.bare.rule import merge_groups, modularity
+from fedgraph.steps.bare.statistics import Degrees, GroupLinks, Moves, Regrouping, unfolded
+from fedgraph.steps.between.meeting import are_linked
+
+# For each pass, the exchanges in which nodes move between small groups, and between communities.
+PASSES = ((11, 3), (9, 3), (9, 5))
+MOST_GROUPS, MOST_PLACING_STEPS, MOST_WIDTH = 1024, 4, 64
+# The share of the nodes that move at once, among small groups and among communities.
+EAGER, CAREFUL = 0.7, 0.6
+# Among k small groups the resolution is this times k, so that a few do not swallow the others.
+BALANCE = 0.05
+# A random graph's modularity is about this times the mean root of its degrees over their mean.
+BY_CHANCE = 1.07
+
+
+@dataclass(frozen=True)
+class ByEdgesAlone(Record):
+    """The modularity that was reached, and that which a random graph of such degrees reaches."""
+
+    key = "bare"
+
+    modularity: float
+    by_chance: float
+
+
+class Groups:
+    """The server's side of the nodes' groups. It knows their volumes, and none of their nodes."""
+
+    def __init__(self, server: Server, token: int, volumes: Tensor, whole: float) -> None:
+        self.server, self.token, self.volumes, self.whole = server, token, volumes, whole
+        self.any_unplaced = self.any_waiting = True
+
+    def regroup(self, first: Tensor, parts: Tensor) -> None:
+        """See `Regrouping`."""
+        earlier, self.token = self.token, derive_seed(self.token, first.tolist())
+        numbers = {"earlier": earlier, "count": int((first + parts).max())}
+        self._ask(Regrouping(), numbers, first=first, parts=parts)
+
+    def divide(self, count: int) -> None:
+        """Deal each group's nodes out to small groups, of which there are about `count`."""
+        unplaced = (self.whole - self.volumes.sum()).clamp(min=0)
+        shares = torch.cat([self.volumes, unplaced[None]]).double() / self.whole
+        parts = (shares * count + 1e-6).long().maximum(pad(self.volumes > 0, (0, 1)))
+        self.regroup(parts.cumsum(0) - parts, parts)
+
+    def merge(self, communities: Tensor) -> None:
+        """Give the groups that have a volume these numbers."""
+        kept = pad(self.volumes > 0, (0, 1))
+        self.regroup(torch.zeros_like(kept).long().masked_scatter(kept, communities), kept.long())
+
+    def move(
+        self, steps: int, share: float, resolution: float, with_links: bool = False
+    ) -> Tensors:
+        """Let nodes move. Returns any `GroupLinks` after the last step."""
+        found: Tensors = {}
+        for step in range(steps):
+            numbers = {"share": share, "unit": resolution / self.whole, "mirrored": step % 2}
+            numbers |= {"draw": derive_seed(self.token, step // 2), "count": len(self.volumes)}
+            linking = [GroupLinks()] * (with_links and step == steps - 1)
+            found = self._ask(Moves(), numbers, *linking, volumes=self.volumes)
+        return found
+
+    def place(self) -> None:
+        """Let the nodes that are in no group join their neighbours'. No other node moves."""
+        volumes = self.volumes = (self.volumes > 0).double()
+        for _ in range(MOST_PLACING_STEPS):
+            if self.any_waiting:
+                self.move(1, share=0, resolution=0)
+                self.volumes = volumes
+
+    def _ask(
+        self, statistic: Statistic, numbers: dict[str, float], *others: Statistic, **request: Tensor
+    ) -> Tensors:
+        request |= {key: torch.tensor(n) for key, n in (numbers | {"token": self.token}).items()}
+        totals = self.server.exchange_all(dict.fromkeys([statistic, *others], request))
+        self.volumes = totals[statistic.name]["volumes"]
+        self.any_unplaced, self.any_waiting = (totals[statistic.name]["sites"] > 0.5).tolist()
+        return totals.get(GroupLinks().name, {})
+
+
+def place_nodes(server: Server, stage: Memberships) -> None:
+    """Have sites recall their nodes' communities, and place new nodes among those."""
+    Groups(server, stage.token, torch.ones(len(stage.anchors)), 1).place()
+
+
+class EdgeCommunities(ServerCallback):
+    """If the data has no features, cluster it by its edges. The steps that need features rest.
+
+    Each pass deals the nodes of every community out to small groups, lets nodes move to the groups
+    of their neighbours, merges the groups by the links between them, and lets nodes move again.
+    """
+
+    on_demand = (Degrees(), Regrouping(), Moves(), GroupLinks())
+    provides = (BARE_GRAPHS,)
+    needs_features = False
+
+    def on_prepare(self, server: Server) -> None:
+        if server.schema.width:
+            return
+        state, settings = server.state, server.settings
+        require(
+            are_linked(server) or len(server.sites) == 1,
+            f"No edge between two sites is listed and allowed at both. {NO_FEATURES}",
+        )
+        nodes, whole, spread = server.exchange(Degrees())["sums"].tolist()
+        require(whole, "The data has neither features nor edges.")
+        count = int(min(max(round(nodes) // (settings.min_group_size + 1), 1), MOST_GROUPS))
+        groups = Groups(
+            server, derive_seed(settings.seed, round(nodes)), torch.zeros(0).double(), whole
+        )
+        for position, (among_small, among_large) in enumerate(PASSES, 1):
+            groups.divide(count)
+            resolution = max(BALANCE * len(groups.volumes), 1)
+            links = groups.move(among_small, EAGER, resolution, with_links=True)["links"]
+            table = _among(unfolded(links, len(groups.volumes)), groups.volumes > 0)
+            bounds = _bounds(server) if position == len(PASSES) else (1, len(table))
+            communities, resolution = merge_groups(table, *bounds, derive_seed(settings.seed))
+            groups.merge(torch.from_numpy(communities).long())
+            groups.move(among_large, CAREFUL, resolution)
+        _finish(server, groups)
+        by_chance = BY_CHANCE * spread / whole * (1 - 2 / nodes**0.5)
+        ByEdgesAlone(modularity(table, communities), by_chance).write(state)
+
+    def on_setup(self, server: Server) -> None:
+        if stage := server.state.space.find(Memberships):
+            server.state.width, server.state.settled = stage.anchors.shape[1], True
+
+
+def _among(table: np.ndarray, kept: Tensor) -> np.ndarray:
+    table = table[kept.numpy()][:, kept.numpy()]
+    require(
+        table.any(),
+        "The edges join no group of --model.min_group_size nodes. Lower that setting.",
+    )
+    return table
+
+
+def _bounds(server: Server) -> tuple[int, int]:
+    given = server.settings.num_clusters
+    return given or server.settings.min_clusters, given or server.settings.max_clusters
+
+
+def _finish(server: Server, groups: Groups) -> None:
+    """Number the communities from the largest, and make the model."""
+    volumes = groups.volumes[groups.volumes > 0]
+    groups.merge(volumes.argsort(descending=True, stable=True).argsort())
+    groups.place()
+    count = len(volumes)
+    # The nodes that no edge ties to a community get a cluster of their own, if there is room.
+    total = count + (groups.any_unplaced and count < _bounds(server)[1])
+    anchors = torch.eye(total)
+    if total > MOST_WIDTH:
+        anchors = normalize(torch.randn(total, MOST_WIDTH, generator=server.generator("anchors")))
+    unplaced = anchors[-1] if total > count else 1e-4 * anchors[0]
+    state = server.state
+    state.space = state.space.with_stage(Memberships(groups.token, anchors[:count], unplaced))
+    state.anchors = anchors
+    # With ids, a community stays even if no one site has enough of its nodes to upload its size.
+    state.shared = state.shared | ClusterIds.of_model(anchors, {}).to_shared()
