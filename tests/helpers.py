@@ -16,6 +16,7 @@ from fedgraph.__main__ import main
 from fedgraph.data.columns.column import Column
 from fedgraph.data.matrices import undirected
 from fedgraph.data.planted import planted_graph
+from fedgraph.data.remote import Cut
 from fedgraph.data.write import write_site
 from fedgraph.run import config as configs
 
@@ -38,6 +39,20 @@ def planted_sites(num_sites, site_size, communities, features=8, noise=0.25, deg
     )
     blocks = np.arange(graph.num_nodes).reshape(num_sites, site_size)
     return [graph.subgraph(f"site{index}", nodes) for index, nodes in enumerate(blocks)]
+
+
+def dealt(graph, count=3):
+    """A graph's nodes in blocks, one for each site, with the edges between those."""
+    blocks = np.array_split(np.arange(graph.num_nodes), count)
+    parts = {f"site{k}": nodes for k, nodes in enumerate(blocks)}
+    cut = Cut(graph.adjacency, graph.ids, graph.events, parts)
+    return [replace(graph.subgraph(k, parts[k]), remote=cut.edges_of(k)) for k in parts]
+
+
+def bare_graph(num_nodes=120, communities=3, seed=0):
+    """Clear communities with no features. Node k is in community k modulo their number."""
+    graph = planted_graph(num_nodes, communities, degree=12, homophily=0.9, seed=seed)
+    return replace(graph, matrix=None, ids=np.array([f"person{k:04}" for k in graph.ids], object))
 
 
 def toy_sites():

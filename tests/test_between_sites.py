@@ -1,26 +1,33 @@
 """Edges between sites: the filter, the scores and the links cover the whole graph."""
 
+import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
 import pytest
+import scipy.sparse as sp
 import torch
 
 from fedgraph.data.planted import planted_graph
-from fedgraph.data.remote import Cut
+from fedgraph.data.write import write_site
 from fedgraph.run.collect import collect
+from fedgraph.run.migrations import with_plain_edges
 from fedgraph.steps.between.anchors import StandIns
 from fedgraph.steps.filter.projection import Projection
-from tests.helpers import build, train
-
-
-def dealt(graph, count=3):
-    """The graph's nodes in blocks, one for each site, with the edges between those."""
-    blocks = np.array_split(np.arange(graph.num_nodes), count)
-    parts = {f"site{k}": nodes for k, nodes in enumerate(blocks)}
-    cut = Cut(graph.adjacency, graph.ids, graph.events, parts)
-    return [replace(graph.subgraph(k, parts[k]), remote=cut.edges_of(k)) for k in parts]
+from tests.helpers import (
+    FEDGRAPH,
+    QUICK,
+    assert_same_assignments,
+    bare_graph,
+    build,
+    command,
+    dealt,
+    rows_of,
+    summary_of,
+    train,
+)
 
 
 @pytest.fixture(scope="module")
@@ -71,3 +78,54 @@ def test_they_win_back_what_a_split_loses(noisy, fitted):
     dropped = collect(train(build(), [replace(site, remote=None) for site in dealt(noisy)]))
     scores = [result.summary.scores["pooled/nmi"] for result in (fitted[1], dropped)]
     assert scores[0] > scores[1] + 0.15
+
+
+def test_no_anchor_under_the_minimum_size_is_named():
+    means, sizes = torch.tensor([[0.0], [1.0], [5.0]]), torch.tensor([4, 5, 9])
+    anchors = StandIns(means, means[:, 0], sizes, torch.eye(1), torch.tensor(0))
+    assert [anchors.nearest(means, least).tolist() for least in (5, 6, 10)] == [
+        [1, 1, 2],
+        [2, 2, 2],
+        [-1, -1, -1],
+    ]
+
+
+def test_sites_whose_edges_all_lead_to_other_sites(noisy):
+    adjacency = noisy.adjacency.tolil()
+    adjacency[:150, :150] = adjacency[150:, 150:] = 0
+    summary = collect(
+        train(build(), dealt(replace(noisy, adjacency=sp.csr_array(adjacency)), 2))
+    ).summary
+    assert summary.filter["links"] == "alike" and not summary.filter["made_edges"]
+    assert not any("no edges" in line for line in summary.notes + summary.warnings)
+
+
+def test_predict_and_a_refresh_use_them_too(noisy):
+    for site in dealt(noisy):
+        write_site(Path("sites", site.name), site)
+    run = command("fit", "--data.source", "sites", *QUICK)
+    given, fitted = run / "checkpoints/last.ckpt", rows_of(run / "assignments.csv")
+    predicted = command("predict", "--ckpt_path", given, "--data.source", "sites")
+    assert summary_of(predicted)["between_sites"] == summary_of(run)["between_sites"]
+    assert_same_assignments(rows_of(predicted / "assignments.csv"), fitted)
+    refreshed = command("fit", "--warm_start", given, "--seed_everything", 1)
+    pairs = zip(rows_of(refreshed / "assignments.csv"), fitted, strict=True)
+    assert np.mean([now["cluster"] == before["cluster"] for now, before in pairs]) > 0.95
+
+
+def test_a_stored_config_goes_on_dropping_them():
+    recorded = dict.fromkeys(["root", "header", "perturb", "weight_column"])
+    assert with_plain_edges({"data": recorded})["data"]["between_sites"] == "drop"
+    assert "between_sites" not in with_plain_edges({"data": {"source": "Cora"}})["data"]
+
+
+@pytest.mark.processes
+@pytest.mark.parametrize("features", [True, False])
+def test_ddp_gives_the_result_of_one_process(noisy, features):
+    for site in dealt(noisy if features else bare_graph()):
+        write_site(Path("sites", site.name), site)
+    flags = ["fit", "--data.source", "sites", *map(str, QUICK), "--trainer.accelerator", "cpu"]
+    subprocess.run([*FEDGRAPH, *flags, "--trainer.devices=2", "--trainer.strategy=ddp"], check=True)
+    runs = Path("lightning_logs/version_0"), command(*flags)
+    assert_same_assignments(*(rows_of(run / "assignments.csv") for run in runs))
+    assert summary_of(runs[0])["links"] == summary_of(runs[1])["links"]

@@ -107,6 +107,7 @@ def _add_agreement(rows: list[Row]) -> None:
 def _parser(call: Call) -> Parser:
     parser = Parser.for_command(call.about)
     parser.add_class_arguments(FederatedGraphs, "data", skip={"seed"})
+    parser.set_defaults({"data.between_sites": "drop"})  # The baselines cannot use those edges.
     parser.add_argument(
         "--output", type=str, default="comparison", help="The folder for the results."
     )

@@ -20,6 +20,7 @@ from fedgraph.core.statistic import Letters, Statistic
 from fedgraph.data.columns.text import Embedded
 from fedgraph.data.graph import Graph
 from fedgraph.data.logs.blur import blurred_events, without_far_amounts
+from fedgraph.data.names import value_key
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import refuse_unless, require
 from fedgraph.nn.bundles import bundle_means, bundles_of
@@ -81,7 +82,6 @@ class Site:
     Attributes:
         shares_words: Whether the site gives a server that asks the words of its clusters.
         tells_neighbours: Whether it tells other sites the anchors of the nodes that link to them.
-        heard: What they have told it, by subject.
         trained_in: The last round in which the site took local steps.
         guard: If set, it takes the place of the minimum group size and of withholding rare words.
         joint_steps: A faster way to take the local steps, where the method has one.
@@ -115,9 +115,8 @@ class Site:
         self._statistics = {statistic.name: statistic for statistic in statistics}
         self._client_version = 0
         self._embedded: _Embedded | None = None
-        self.heard: Tensors = {}
         self.recall: Callable[[str], Tensor | None] = lambda name: None
-        self._whole = PreparedGraph(self.data, self.device, heard=self.heard)
+        self._whole = PreparedGraph(self.data, self.device)
         self.prepared = self._last_prepared = self._whole
         self.restore(None)
         self.receive(Broadcast())
@@ -231,17 +230,19 @@ class Site:
         self._client_version += 1
         if prepared:
             self.prepared = self._last_prepared = prepared
+            self._whole = replace(self._whole, heard=prepared.heard)
 
     @torch.no_grad()
     def write_letters(self, broadcast: Broadcast, receivers: Collection[str]) -> dict[str, Totals]:
         """What the requested `Letters` send, by receiver, and then by statistic."""
         refuse_unless(not self.guard, "A private job sends no letters.")
         letters: dict[str, Totals] = {}
+        addresses = {spell(name): name for spell in (value_key, str) for name in receivers}
         for name, request in broadcast.requests.items() if self._begin(broadcast) else ():
             if isinstance(statistic := self._statistics[name], Letters):
                 placed = {key: value.to(self.device) for key, value in request.items()}
-                for to, letter in statistic.write(self, placed).items():
-                    if to in receivers:
+                for address, letter in statistic.write(self, placed).items():
+                    if to := addresses.get(address):
                         copy = {key: value.to("cpu", copy=True) for key, value in letter.items()}
                         letters.setdefault(to, {})[name] = copy
                         self._log_upload({name: copy}, to=to)
@@ -252,6 +253,11 @@ class Site:
         self.heard[EDGE_FATES] = fates
         self._whole = replace(self._whole)
         self.prepared = self._last_prepared = replace(self.prepared)
+
+    @property
+    def heard(self) -> Tensors:
+        """What other sites have told this one, by subject."""
+        return self.prepared.heard
 
     @property
     def space(self) -> FeatureSpace:

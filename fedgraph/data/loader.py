@@ -197,6 +197,11 @@ class SiteLoader:
         graph = self._whole(read_source(source, self.layout, self.root))
         if graph.homes is None and self.num_clients == 1:
             return [graph.name], [graph] if rank == 0 else [], False
+        if graph.remote:
+            self.account.warnings.append(
+                f"The {graph.remote.weights.nnz:,} edges to other sites are not used, since this "
+                "site alone is split. Give the folder of all sites as --data.source."
+            )
         nodes = self._parts(graph)
         self.cut_share = cut_share(graph.adjacency, list(nodes.values()))
         self.cut_edges = round(self.cut_share * graph.num_edges)

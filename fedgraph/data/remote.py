@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fedgraph.data.logs.events import Events
+from fedgraph.data.names import value_key
 
 # What becomes of such an edge. Only one that both sites list is used.
 USED, ONE_END, UNANSWERED, OUTSIDE = range(4)
@@ -36,7 +37,7 @@ class RemoteEdges:
     Attributes:
         weights: Shape (n, g).
         node_keys: The `id_keys` of the site's nodes.
-        sites: The names of the other sites.
+        sites: The names of the sites, each as its `value_key`, so that letter case does not matter.
         homes: Each remote node's position in `sites`.
         ids: Each remote node's id.
         keys: Their `id_keys`.
@@ -80,7 +81,9 @@ class RemoteEdges:
     def edge_keys(self, here: str) -> np.ndarray:
         """A number for each edge, which the site at its other end works out too."""
         ends = self.node_keys[self.sources], self.keys[self.weights.indices]
-        is_first = np.array([here < site for site in self.sites])[self.homes][self.weights.indices]
+        is_first = np.array([value_key(here) < site for site in self.sites])[self.homes][
+            self.weights.indices
+        ]
         return mixed(mixed(np.where(is_first, *ends)) + np.where(is_first, *ends[::-1]))
 
     def only(self, kept: np.ndarray) -> Self:
@@ -112,15 +115,17 @@ class Cut:
         events: Events | None,
         parts: Mapping[str, np.ndarray],
     ) -> None:
-        self.adjacency, self.ids, self.events, self.parts = adjacency, ids, events, parts
-        self.sites, self.keys = tuple(sorted(parts)), id_keys(ids)
+        self.adjacency, self.ids, self.events = adjacency, ids, events
+        self.parts = {value_key(site): nodes for site, nodes in parts.items()}
+        self.sites, self.keys = tuple(sorted(self.parts)), id_keys(ids)
         self.homes = np.zeros(len(ids), np.int32)
         for position, site in enumerate(self.sites):
-            self.homes[parts[site]] = position
+            self.homes[self.parts[site]] = position
         self.order = np.lexsort((self.keys, self.homes))
 
     def edges_of(self, site: str) -> RemoteEdges | None:
         """The edges from one site to the others, if it has any."""
+        site = value_key(site)
         nodes, away = self.parts[site], self.homes != self.sites.index(site)
         rows = self.adjacency[nodes]
         remote = self.order[(_marked(rows.indices, len(away)) & away)[self.order]]

@@ -26,8 +26,9 @@ GIVE_FEATURES = (
 )
 NO_FEATURES = (
     "With neither features nor links between them, sites cannot align their communities. Name the "
-    "site of each remote end in the edge table's source_site and target_site, and leave "
-    f"--data.between_sites at keep. Or give {GIVE_FEATURES}"
+    "site of each remote end in the edge table's source_site and target_site, leave "
+    "--data.between_sites at keep and, in a deployment, set tell_neighbours in the sites' policies. "
+    f"Or give {GIVE_FEATURES}"
 )
 RELEASED_KINDS = KINDS | {CATEGORICAL: ReleasedCategory, TEXT: ReleasedText}
 
@@ -144,7 +145,7 @@ def agree(schemas: Mapping[str, Schema]) -> Schema:
     remote_edges = any(schema.remote_edges for schema in schemas.values())
     require(
         agreed.width or remote_edges or len(schemas) == 1,
-        f"Site '{first_name}' has no features, and no site has an edge to another. "
+        f"Site '{first_name}' has no features, and no site offers an edge to another. "
         f"{NO_FEATURES}{unused}",
     )
     holders = {part: site for site, schema in schemas.items() for part in schema.log}

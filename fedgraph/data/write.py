@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from fedgraph.data.logs.events import Events
 from fedgraph.data.logs.times import as_moments
+from fedgraph.data.remote import RemoteEdges
 from fedgraph.data.site_data import SiteData
 from fedgraph.output import write_rows
 
@@ -28,8 +29,9 @@ def write_site(folder: Path, site: SiteData) -> None:
     ids = {"node" if "id" in site.columns else "id": site.ids}
     _write_table(folder / "nodes.csv", ids | columns)
 
-    events = site.events if site.events and site.events.is_log else None
-    _write_table(folder / "edges.csv", _log_columns(events, site.ids) if events else _edges(site))
+    events, remote = site.events if site.events and site.events.is_log else None, site.remote
+    edges = _log_columns(events, site.ids) if events else _edges(site)
+    _write_table(folder / "edges.csv", _with_remote(edges, site, remote) if remote else edges)
     if events and events.items:
         used = np.unique(events.targets)
         items, names = (np.array(part, object)[used] for part in (events.items, events.item_names))
@@ -62,8 +64,28 @@ def reading_flags(site: SiteData) -> list[str]:
 
 def _edges(site: SiteData) -> dict[str, Iterable[object]]:
     edges = sp.triu(site.adjacency, format="coo")
-    weights = {"weight": edges.data} if (edges.data != 1).any() else {}
+    is_weighted = (edges.data != 1).any() or (site.remote and (site.remote.weights.data != 1).any())
+    weights = {"weight": edges.data} if is_weighted else {}
     return {"source": site.ids[edges.row], "target": site.ids[edges.col]} | weights
+
+
+def _with_remote(
+    within: dict[str, Iterable[object]], site: SiteData, remote: RemoteEdges
+) -> dict[str, Iterable[object]]:
+    """The same table with the edges to other sites, and with the site of each remote end."""
+    ids = np.append(site.ids, remote.ids)
+    homes = np.append([""] * site.num_nodes, np.array(remote.sites)[remote.homes])
+    if events := remote.events:
+        across = _log_columns(events, ids)
+        ends = [nodes.repeat(events.counts) for nodes in (events.sources, events.targets)]
+    else:
+        ends = [remote.sources, remote.weights.indices + site.num_nodes]
+        across = {"source": ids[ends[0]], "target": ids[ends[1]], "weight": remote.weights.data}
+    blank = [""] * len(list(within["source"]))
+    return {name: chain(cells, across[name]) for name, cells in within.items()} | {
+        "source_site": chain(blank, homes[ends[0]]),
+        "target_site": chain(blank, homes[ends[1]]),
+    }
 
 
 def _log_columns(events: Events, ids: np.ndarray) -> dict[str, Iterable[object]]:

@@ -20,7 +20,8 @@ from fedgraph.run.parser import CommandParser
 
 TEMPLATE = Path(__file__).with_name("policy.yaml")
 # Any other data setting could point a site at another file, or make it use another column.
-JOB_DATA_KEYS = ("hash_width", "exclude_columns", "repeats")
+JOB_DATA_KEYS = ("hash_width", "exclude_columns", "repeats", "between_sites")
+READING_LESS = {"repeats": "max", "between_sites": "drop"}
 KIND_KEYS = ("categorical_columns", "column_kinds")
 IGNORE = LeftOut.name
 NULLABLE = ("approved_jobs", "privacy_budget")
@@ -42,6 +43,7 @@ class Policy:
     withhold_rare_words: bool = True
     protect_nodes: bool = True
     share_words: bool = False
+    tell_neighbours: bool = False
     require_privacy: bool = False
     privacy_budget: float | None = None
     privacy_delta: float = DELTA
@@ -127,7 +129,7 @@ class Policy:
         """The site's data settings, without the columns that a job's resolved ones leave out."""
         ignored = [name for name, kind in _kinds(asked).items() if kind == IGNORE]
         excluded = [*self.excluded, *(asked.get("exclude_columns") or []), *ignored]
-        plain = {"repeats": "max"} if asked.get("repeats") == "max" else {}  # That reads less.
+        plain = {key: value for key, value in READING_LESS.items() if asked.get(key) == value}
         return self.data | {"exclude_columns": excluded} | plain
 
     def objections(self, job: Job, config: Config) -> list[str]:

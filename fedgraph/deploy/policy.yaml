@@ -12,6 +12,7 @@ withhold_rare_words: true    # No upload may depend on a word or category that f
 protect_nodes: true          # Nor may it show one node's number or embedding. It needs no flag of the job.
 exclude_columns: []          # Node columns on which no upload may depend, as [name, address].
 share_words: false           # Give the coordinator the words that mark this site's clusters.
+tell_neighbours: false       # Use edges to other sites, which then learn the groups of the linked nodes.
 
 require_privacy: false       # Allow only differentially private jobs. Others are never charged.
 privacy_budget: null         # The epsilon that all private jobs together may cost. null allows none.

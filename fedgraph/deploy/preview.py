@@ -33,13 +33,20 @@ class Rehearsal:
         self.sizes: dict[str, list[int]] = defaultdict(list)
         self.shapes: dict[str, dict[str, list[int]]] = {}
         self.texts: dict[str, dict[str, None]] = defaultdict(dict)
+        self.letters: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
 
     def site_names(self) -> list[str]:
         return [self.work.name]
 
     def exchange(self, broadcasts: Mapping[str, Broadcast], expected: Expected) -> list[Update]:
         ((site, broadcast),) = broadcasts.items()
-        values = {} if broadcast.deliver else self.work.answer(broadcast.to_plain(), masked=True)
+        plain, letters = broadcast.to_plain(), {}
+        if broadcast.letters:  # As if each neighbour allowed and listed the same edges.
+            letters = self.work.write_letters(plain, self.work.neighbours)
+        for to, sent in letters.items():
+            for name, letter in sent.items():
+                self.letters[name][to] += [value.numel() for value in letter.values()]
+        values = {} if broadcast.deliver else self.work.answer(plain, True, letters)
         for name, reply in values.items():
             if count_bytes(reply) >= max(self.sizes[name], default=0):
                 self.shapes[name] = {key: list(value.shape) for key, value in reply.items()}
@@ -61,6 +68,7 @@ class Rehearsal:
         lines.append("\nWith other sites' data or in a warm start, the job may also ask for:")
         for name in sorted(purposes.keys() - self.sizes.keys()):
             lines += [name, *_indented(purposes[name])]
+        lines += self._letter_lines(purposes)
         lines.append(f"\nAll text that is sent, beside the site's name ({self.work.name}):")
         for name, texts in self.texts.items():
             lines += [name, *_indented(", ".join(map(printable, texts)))] if texts else []
@@ -69,6 +77,18 @@ class Rehearsal:
             *lines,
             f"\nThat is {total} in all. Times and shapes depend on the other sites too.",
         ]
+
+    def _letter_lines(self, purposes: dict[str, str]) -> list[str]:
+        if self.work.neighbours and not self.work.policy.tell_neighbours:
+            return [
+                "\nThe edges to other sites are not used, since the policy lacks tell_neighbours."
+            ]
+        lines = []
+        for name, sent in self.letters.items():
+            if counts := [f"{to}: {len(n)} of {max(n):,}" for to, n in sorted(sent.items()) if n]:
+                lines += [name, *_indented(purposes[name]), *_indented("; ".join(counts))]
+        title = "\nSealed letters to other sites. For each site, how many, of how many numbers:"
+        return [title, *lines] if lines else []
 
 
 def preview(site: SiteFolder, config: Config, allowed: set[str]) -> None:

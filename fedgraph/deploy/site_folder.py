@@ -159,6 +159,11 @@ def check_data(policy: Policy, name: str, folder: Path) -> str:
     Embedded.device = policy.device
     found = inventory([data], pooled_schema([data], 2**14), Account())
     size = f"Site '{name}' has {data.num_nodes:,} nodes and {data.num_edges:,} edges."
+    if data.remote:
+        size += (
+            f" Another {data.remote.weights.nnz:,} lead to other sites. To use those, set "
+            "tell_neighbours in its policy."
+        )
     return "\n".join(
         [size, *input_lines(found), *(f"Warning: {line}" for line in found["warnings"])]
     )

@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Collection, Mapping
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import torch
 
-from fedgraph.core.messages import Broadcast, Totals
+from fedgraph.core.messages import Broadcast, Tensors, Totals
 from fedgraph.core.prepared import PreparedGraph
 from fedgraph.core.site import Site
 from fedgraph.core.space import FeatureSpace
@@ -27,6 +28,7 @@ from fedgraph.privacy.ledger import Ledger
 from fedgraph.run.build import build
 from fedgraph.run.config import Config
 from fedgraph.run.method import Method, StepFlags
+from fedgraph.steps.bare.membership import KeptCommunities, to_recall
 from fedgraph.steps.columns.agreement import Columns, is_open
 
 log = logging.getLogger("fedgraph")
@@ -59,6 +61,9 @@ class Work:
         self.statistics = self.method.make_server().statistics
         self.any_scale = any_scale_names(self.statistics)
         self.store, self._key = Store(output / "state"), state_key(config)
+        # It outlasts the job, since a refresh of a run on edges alone needs the nodes' clusters.
+        self.memberships = Store(output.parent / ".memberships")
+        self._heard: Tensors = {}
         self._data: tuple[object, SiteData] | None = None
         self._prepared: PreparedGraph | None = None
 
@@ -71,6 +76,7 @@ class Work:
         site, data, states = self._restored(broadcast)
         site.inbox = inbox or {}
         update = site.answer(broadcast)
+        self._keep_heard(site)
         if broadcast.train:
             states[broadcast.round] = site.snapshot(broadcast.weights)
             for name, values in site.client.logged.items() if site.trained_in else ():
@@ -84,7 +90,16 @@ class Work:
         """What the site sends to others before it answers a broadcast."""
         broadcast = Broadcast.from_plain(plain)
         self._check(broadcast, masked=True)
-        return self._restored(broadcast)[0].write_letters(broadcast, receivers)
+        site = self._restored(broadcast)[0]
+        letters = site.write_letters(broadcast, receivers)
+        self._keep_heard(site)
+        return letters
+
+    @property
+    def neighbours(self) -> tuple[str, ...]:
+        """The sites that this one's edges lead to."""
+        remote = self._read().remote
+        return tuple(remote.by_site) if remote else ()
 
     def check_budget(self) -> None:
         """Refuse a private job that the site cannot afford. It charges nothing."""
@@ -142,7 +157,8 @@ class Work:
         device, upload_log = torch.device(policy.device), self.output / "uploads.jsonl"
         site = self.method.make_site(data, device, upload_log, flags, self.ledger)
         site.tighten(policy.min_group_size, protect_nodes=policy.protect_nodes)
-        site.shares_words = policy.share_words
+        site.shares_words, site.tells_neighbours = policy.share_words, policy.tell_neighbours
+        site.recall = partial(self.memberships.get, key="")
         return site
 
     def _prepare(self, site: Site, broadcast: Broadcast) -> PreparedGraph:
@@ -155,10 +171,26 @@ class Work:
             kept = self.store.get("space", self._key)
             require(kept, "This site has lost the feature space. The coordinator will resend it.")
             space = FeatureSpace.from_plain(kept["plain"])
+        if not self._prepared:
+            self._heard = self.store.get("heard", self._data_key) or {}
+            site.heard.update(self._heard)
         self._prepared = (self._prepared or site.prepared).under(broadcast.schema, space)
         return self._prepared
 
+    @property
+    def _data_key(self) -> str:
+        """What a site has heard is in the order of its files' rows."""
+        return repr((self._key, self._data and self._data[0]))
+
+    def _keep_heard(self, site: Site) -> None:
+        self._prepared = site.prepared
+        if any(value is not self._heard.get(name) for name, value in site.heard.items()):
+            self._heard = dict(site.heard)
+            self.store.put("heard", self._data_key, self._heard)
+
     def _deliver(self, site: Site, data: SiteData) -> None:
+        if stage := site.space.find(KeptCommunities):
+            self.memberships.put(stage.subject, "", to_recall(site, stage))
         if self.policy.share_words and self.method.settings.secure_aggregation:
             log.warning("No words were shared: under secure aggregation a site's words stay there.")
         try:

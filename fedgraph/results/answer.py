@@ -283,6 +283,7 @@ def add_input(summary: Summary, read: Mapping[str, Any]) -> None:
     summary.warnings += read["warnings"]
     if summary.between_sites:
         summary.notes.append(EdgesBetween(**summary.between_sites).describe())
+        summary.notes += ["The activity is that within the sites."] * bool(summary.activity)
     summary.columns = {row["name"]: row["use"] for row in summary.input if row["part"] == "column"}
 
 

@@ -31,7 +31,7 @@ from fedgraph.run.federation import Federation
 from fedgraph.run.scores import score_federation, score_floors
 from fedgraph.steps.align.step import MovedSites
 from fedgraph.steps.bare.step import ByEdgesAlone
-from fedgraph.steps.between.meeting import EdgesBetween
+from fedgraph.steps.between.meeting import BetweenSites, EdgesBetween
 from fedgraph.steps.columns.edge_weights import HEAVIEST
 from fedgraph.steps.columns.findings import ColumnFindings, in_words
 from fedgraph.steps.count.merging import ChosenCount
@@ -40,6 +40,10 @@ from fedgraph.steps.levels.hierarchy import Levels
 
 EDITED = "A person has merged or split clusters, which changes the count."
 BY_MODULARITY = "The count is that of the highest modularity that was found."
+NO_MEETING = (
+    "The edges between sites are not used, since model.server lacks BetweenSites. Put it first "
+    "there, or pass --data.between_sites drop."
+)
 CARRIED = "The clusters are those of the earlier run, except where the data has changed."
 CAPPED = (
     f"No edge counts for more than {HEAVIEST} times its site's mean weight. Edges capped: {{:,}}."
@@ -139,10 +143,14 @@ def _from_nodes(
     clusters = [view.positions.at_level(summary.level).clusters for view in views]
     summary.scores = score_federation(federation, clusters, summary.num_clusters)
     summary.floors = score_floors(federation)
+    unused: list[str] = []
+    if summary.between_sites and BetweenSites not in federation.method.classes:
+        summary.between_sites = None
+        unused = [NO_MEETING]
     linked = made_neighbours(view.graph for view in views)
     add_input(summary, inventory(data.sites, schema, data.account, federation.gather, linked))
     summary.notes += privacy_notes(schema) if private else missing_measures(state.shared, schema)
-    summary.notes += withheld_notes(summary.withheld)
+    summary.notes += withheld_notes(summary.withheld) + unused
     if summary.view == "fit":
         summary.notes += sorted(
             federation.gather(lambda: [n for v in views for n in v.far_notes()])

@@ -15,7 +15,7 @@ from fedgraph.run.checkpoint import Checkpoint
 from fedgraph.run.config import Config
 from fedgraph.run.federation import Federation
 from fedgraph.run.neighbours import catch_up
-from fedgraph.steps.bare.membership import Memberships
+from fedgraph.steps.bare.membership import KeptCommunities
 
 REFRESH = "To keep the edits and learn from changed data, edit first and then use fit --warm_start."
 
@@ -76,7 +76,7 @@ def build_editing(
         "merge. For more clusters, run a job with --warm_start and a higher --model.num_clusters.",
     )
     require(
-        not (request.counts and saved.final.space.find(Memberships)),
+        not (request.counts and saved.final.space.find(KeptCommunities)),
         "A cluster is split by its nodes' features, and this run has none. For more clusters, fit "
         "with a higher --model.num_clusters.",
     )

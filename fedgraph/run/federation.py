@@ -31,7 +31,7 @@ from fedgraph.run.method import Method, StepFlags
 from fedgraph.run.neighbours import catch_up, remind
 from fedgraph.run.signals import StopOnSignal
 from fedgraph.run.simulation import Simulation, gather
-from fedgraph.steps.bare.membership import Memberships, to_recall
+from fedgraph.steps.bare.membership import KeptCommunities, to_recall
 
 log = logging.getLogger("fedgraph")
 
@@ -109,7 +109,7 @@ class Federation(LightningModule):
         state = self.server.state
 
         def saved(site: Site) -> tuple[str, str, dict[str, Any] | None, Tensor | None]:
-            fingerprint, stage = self._fingerprint(site), state.space.find(Memberships)
+            fingerprint, stage = self._fingerprint(site), state.space.find(KeptCommunities)
             members = to_recall(site, stage) if stage else None
             return site.name, fingerprint, site.snapshot(state.weights), members
 

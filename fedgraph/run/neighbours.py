@@ -13,7 +13,7 @@ from fedgraph.data.inventory import Gather, alone
 from fedgraph.errors import require
 from fedgraph.results.refresh.retelling import retell
 from fedgraph.run.checkpoint import Checkpoint
-from fedgraph.steps.bare.membership import Memberships
+from fedgraph.steps.bare.membership import KeptCommunities
 from fedgraph.steps.between.meeting import BetweenSites, meet
 
 KEPT_AT_SITES = (
@@ -35,7 +35,7 @@ def catch_up(server: Server, saved: Checkpoint, sites: list[Site], gather: Gathe
         lambda: [bool(s.data.remote) for s in sites if s.num_nodes >= s.min_group_size]
     )
     meets = any(answering) and any(isinstance(step, BetweenSites) for step in server.callbacks)
-    linked, memberships = meets and meet(scratch).used, state.space.find(Memberships)
+    linked, memberships = meets and meet(scratch).used, state.space.find(KeptCommunities)
     remind(sites, saved)
     if linked or (memberships and answering):
         retell(scratch, state.schema, state.space)
@@ -49,7 +49,7 @@ def catch_up(server: Server, saved: Checkpoint, sites: list[Site], gather: Gathe
 
 def remind(sites: list[Site], saved: Checkpoint) -> None:
     """Let the sites recall the communities that a run on edges alone gave their nodes."""
-    if not (memberships := saved.server.space.find(Memberships)):
+    if not (memberships := saved.server.space.find(KeptCommunities)):
         return
     kept = {name: site.members for name, site in saved.sites.items() if site.members is not None}
     require(kept, KEPT_AT_SITES)

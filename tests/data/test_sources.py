@@ -67,13 +67,12 @@ def test_real_exports_load(folder, flags, nodes, classes):
     assert (graph.num_nodes, len(graph.classes)) == (nodes, classes) and graph.num_edges > nodes
 
 
-def test_a_graph_with_no_features_is_refused():
+def test_sites_with_neither_features_nor_links_are_refused():
     files = [f"--data.{role}_file=political-books-{role}.csv" for role in ("nodes", "edges")]
     source = shared("exports/polbooks_gephi")
-    message = refusal(
-        "fit", "--data.source", source, *files, "--data.label_column=political_ideology"
-    )
-    assert "has no features" in message
+    flags = ("--data.label_column=political_ideology", "--data.between_sites=drop")
+    message = refusal("fit", "--data.source", source, *files, *flags)
+    assert "neither features nor links between them" in message
 
 
 def test_an_npz_without_labels():

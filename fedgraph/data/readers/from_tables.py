@@ -14,6 +14,7 @@ from fedgraph.data.layout import Layout
 from fedgraph.data.names import WHOLE_NUMBER, column_key, role_key
 from fedgraph.data.readers.log.assembly import with_events
 from fedgraph.data.readers.log.grouping import LargeLog
+from fedgraph.data.readers.log.remote_ends import cut_off, remote_ends
 from fedgraph.data.readers.log.roles import HOLDER_NAMES, find_roles, note_roles
 from fedgraph.data.readers.log.rows import TOTAL_NAMES, Rows, rows_of_table
 from fedgraph.data.readers.node_columns import with_node_columns
@@ -37,6 +38,8 @@ def from_tables(
     require(not nodes or len(nodes.rows), f"{nodes and nodes.where} has a header but no nodes.")
     rows = edges and _rows(nodes, edges, layout, account)
     ends = [rows.sources, rows.targets][: 1 if layout.item_column else 2] if rows else []
+    if remote := rows and remote_ends(name, rows, layout, account):
+        ends = [remote.within(position, end) for position, end in enumerate(ends)]
     linked = {key for end in ends for key in end.keys}
     if nodes:
         graph, nodes, kept = _from_node_table(name, nodes, linked, layout, account)
@@ -62,7 +65,11 @@ def from_tables(
     spent = Column.of(rows.sources.name, [], rows.sources.where)
     rows = replace(rows, sources=spent, targets=rows.targets if layout.item_column else spent)
     del ends, linked, positions
-    return with_events(graph, rows, at_ends, layout), kept
+    if not remote:
+        return with_events(graph, rows, at_ends, layout), kept
+    at_ends = [remote.joined(end, found, graph.num_nodes) for end, found in enumerate(at_ends)]
+    whole = _without_edges(name, np.append(graph.ids, remote.ids), account)
+    return cut_off(graph, with_events(whole, rows, at_ends, layout), remote, layout), kept
 
 
 def look_up(table: Table, name: str, positions: Positions, layout: Layout) -> np.ndarray:

@@ -131,6 +131,6 @@ def _method_config(method: str, source: str | None) -> Config:
     # The printed method has a config for each data set, since it needs the number of classes.
     name = f"paper/{Path(source or 'built-in').stem.lower()}" if method == "paper" else method
     config = read_config(name)
-    if config.pop("data", {}).keys() - {"source"}:
+    if config.pop("data", {}).keys() - {"source", "between_sites"}:
         show(f"The `data` of {method} is not used: all methods run on the same --data.")
     return config

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fedgraph.data.columns.column import Column
-from fedgraph.data.names import across_sites, column_key, role_key
+from fedgraph.data.names import across_sites, column_key, role_key, value_key
 from fedgraph.data.site_data import SiteData
 from fedgraph.results.export.attributes import Attribute, node_columns, typed
 from fedgraph.results.export.saved import Joined, free_names, result_type
@@ -83,8 +83,26 @@ def build_network(parts: list[Joined]) -> Network:
         attributes[spelling], renamed[name] = _for_xml(results[name]), spelling
 
     upper = sp.block_diag([sp.triu(part.graph.adjacency) for part in parts], format="coo")
+    if any(part.graph.remote for part in parts):
+        upper = sp.coo_array(upper + _between([part.graph for part in parts]))
     renamed = {old: new for old, new in renamed.items() if old != new}
     return Network(ids, labels, attributes, results["cluster"].values, upper, renamed)
+
+
+def _between(graphs: list[SiteData]) -> sp.csr_array:
+    """The edges that any of these sites has to another of them, above the diagonal."""
+    nodes = ((value_key(graph.name), str(node).strip()) for graph in graphs for node in graph.ids)
+    numbers, rows = {node: number for number, node in enumerate(nodes)}, []
+    for graph in graphs:
+        rows.append(sp.csr_array((graph.num_nodes, len(numbers)), dtype=np.float32))
+        if remote := graph.remote:
+            named = zip(remote.homes.tolist(), map(str, remote.ids), strict=True)
+            found = np.array([numbers.get((remote.sites[home], node), -1) for home, node in named])
+            known = np.flatnonzero(found >= 0)
+            cells = np.ones(len(known), np.float32), (known, found[known])
+            rows[-1] = remote.weights @ sp.csr_array(cells, (len(found), len(numbers)))
+    edges = sp.vstack(rows, "csr")
+    return sp.csr_array(sp.triu(edges.maximum(edges.T)))
 
 
 def _parts_of(key: str, parts: list[Joined], by_site: dict[str, Column]) -> list[Column]:

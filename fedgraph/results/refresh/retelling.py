@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fedgraph.core.server import Server
 from fedgraph.core.space import FeatureSpace
-from fedgraph.steps.bare.membership import Memberships
+from fedgraph.steps.bare.membership import KeptCommunities
 from fedgraph.steps.bare.step import place_nodes
 from fedgraph.steps.between.anchors import StandIns, as_tensors
 from fedgraph.steps.between.hops import NeighbourAnchors
@@ -21,7 +21,7 @@ def retell(server: Server, schema: str, space: FeatureSpace) -> None:
     nested.state = replace(
         server.state, schema=schema, space=FeatureSpace(stages), weights={}, site_weights={}
     )
-    if memberships := space.find(Memberships):
+    if memberships := space.find(KeptCommunities):
         place_nodes(nested, memberships)
     elif projection := space.find(Projection):
         hops = StandIns.each_of(projection.stand_ins)

@@ -78,7 +78,7 @@ def keep_groups(site: Site, token: Tensor, groups: np.ndarray) -> None:
     site.heard.update(zip(subjects(token), parts, strict=True))
 
 
-def to_recall(site: Site, stage: "Memberships") -> Tensor:
+def to_recall(site: Site, stage: "KeptCommunities") -> Tensor:
     """What `Site.recall` must give later: the nodes' keys in order, and their groups."""
     keys = Neighbourhood.of(site).keys[: site.num_nodes].view(np.int64)
     groups = groups_in(site, torch.tensor(stage.token))[: site.num_nodes]
@@ -97,7 +97,7 @@ class AsGiven(Encoder):
 
 
 @dataclass(frozen=True, eq=False)
-class Memberships(Stage):
+class KeptCommunities(Stage):
     """Embed each node at the mean of its neighbours' anchors, but always nearest to its own.
 
     It holds no node. Which is in which community is known at the sites alone.

@@ -17,7 +17,7 @@ from fedgraph.data.schema import NO_FEATURES
 from fedgraph.errors import require
 from fedgraph.protocol.needs import BARE_GRAPHS
 from fedgraph.seeding import derive_seed
-from fedgraph.steps.bare.membership import Memberships
+from fedgraph.steps.bare.membership import KeptCommunities
 from fedgraph.steps.bare.rule import merge_groups, modularity
 from fedgraph.steps.bare.statistics import Degrees, GroupLinks, Moves, Regrouping, unfolded
 from fedgraph.steps.between.meeting import are_linked
@@ -93,12 +93,12 @@ class Groups:
     ) -> Tensors:
         request |= {key: torch.tensor(n) for key, n in (numbers | {"token": self.token}).items()}
         totals = self.server.exchange_all(dict.fromkeys([statistic, *others], request))
-        self.volumes = totals[statistic.name]["volumes"]
+        self.volumes = _rounded(totals[statistic.name]["volumes"])
         self.any_unplaced, self.any_waiting = (totals[statistic.name]["sites"] > 0.5).tolist()
         return totals.get(GroupLinks().name, {})
 
 
-def place_nodes(server: Server, stage: Memberships) -> None:
+def place_nodes(server: Server, stage: KeptCommunities) -> None:
     """Have sites recall their nodes' communities, and place new nodes among those."""
     Groups(server, stage.token, torch.ones(len(stage.anchors)), 1).place()
 
@@ -122,7 +122,7 @@ class EdgeCommunities(ServerCallback):
             are_linked(server) or len(server.sites) == 1,
             f"No edge between two sites is listed and allowed at both. {NO_FEATURES}",
         )
-        nodes, whole, spread = server.exchange(Degrees())["sums"].tolist()
+        nodes, whole, spread = _rounded(server.exchange(Degrees())["sums"]).tolist()
         require(whole, "The data has neither features nor edges.")
         count = int(min(max(round(nodes) // (settings.min_group_size + 1), 1), MOST_GROUPS))
         groups = Groups(
@@ -132,7 +132,7 @@ class EdgeCommunities(ServerCallback):
             groups.divide(count)
             resolution = max(BALANCE * len(groups.volumes), 1)
             links = groups.move(among_small, EAGER, resolution, with_links=True)["links"]
-            table = _among(unfolded(links, len(groups.volumes)), groups.volumes > 0)
+            table = _among(unfolded(_rounded(links), len(groups.volumes)), groups.volumes > 0)
             bounds = _bounds(server) if position == len(PASSES) else (1, len(table))
             communities, resolution = merge_groups(table, *bounds, derive_seed(settings.seed))
             groups.merge(torch.from_numpy(communities).long())
@@ -142,8 +142,13 @@ class EdgeCommunities(ServerCallback):
         ByEdgesAlone(modularity(table, communities), by_chance).write(state)
 
     def on_setup(self, server: Server) -> None:
-        if stage := server.state.space.find(Memberships):
+        if stage := server.state.space.find(KeptCommunities):
             server.state.width, server.state.settled = stage.anchors.shape[1], True
+
+
+def _rounded(total: Tensor) -> Tensor:
+    """So that the last digits, in which a secure sum differs from a plain one, break no tie."""
+    return (total * 1021).round() / 1021
 
 
 def _among(table: np.ndarray, kept: Tensor) -> np.ndarray:
@@ -173,7 +178,7 @@ def _finish(server: Server, groups: Groups) -> None:
         anchors = normalize(torch.randn(total, MOST_WIDTH, generator=server.generator("anchors")))
     unplaced = anchors[-1] if total > count else 1e-4 * anchors[0]
     state = server.state
-    state.space = state.space.with_stage(Memberships(groups.token, anchors[:count], unplaced))
+    state.space = state.space.with_stage(KeptCommunities(groups.token, anchors[:count], unplaced))
     state.anchors = anchors
     # With ids, a community stays even if no one site has enough of its nodes to upload its size.
     state.shared = state.shared | ClusterIds.of_model(anchors, {}).to_shared()

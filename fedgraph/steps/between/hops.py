@@ -95,7 +95,7 @@ class HopSums(Statistic):
 
 
 class NeighbourAnchors(Telling):
-    """Nothing. Each neighbouring site is told the nearest anchors of the nodes that link to it."""
+    """For each neighbouring site, the nearest anchors of the nodes that link to it."""
 
     def groups(self, site: Site, request: Tensors) -> Tensor:
         *earlier, last = StandIns.each_of(request)

@@ -9,6 +9,7 @@ from torch import Tensor
 from fedgraph.core.site import Site
 from fedgraph.data.graph import UNKNOWN, Graph, to_matrix
 from fedgraph.data.inventory import Gather
+from fedgraph.data.names import value_key
 from fedgraph.nn.sparse import link_table
 
 
@@ -46,7 +47,7 @@ def at_remote_ends(
 ) -> list[Tensor | None]:
     """For each site of a simulation, its remote nodes' groups. That is no message of a method."""
     known = [
-        (site.name, remote, found.cpu())
+        (value_key(site.name), remote, found.cpu())
         for site, found in zip(sites, groups, strict=True)
         if (remote := site.prepared.remote)
     ]
@@ -62,4 +63,4 @@ def at_remote_ends(
     for sender, receiver, told in sent:
         if route := routes.get(receiver, {}).get(sender):
             heard[receiver][route.heard] = told
-    return [heard.get(site.name) for site in sites]
+    return [heard.get(value_key(site.name)) for site in sites]

@@ -16,7 +16,9 @@ from fedgraph.core.state import Record
 from fedgraph.core.statistic import Letters, Shapes
 from fedgraph.data.blur import blurred_values
 from fedgraph.data.inventory import Gather
+from fedgraph.data.names import value_key
 from fedgraph.data.remote import FATES, ONE_END, OUTSIDE, UNANSWERED, USED
+from fedgraph.steps.between.telling import by_site_key
 
 # What a site has heard: the fate that each of its edges has unless the other site lists it too.
 WILLING = "willing"
@@ -28,13 +30,14 @@ class Willingness(Letters):
     any_scale = True
 
     def write(self, site: Site, request: Tensors) -> dict[str, Tensors]:
-        others = set(tensor_to_json(request["sites"])) - {site.name}
+        named = site.data.remote.sites if site.data.remote else ()
+        others = {*_members(request), *named} - {value_key(site.name)}
         return {name: {} for name in others if site.tells_neighbours}
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
         if remote := site.data.remote:
-            members = set(tensor_to_json(request["sites"]))
-            willing = self.read(site).keys() if site.tells_neighbours else ()
+            members = _members(request)
+            willing = by_site_key(self.read(site)) if site.tells_neighbours else ()
             fates = [
                 ONE_END if name in willing else UNANSWERED if name in members else OUTSIDE
                 for name in remote.sites
@@ -44,6 +47,10 @@ class Willingness(Letters):
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
         return {"weights": (2,)}
+
+
+def _members(request: Tensors) -> set[str]:
+    return set(map(value_key, tensor_to_json(request["sites"])))
 
 
 def _total_weight(site: Site) -> Tensor:
@@ -66,7 +73,7 @@ class SharedEdges(Letters):
         counts = [0] * len(FATES)
         if (remote := site.data.remote) and WILLING in site.heard:
             fates = site.heard[WILLING].numpy()[remote.homes][remote.weights.indices]
-            letters = self.read(site)
+            letters = by_site_key(self.read(site))
             for name, keys in _listed(site).items():
                 theirs = letters.get(name, {}).get("hashes", torch.zeros(0)).flatten().numpy()
                 fates[remote.by_site[name][_among(keys, theirs)]] = USED
@@ -116,7 +123,7 @@ class EdgesBetween(Record):
     def describe(self) -> str:
         unused = {
             "are listed at one end only": self.one_end,
-            "join a site that did not allow them or did not answer": self.unanswered,
+            "join a site that did not answer or whose policy lacks tell_neighbours": self.unanswered,
             "lead outside the federation": self.outside,
         }
         rest = ", ".join(f"{count:,} {why}" for why, count in unused.items() if count)

@@ -8,9 +8,15 @@ from fedgraph.core.messages import Broadcast, Tensors
 from fedgraph.core.site import Site
 from fedgraph.core.statistic import Letters, Shapes
 from fedgraph.data.graph import UNKNOWN
+from fedgraph.data.names import value_key
 
 # What a site has heard of the final model.
 CLUSTERS = "clusters"
+
+
+def by_site_key(letters: dict[str, Tensors]) -> dict[str, Tensors]:
+    """Letters under their senders' names as `RemoteEdges` spells them."""
+    return {value_key(sender): letter for sender, letter in letters.items()}
 
 
 class Telling(Letters):
@@ -42,7 +48,7 @@ class Telling(Letters):
         """Keep the remote nodes' groups. A missing or malformed letter costs only its own edges."""
         if not (remote := site.prepared.remote):
             return
-        (name, count), letters = self.subject(site, request), self.read(site)
+        (name, count), letters = self.subject(site, request), by_site_key(self.read(site))
         heard = np.full(len(remote.ids), UNKNOWN, np.int16)
         for sender, route in remote.routes.items():
             groups = letters.get(sender, {}).get("groups")
@@ -53,7 +59,7 @@ class Telling(Letters):
 
 
 class NeighbourClusters(Telling):
-    """Nothing. Each neighbouring site is told the clusters of the nodes that link to it."""
+    """For each neighbouring site, the clusters of the nodes that link to it."""
 
     def groups(self, site: Site, request: Tensors) -> Tensor:
         clusters, count = site.received.clusters, len(site.received.anchors)

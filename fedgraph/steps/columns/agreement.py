@@ -25,7 +25,8 @@ class Columns(Statistic):
     additive = False
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
-        return {"schema": json_to_tensor(describe(site.data, int(request["hash_width"])).to_json())}
+        data = site.data if site.tells_neighbours else replace(site.data, remote=None)
+        return {"schema": json_to_tensor(describe(data, int(request["hash_width"])).to_json())}
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
         return {"schema": (None,)}

@@ -41,13 +41,14 @@ def with_events(graph: SiteData, rows: Rows, ends: list[np.ndarray], layout: Lay
         )
         names = tuple(name or NO_TYPE for name in types)
         events = replace(events, types=codes, type_names=names)
-    homes = rows.homes
+    # At each end, the column that says where its node is.
+    homes = [end or rows.homes for end in rows.end_sites] if rows.homes else []
     if not (known := (ends[0] >= 0) & (ends[-1] >= 0)).all():
         account.warnings.append(
             f"{where}: {rows.counts[~known].sum():,} of {rows.counts.sum():,} edges were dropped, "
             "since they name nodes that are not in the node table."
         )
-        events, homes = events.take(known), homes and homes.take(known)
+        events, homes = events.take(known), [column.take(known) for column in homes]
 
     totals, dropped = events.totals()
     _note_merging(events, totals.nnz, dropped, where, graph)
@@ -93,12 +94,19 @@ def _note_merging(events: Events, pairs: int, dropped: int, where: str, graph: S
         graph.account.notes.append(f"{where}: {' '.join(said)}")
 
 
-def _homes(events: Events, column: Column, graph: SiteData) -> Column:
+def _homes(events: Events, at_ends: list[Column], graph: SiteData) -> Column:
     """Each node's site: the commonest in the rows that start at it or, if none does, end at it."""
-    keys, names, codes = _merged(column)
-    named = np.array([bool(key) for key in keys])[codes]
+    column, other = at_ends
+    both = column
+    if other is not column:
+        rows = np.append(column.codes, other.codes.astype(int) + len(column.values))
+        both = Column.coded(column.name, [*column.values, *other.values], rows, column.where, rows)
+    keys, names, every = _merged(both)
+    of_sources, of_targets = every[: len(column.codes)], every[len(every) - len(column.codes) :]
     homes, several = np.full(events.num_nodes, len(names)), np.zeros(events.num_nodes, bool)
-    for nodes in [events.sources] if events.items else [events.targets, events.sources]:
+    ends = [(events.targets, of_targets), (events.sources, of_sources)]
+    for nodes, codes in ends[bool(events.items) :]:
+        named = np.array([bool(key) for key in keys])[codes]
         cells = events.counts[named], (nodes[named], codes[named])
         votes = sp.csr_array(cells, (events.num_nodes, len(names)))
         sites = np.diff(votes.indptr)

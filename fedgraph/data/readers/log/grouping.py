@@ -119,6 +119,7 @@ class LargeLog:
             Times(moments, groups["time"], dated) if time else None,
             columns.get("type"),
             columns.get("site"),
+            (columns.get("source_site"), columns.get("target_site")),
         )
 
 

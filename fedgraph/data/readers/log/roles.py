@@ -23,6 +23,7 @@ AMOUNT_NAMES = (
 )
 TIME_NAMES = ("time", "timestamp", "datetime", "date", "ts", "year", "step")
 TYPE_NAMES = ("type", "edgetype", "eventtype", "relation", "relationship", "relationtype")
+END_SITE_NAMES = (("sourcesite", "fromsite", "srcsite"), ("targetsite", "tosite", "dstsite"))
 HOLDER_NAMES = tuple(
     name + ending
     for name in ("customer", "user", "client", "account", "patient", "member")
@@ -40,6 +41,8 @@ class Roles:
     time: str | None
     type: str | None
     site: str | None
+    source_site: str | None = None
+    target_site: str | None = None
 
 
 def source_names(layout: Layout) -> tuple[str, ...]:
@@ -84,7 +87,10 @@ def find_roles(edges: Table, layout: Layout, with_site: bool) -> Roles:
         f"{edges.where} has no column of times, which --data.since and --data.until need. Name "
         "one with --data.time_column.",
     )
-    return Roles(source, target, weight, time, kind, site)
+    # With a column of sites the table holds the whole graph, unless it is one of these two.
+    ends = [next(iter(edges.usual(names)), None) for names in END_SITE_NAMES]
+    is_whole = layout.item_column or (layout.site_column and not (site and site in ends))
+    return Roles(source, target, weight, time, kind, site, *([] if is_whole else ends))
 
 
 def with_declared_kind(column: Column, layout: Layout) -> Column:
@@ -96,6 +102,8 @@ def note_roles(edges: Table, roles: Roles, layout: Layout, account: Account) -> 
     """Say how each column is used, and name the flag for a number that may be the weight."""
     uses = {
         roles.site: "site",
+        roles.source_site: "site of the source",
+        roles.target_site: "site of the target",
         roles.type: "event type",
         roles.time: "event time",
         roles.weight: "edge weight",

@@ -33,6 +33,7 @@ class Rows:
         times: Their time, if it has times.
         types: Their type, if it has types.
         homes: Their site, if it names sites.
+        end_sites: The site of each end, where it names that.
     """
 
     sources: Column
@@ -42,6 +43,7 @@ class Rows:
     times: Times | None
     types: Column | None
     homes: Column | None
+    end_sites: tuple[Column | None, Column | None]
 
 
 def rows_of_table(
@@ -80,6 +82,7 @@ def rows_of_table(
         times,
         table.columns.get(roles.type or ""),
         table.columns.get(roles.site or ""),
+        (table.columns.get(roles.source_site or ""), table.columns.get(roles.target_site or "")),
     )
 
 
