@@ -5,8 +5,8 @@
 
 A GRAPH is anything that --data.source takes. `features` deals its nodes to 10 sites, and compares
 the default with the same on one site, and with the edges between sites dropped. `links` ignores any
-features and isolated nodes, deals the nodes to 4 sites, and compares with scikit-network's Leiden on the whole graph.
-Seconds are those of the processor, for the split and the fit.
+features and isolated nodes, deals the nodes to 4 sites, and compares with scikit-network's Leiden
+on the whole graph. Seconds are those of the processor, for the split and the fit.
 """
 
 import argparse

@@ -106,8 +106,9 @@ class PreparedGraph:
 
     @cached_property
     def fingerprint(self) -> str:
-        edges = [self.given, *filter(None, [self.given.border])]
-        return fingerprint(to_matrix(self.given.x), *(to_matrix(e.adjacency) for e in edges))
+        graph = self.given
+        across = [graph.border.adjacency] if graph.border else []
+        return fingerprint(*map(to_matrix, [graph.x, graph.adjacency, *across]))
 
 
 def _same(first: Any, second: Any) -> bool:

@@ -90,7 +90,7 @@ class RemoteEdges:
         """The edges that a mask marks. The remote nodes keep their numbers."""
         if kept.all():
             return self
-        if not np.array_equal(self._last.get("only", [None])[0], kept):
+        if not (self._last and np.array_equal(self._last["only"][0], kept)):
             weights = self.weights.copy()
             weights.data *= kept
             weights.eliminate_zeros()

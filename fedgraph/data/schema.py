@@ -27,7 +27,7 @@ GIVE_FEATURES = (
 NO_FEATURES = (
     "With neither features nor links between them, sites cannot align their communities. Name the "
     "site of each remote end in the edge table's source_site and target_site, leave "
-    "--data.between_sites at keep and, in a deployment, set tell_neighbours in the sites' policies. "
+    "--data.between_sites at keep and, in a deployment, set tell_neighbours in each policy. "
     f"Or give {GIVE_FEATURES}"
 )
 RELEASED_KINDS = KINDS | {CATEGORICAL: ReleasedCategory, TEXT: ReleasedText}

@@ -131,7 +131,7 @@ def _check_columns(earlier: Schema, today: Schema) -> None:
     require(not missing, f"The data has no column {missing}. {advice}")
     require(
         bool(earlier.width) == bool(today.width),
-        "One of the two runs has features and the other has none, so a warm start cannot match them.",
+        "One of the two runs has features and the other has none, so they cannot be matched.",
     )
     require(
         (earlier.matrix_width, earlier.long_form) == (today.matrix_width, today.long_form),

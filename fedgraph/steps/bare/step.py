@@ -52,8 +52,8 @@ class Groups:
 
     def regroup(self, first: Tensor, parts: Tensor) -> None:
         """See `Regrouping`."""
-        earlier, self.token = self.token, derive_seed(self.token, first.tolist())
-        numbers = {"earlier": earlier, "count": int((first + parts).max())}
+        earlier, self.token = self.token, derive_seed(self.token, *first.tolist())
+        numbers: dict[str, float] = {"earlier": earlier, "count": int((first + parts).max())}
         self._ask(Regrouping(), numbers, first=first, parts=parts)
 
     def divide(self, count: int) -> None:

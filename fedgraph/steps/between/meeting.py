@@ -123,7 +123,7 @@ class EdgesBetween(Record):
     def describe(self) -> str:
         unused = {
             "are listed at one end only": self.one_end,
-            "join a site that did not answer or whose policy lacks tell_neighbours": self.unanswered,
+            "join a site that did not answer or lacks tell_neighbours": self.unanswered,
             "lead outside the federation": self.outside,
         }
         rest = ", ".join(f"{count:,} {why}" for why, count in unused.items() if count)
