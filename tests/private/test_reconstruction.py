@@ -36,7 +36,8 @@ def with_log(site):
     sources, targets = site.adjacency.nonzero()
     amounts = np.random.default_rng(0).uniform(1, 9, len(sources)).astype(np.float32)
     events = Events(site.num_nodes, sources, targets, np.ones_like(amounts), amounts)
-    return replace(site, events=events)
+    site.matrix[0, 0] = np.nan
+    return replace(as_table(site), events=events)
 
 
 def recovered(**model):

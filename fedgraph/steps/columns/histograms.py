@@ -8,6 +8,7 @@ import torch
 from fedgraph.core.messages import Broadcast, Tensors
 from fedgraph.core.site import Site
 from fedgraph.core.statistic import Shapes, Statistic
+from fedgraph.data.blur import blurred_values
 from fedgraph.data.far import CODES
 from fedgraph.data.graph import to_matrix
 from fedgraph.data.schema import Schema
@@ -98,7 +99,8 @@ class ValueCounts(Statistic):
         columns = each_column(to_matrix(site.raw.x), request["columns"].tolist())
         rows = []
         for values, grid in zip(columns, request["grids"].tolist(), strict=True):
-            values.sort()
+            # A correction, or the mean in an empty cell, can give a node a number of its own again.
+            values = np.sort(blurred_values(values, site.data.blur_below))
             coded = values.searchsorted(CODES, "right") - values.searchsorted(CODES)
             rest = values[~np.isin(values, CODES[coded > 0])]
             counts = np.diff(
