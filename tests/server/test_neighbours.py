@@ -21,11 +21,12 @@ def without_edges(x):
 
 def test_the_edges_are_those_of_a_plain_search():
     x = np.random.default_rng(0).standard_normal((60, 3))
-    expected = np.zeros((60, 60), bool)
-    for node, lengths in enumerate(cdist(x, x)):
-        expected[node, lengths.argsort()[1:5]] = True
+    nearest, expected = [set(lengths.argsort()[:5]) for lengths in cdist(x, x)], np.zeros((60, 60))
+    for node in range(60):
+        for other in nearest[node] - {node}:
+            expected[node, other] = expected[other, node] = len(nearest[node] & nearest[other]) ** 2
     found = to_matrix(STAGE.apply(without_edges(x)).adjacency).toarray()
-    assert np.array_equal(found, expected | expected.T)
+    assert found == pytest.approx(expected / expected[expected > 0].mean(), rel=1e-5)
 
 
 def test_a_site_with_edges_or_with_a_handful_of_rows_is_left_alone():

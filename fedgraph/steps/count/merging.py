@@ -162,10 +162,11 @@ def _score(server: Server, anchors: Tensor, counts: list[int]) -> tuple[Tensor, 
     mean, second = (moments[key] / moments["nodes"] for key in ("first", "second"))
 
     if edges and edges["total"] > 0:
-        stand_in = tested.stand_in if (tested := ChosenFilter.read(server.state)) else 1.0
+        made = bool((tested := ChosenFilter.read(server.state)) and tested.made_edges)
+        stand_in = tested.stand_in if tested and not made else 1.0
         shares = explained_shares(sums, counts, float(second.trace() - mean @ mean))
         support = [
-            {"modularity": modularity, "stand_in": stand_in, "explained": share}
+            {"modularity": modularity, "stand_in": stand_in, "explained": share, "made_edges": made}
             for modularity, share in zip(modularities(edges, counts), shares, strict=True)
         ]
     else:

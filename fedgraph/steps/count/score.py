@@ -8,6 +8,8 @@ SHARP, SHARPEST = 2.0, 6.0
 # The power of the count that divides the score. Without edges, only this price stops a count from
 # following every clump of equal rows.
 PRICE_WITH_EDGES, PRICE_WITHOUT = 0.25, 0.5
+# Nearest neighbours seldom cross a real border, so their modularity needs little help to stop.
+PRICE_WITH_MADE_EDGES = 0.1
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Candidate:
         explained: The share of the embeddings' variance that lies between the clusters.
         cloud_confidence: Without such edges, the confidence of as many clusters in one Gaussian.
         margin: By how much chance alone can raise the confidence above that.
+        made_edges: Whether the edges join nearest neighbours, for want of real ones.
     """
 
     count: int
@@ -33,6 +36,7 @@ class Candidate:
     explained: float = 0.0
     cloud_confidence: float = 0.0
     margin: float = 0.0
+    made_edges: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,8 @@ def score(candidate: Candidate, finer: Candidate) -> float:
     if candidate.modularity is None:
         excess = candidate.confidence - candidate.cloud_confidence
         return bonus * excess / candidate.count**PRICE_WITHOUT if excess > candidate.margin else 0.0
-    by_edges = max(candidate.modularity, 0) / candidate.count**PRICE_WITH_EDGES
+    price = PRICE_WITH_MADE_EDGES if candidate.made_edges else PRICE_WITH_EDGES
+    by_edges = max(candidate.modularity, 0) / candidate.count**price
     by_features = candidate.explained / candidate.count**PRICE_WITHOUT
     # The edges judge only as much of the signal as they carry.
     fit = by_edges**candidate.stand_in * by_features ** (1 - candidate.stand_in)

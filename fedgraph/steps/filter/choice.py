@@ -23,7 +23,7 @@ CONSTANT_SHARE, SPREAD_DIRECTIONS = 1.0, 32
 # starting weights give the same embeddings, and smaller steps.
 STEADY_SHARE = 0.15
 # In a plain table, distances are all there is, and a larger constant bends them less.
-TABLE_SHARE = 6.0
+TABLE_SHARE = 2.5
 LEADING, MIN_LEADING_SIGNAL = 16, 0.1
 # In standard errors. Shuffled features pass it in about 1 run in 30,000.
 SIGNIFICANT = 4.0

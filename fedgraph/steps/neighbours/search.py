@@ -5,22 +5,25 @@ import numpy as np
 from fedgraph.data.matrices import Matrix
 
 # Wider features are first reduced to this many principal directions, of this many rows.
-DIRECTIONS, FITTED_ROWS = 50, 20_000
+DIRECTIONS, WORD_DIRECTIONS, FITTED_ROWS = 16, 50, 20_000
 # Up to this many rows the search is exact. Beyond, it looks in a few cells around each row.
 EXACT_ROWS = 20_000
 ROWS_PER_CELL, CELLS_SEARCHED = 128, 12
+ROWS_AT_ONCE = 1024
 
 
 def reduced(x: Matrix) -> np.ndarray:
-    """Dense rows in at most `DIRECTIONS` columns, which also leaves out most noise."""
-    if x.shape[1] <= DIRECTIONS + 1:
+    """Dense rows in few columns, which also leaves out most noise."""
+    is_dense = isinstance(x, np.ndarray)
+    if x.shape[1] <= (count := DIRECTIONS if is_dense else WORD_DIRECTIONS) + 1:
         return x if isinstance(x, np.ndarray) else x.toarray()
     from sklearn.utils.extmath import randomized_svd  # It takes a second to load.
 
     fitted = x[:: x.shape[0] // FITTED_ROWS + 1]
-    directions = randomized_svd(fitted, min(DIRECTIONS, fitted.shape[0]), random_state=0)[2]
+    directions = randomized_svd(fitted, min(count, fitted.shape[0]), random_state=0)[2]
     rows = x @ directions.T
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)
+    # Few directions hold a varying share of a text, and short rows would be near to all others.
+    return rows if is_dense else rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)
 
 
 def nearest_rows(queries: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
@@ -43,3 +46,10 @@ def nearest_rows(queries: np.ndarray, rows: np.ndarray, count: int) -> np.ndarra
     index.add(rows)
     index.nprobe = CELLS_SEARCHED
     return index.search(np.ascontiguousarray(queries, np.float32), count)[1]
+
+
+def shared_counts(nearest: np.ndarray) -> np.ndarray:
+    """For each row and each of its nearest rows, how many nearest rows the two have in common."""
+    blocks = np.array_split(nearest, len(nearest) // ROWS_AT_ONCE + 1)
+    alike = (nearest[block][..., None] == block[:, None, None, :] for block in blocks)
+    return np.concatenate([np.count_nonzero(pairs, axis=(2, 3)) for pairs in alike])

@@ -12,7 +12,7 @@ from fedgraph.core.space import FeatureSpace, Stage
 from fedgraph.data.graph import Graph, to_matrix, to_tensor, undirected
 from fedgraph.errors import require
 from fedgraph.protocol.needs import SCALING
-from fedgraph.steps.neighbours.search import nearest_rows, reduced
+from fedgraph.steps.neighbours.search import nearest_rows, reduced, shared_counts
 
 # A small table gets fewer neighbours, or its links would join everything.
 NODES_PER_NEIGHBOUR = 6
@@ -51,9 +51,12 @@ class NeighbourEdges(Stage):
         # Nodes that lack the same cells must not find each other, so only fuller ones are sought.
         sought = np.flatnonzero(complete >= np.median(complete))
         found = nearest_rows(rows, rows if len(sought) == len(rows) else rows[sought], count + 1)
-        sources, targets = order.repeat(found.shape[1]), order[sought][found.ravel()]
-        real = (found.ravel() >= 0) & rows.any(1).repeat(found.shape[1])
-        adjacency = undirected(sources[real], targets[real], graph.num_nodes).sign()
+        real, nearest = (found >= 0) & rows.any(1)[:, None], sought.astype(np.int32)[found]
+        # A link across a thin border joins nodes that have few neighbours in common.
+        weights = shared_counts(nearest)[real].clip(1).astype(np.float32) ** 2
+        sources, targets = order.repeat(real.sum(1)), order[nearest[real]]
+        adjacency = undirected(sources, targets, graph.num_nodes, weights)
+        adjacency.data /= adjacency.data.sum() / max(adjacency.nnz, 1)
         return replace(graph, adjacency=to_tensor(adjacency).to(graph.device))
 
 
