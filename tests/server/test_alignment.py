@@ -127,6 +127,18 @@ def test_a_site_that_began_later_is_not_taken_for_another_unit_or_called_apart()
     assert not summary.alignment
 
 
+def test_dates_and_a_handful_of_values_are_never_moved():
+    def table(site, first_day, rare):
+        days = np.datetime64(first_day) + (30 * site.matrix[:, 0]).astype(int)
+        cells = {f"f{k}": site.matrix[:, k] for k in range(1, 6)}
+        rare = np.pad(np.linspace(*rare).astype(str), (0, 200 - rare[2]), constant_values="")
+        return with_columns(replace(site, matrix=None), day=days.astype(str), rare=rare, **cells)
+
+    *usual, other = alike()
+    sites = [table(site, "2020-01-01", (100, 200, 40)) for site in usual]
+    assert not moved(aligned([*sites, table(other, "2023-01-01", (10, 20, 12))])[1])
+
+
 def test_continents_are_not_laid_on_each_other():
     files = {"nodes_file": "airports.csv.gz", "edges_file": "routes.csv.gz"}
     source = str(shared("logs/openflights", "data"))

@@ -16,6 +16,8 @@ ON = 0.2
 STRETCH = 1.4
 # The means confirm a unit if their ratio is that of the deviations, up to this share of its log.
 UNIT_SLACK = 0.15
+# A few skewed values can look like any unit.
+FEWEST_VALUES = 20
 # How seldom unrelated communities may look like the evidence for a move.
 CHANCE = 0.005
 # Real features vary in about this many independent ways, however many columns there are.
@@ -120,7 +122,8 @@ def by_columns(pattern: Pattern, reference: Reference) -> Move | None:
         ours, theirs, nodes = pattern.as_one(), others.as_one(), others.sizes.sum()
         factors = _stretch(ours, theirs.noise, nodes)
         shifts = np.abs(theirs.centre - ours.centre) / np.fmin(ours.noise, theirs.noise)
-        differ, alike = shifts > 2, (shifts < 0.6) & (factors == 1)
+        differ = (shifts > 2) & (pattern.filled >= FEWEST_VALUES)
+        alike = (shifts < 0.6) & (factors == 1)
         if not 0 < differ.sum() <= alike.sum() or (differ | alike).sum() < 0.9 * pattern.width:
             continue
         # A site with fewer communities also varies less, but not within its groups.

@@ -4,11 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from fedgraph.core.callback import ServerCallback
 from fedgraph.core.messages import Tensors
 from fedgraph.core.server import Server
 from fedgraph.core.state import Record
+from fedgraph.data.columns.kind import Measured
+from fedgraph.data.columns.time import Time
+from fedgraph.data.schema import Schema
 from fedgraph.steps.align.pattern import Reference
 from fedgraph.steps.align.rule import distances, reach
 from fedgraph.steps.align.stage import Alignment
@@ -67,6 +71,7 @@ class SiteAlignment(ServerCallback):
             return
         totals = server.exchange(AmountColumns())
         present, votes, levels, filled = totals["sums"]
+        votes = votes * ~_times(server.schema)
         columns = votes.argsort(descending=True, stable=True)[:MOST_COLUMNS]
         columns = columns[votes[columns] > present[columns] / 3 + 0.5].sort().values
         in_matrix = columns < server.schema.matrix_width
@@ -99,6 +104,13 @@ class SiteAlignment(ServerCallback):
         if len(reference.sizes):
             state.space = space.with_stage(_holding(stage, reference, moved))
             MovedSites(moved).write(state)
+
+
+def _times(schema: Schema) -> Tensor:
+    """A mask of the unhashed columns. Dates mean the same at every site, however far apart."""
+    kinds = schema.of_kind(Measured).values()
+    measured = [isinstance(kind, Time) for kind in kinds for _ in range(kind.width)]
+    return torch.tensor([False] * schema.matrix_width + measured, dtype=torch.bool)
 
 
 def _holding(stage: Alignment, reference: Reference, moved: int) -> Alignment:
