@@ -27,7 +27,9 @@ class NodeMap {
     this.rows = nodes.id.map((_, row) => row);
     this.texts = this.rows.map((row) => `${nodes.id[row]} ${nodes.caption?.[row] ?? ""}`.toLowerCase());
     this.measures = Object.keys(SCALES).filter((name) => nodes[name]);
-    this.whole = [nodes.x, nodes.y].map((values) => [-0.1, 1.14].map((share) => share * (largest(values) || 1)));
+    // With room for names at the sides, and for the buttons at the top.
+    const padded = (values, shares) => shares.map((share) => share * (largest(values) || 1));
+    this.whole = [padded(nodes.x, [-0.12, 1.12]), padded(nodes.y, [-0.08, 1.18])];
     // The range of each axis, the group picked in the legend, its rows or the matches, and one node.
     [this.view, this.group, this.chosen, this.picked] = [this.whole, undefined, null, null];
     [this.search, this.colourBy] = [byId("search"), byId("colour-by")];
@@ -163,7 +165,7 @@ class NodeMap {
       caption?.[row] || id[row],
       origin.filter(Boolean).join(" · "),
       `Cluster ${cluster[row]}: ${brief(nameOf(cluster[row]), 44)}`,
-      known.map((name) => `${name} ${this.nodes[name][row].toFixed(2)}`).join(" · "),
+      known.map((name) => `${name}\u00a0${this.nodes[name][row].toFixed(2)}`).join(" · "),
     ];
   }
 

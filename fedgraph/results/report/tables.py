@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fedgraph.results.colours import hex_colour
+from fedgraph.results.describe.filler import is_filler
 from fedgraph.results.describe.names import clip
 from fedgraph.results.novelty import THRESHOLD, too_many
 from fedgraph.results.result import Result, Row, Summary
@@ -54,7 +55,12 @@ def term(word: Row) -> str:
 
 def _known_by(cluster: Row) -> str:
     """A line of what sets a cluster apart, beyond what its name says."""
-    terms = [term(word) for word in cluster["words"] if word["value"] not in cluster["name"]]
+    terms = [
+        term(word)
+        for word in cluster["words"]
+        if word["value"] not in cluster["name"]
+        and not (word["kind"] == "word" and word["value"].isalpha() and is_filler(word["value"]))
+    ]
     terms += [f"{number['column']} {number['shown']}" for number in cluster["numbers"][:3]]
     return brief(" · ".join(terms[:6]), KNOWN_BY_LENGTH, " · ")
 
@@ -120,6 +126,8 @@ def cross_table(
         counts = np.vstack([counts[order[:-pooled]], counts[order[-pooled:]].sum(0)])
     return {
         "names": names,
+        # Beside a count, a name that is a number would be taken for one.
+        "columns": [f"“{name}”" if name.isdigit() else name for name in names],
         "totals": counts.sum(1).tolist(),
         "counts": counts.T[[row["position"] for row in clusters]].tolist(),
         "pooled": pooled,
