@@ -104,8 +104,11 @@ def test_when_the_edges_say_nothing_the_features_give_the_count(edges):
             replace(site, adjacency=sp.csr_array((300, 300), dtype=np.float32)) for site in sites
         ]
     outcome = fit(sites, max_clusters=16)
-    assert (outcome.summary.num_clusters, outcome.summary.rounds) == (5, 0)
-    assert outcome.summary.scores["pooled/nmi"] > 0.95 and warned(outcome, "features alone")
+    assert outcome.summary.num_clusters == 5 and outcome.summary.scores["pooled/nmi"] > 0.95
+    if edges == "random":
+        assert outcome.summary.rounds == 0 and warned(outcome, "features alone")
+    else:  # The nodes are linked to their nearest neighbours.
+        assert outcome.summary.filter["made_edges"] and not outcome.summary.warnings
 
 
 @pytest.mark.parametrize("correlated", [False, True])

@@ -45,7 +45,7 @@ NO_MEETING = (
     "there, or pass --data.between_sites drop."
 )
 CARRIED = "The clusters are those of the earlier run, except where the data has changed."
-CAPPED = (
+CAPPED_EDGES = (
     f"No edge counts for more than {HEAVIEST} times its site's mean weight. Edges capped: {{:,}}."
 )
 AT_SITES = "Which they are, and how far they were moved, is in their own reports."
@@ -163,7 +163,7 @@ def _add_method(summary: Summary, federation: Federation) -> None:
     state = federation.state
     if chosen := ChosenFilter.read(state):
         summary.filter = vars(chosen) | {"description": chosen.describe()}
-        summary.notes += [CAPPED.format(chosen.capped_edges)] * bool(chosen.capped_edges)
+        summary.notes += [CAPPED_EDGES.format(chosen.capped_edges)] * bool(chosen.capped_edges)
     if count := ChosenCount.read(state):
         summary.evidence = {"counts": count.counts, "scores": count.scores, "chosen": count.chosen}
         summary.count_reason = count.reason

@@ -91,6 +91,7 @@ def test_the_reference_cloud_has_the_shape_of_the_data():
 def test_the_levels_are_the_best_counts_on_either_side():
     scores = dict(enumerate([0, 4, 3, 5, 6, 10, 7, 8, 5, 4, 3, 6, 2, 1], 1))
     assert level_counts(scores, 6) == ([4, 2], [8, 12])
+    assert level_counts(dict(enumerate([0, 1, 5, 5.1, 5.2, 9], 1)), 6) == ([4, 3, 2], [])
     assert level_counts({1: 0, 2: 1.0, 3: 0.2, 4: 0.1}, 2) == ([], [])
 
 

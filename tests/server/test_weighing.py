@@ -163,7 +163,11 @@ def test_sites_that_are_one_community_keep_the_columns_that_tell_them_apart():
     def change(x, rng, site):
         return np.column_stack([x[:, :1], rng.normal(3 * np.eye(3, 4)[site], 1, (300, 4))])
 
-    assert found(set_up(sites_with(change))) == {"unlinked": [4]}
+    # These sites' shifts are alike for all their communities, which the default would align.
+    steps = [
+        step for step in build().config["model"]["server"] if "Align" not in step["class_path"]
+    ]
+    assert found(set_up(sites_with(change), server=steps)) == {"unlinked": [4]}
 
 
 @pytest.mark.parametrize("column", [0, 8])

@@ -14,7 +14,7 @@ from fedgraph.steps.align.pattern import Pattern, weighted_mean
 from fedgraph.steps.align.rule import resting_places
 from fedgraph.steps.align.sample import Sample, read_rows, sample_of, sampled_nodes
 from fedgraph.steps.align.stage import FEWEST_NODES, Alignment
-from fedgraph.steps.columns.histograms import unhashed_width
+from fedgraph.steps.columns.histograms import FLAT, evenness, unhashed_width
 from fedgraph.steps.columns.scaling import measured_columns
 
 # A column holds amounts if this share of it is not zero, and it has more values than a code has.
@@ -40,6 +40,9 @@ class AmountColumns(Statistic):
         unrounded = np.sort(read_rows(exact, nodes, columns, measured_columns(schema)), axis=0)
         distinct = (np.diff(unrounded, axis=0) > 0).sum(0) + 1
         amounts = (distinct > CODE_VALUES) & (distinct >= site.min_group_size)
+        # Row numbers lie apart at each site, which says nothing about how the sites measure.
+        for column in np.flatnonzero((unrounded % 1 == 0).all(0) & (distinct == len(nodes))):
+            amounts[column] &= evenness(unrounded[:, column]) <= FLAT
         known = (~np.isnan(values)).sum(0)
         ranks = np.arange(len(values))[:, None] / known.clip(1)
         middle = np.where((ranks >= 0.25) & (ranks < 0.75), values, np.nan)  # No sentinel is there.

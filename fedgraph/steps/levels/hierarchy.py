@@ -21,6 +21,8 @@ from fedgraph.steps.count.merging import ChosenCount
 
 # A level's count is a peak of the score, or is at least this factor from the level beside it.
 STEP = 1.5
+# A peak scores higher than both counts beside it, or this factor higher than their mean.
+CORNER = 1.1
 # A finer level needs this share of the highest score. Cutting up clear communities scores less.
 MIN_SHARE = 0.25
 
@@ -53,7 +55,11 @@ class LeafSizes(Statistic):
 def level_counts(scores: dict[int, float], main: int) -> tuple[list[int], list[int]]:
     """The counts of the coarser and of the finer levels. Each is the best one beyond the last."""
     counts, values = list(scores), [0.0, *scores.values(), torch.inf]
-    peaks = {k for at, k in enumerate(counts) if values[at] < values[at + 1] > values[at + 2]}
+    peaks = {
+        count
+        for count, below, above in zip(counts, values, values[2:], strict=False)
+        if scores[count] > min(max(below, above), CORNER * (below + above) / 2)
+    }
 
     def outwards(rest: list[int], last: int) -> list[int]:
         apart = [k for k in rest if k in peaks or max(k, last) >= STEP * min(k, last)]
