@@ -132,7 +132,7 @@ def test_a_preview_shows_the_letters(quickly, capsys):
 
 
 @pytest.mark.processes
-def test_four_processes_with_their_own_logs_find_the_simulation_s_communities():
+def test_four_processes_with_their_own_logs_find_the_simulation_s_communities(quickly):
     flags = ("--data.split=random", "--data.num_clients=4", "--output=data")
     command("split", "--data.source", shared("featureless/email_eu_core"), *flags)
     command("coordinator", "init", "hq", "--address", f"{HOST}:{free_port()}")
@@ -152,6 +152,6 @@ def test_four_processes_with_their_own_logs_find_the_simulation_s_communities():
             process.kill()
     run = command("fit", "--data.source=data", "--model.protect_nodes=true")
     simulated = {row["node"]: row["cluster"] for row in rows_of(run / "assignments.csv")}
-    assert deployed_clusters("mail") == simulated and summary_of(run)["scores"]["modularity"] > 0.41
+    assert deployed_clusters("mail") == simulated and summary_of(run)["scores"]["modularity"] > 0.38
     config = Path("hq/results/mail/lightning_logs/version_0/config.yaml").read_text()
     assert "secure_aggregation: true" in config

@@ -77,7 +77,7 @@ def diagnose(server: Server, totals: Totals) -> None:
         )
     if warning := _structure_warning(server, totals):
         warnings["structure"] = warning
-    if follows_sites(totals["ClusterTotals"]):
+    if server.schema.width and follows_sites(totals["ClusterTotals"]):
         warnings["sites"] = (
             "The clusters follow the sites: they say little more than where a node is. The data "
             "cannot settle whether the sites hold different communities or measure differently."
