@@ -18,7 +18,7 @@ from fedgraph.nn.kmeans import nearest
 from fedgraph.seeding import derive_seed, make_generator
 
 # All sites together make about this many groups, which fall into so many slots.
-GROUPS, SLOTS = 384, 1024
+GROUPS, SLOTS = 1024, 3072
 MOST_GROUPS_AT_A_SITE, SAMPLED_PER_GROUP = 128, 32
 # A bundle is on average this much larger than is asked.
 OVERSIZE = 1.4
