@@ -399,7 +399,7 @@ class Site:
         return nodes.moved_to(bundle_means(nodes.h, _BUNDLES[prepared][1]))
 
     def _starting_embedding(self) -> Tensor:
-        start = self.space.encoder()
+        start: torch.nn.Module | None = self.space.encoder()
         if start is None:
             start = self._make_client(self.prepared.graph.x.shape[1], self.space.count)
         return start.to(self.device)(self.graph)
