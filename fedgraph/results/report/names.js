@@ -3,7 +3,7 @@
 
 // The share of any cluster's points that a label may hide. An id may hide more if it finds no room.
 const HIDDEN = [0.002, 0.12];
-const GAPS = [4, 12, 22, 34, 48, 64, 82], DIRECTIONS = 12, NEAR = 60;
+const GAPS = [4, 12, 22, 34, 48, 64, 82, 105], DIRECTIONS = 12, NEAR = 40;
 
 // One of the points with the most others near it. A mean could lie between two clumps.
 function densest(points) {
