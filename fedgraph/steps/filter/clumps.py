@@ -13,6 +13,8 @@ from fedgraph.nn.kmeans import confidence, kmeans_for_each
 from fedgraph.nn.sparse import matmul
 
 COUNTS, SAMPLE_SIZE, DIRECTIONS = [2, 3, 4, 6, 8], 1000, 16
+# With fewer, the directions fit the noise, and smoothing would make clumps of it.
+FEWEST_ROWS = 2 * DIRECTIONS
 # Chance gives a cloud of n sampled rows an excess below this over the root of n, or the least.
 MARGIN, LEAST_EXCESS = 0.5, 0.015
 
@@ -35,7 +37,7 @@ class Clumps(Statistic):
     def compute(self, site: Site, request: Tensors) -> Tensors:
         made = not site.given.edge_weight.numel() and bool(site.raw.edge_weight.numel())
         excess, sampled = torch.zeros(len(COUNTS)), 0
-        if made and site.num_nodes >= max(COUNTS):
+        if made and site.num_nodes >= FEWEST_ROWS:
             nodes = site.sample_nodes(SAMPLE_SIZE).cpu().numpy()
             rows = matmul(to_tensor(to_matrix(site.scaled.x)[nodes]), request["basis"].cpu())
             excess, sampled = excess_confidence(rows, site.generator), len(nodes)
