@@ -158,16 +158,14 @@ def test_a_shift_that_differs_by_community_goes_and_a_community_of_ones_own_stay
     assert np.linalg.norm(found[3] - means[:3], axis=1).min() > 12
 
 
-def test_sites_of_one_community_each_join_their_part_of_a_mixed_site():
+@pytest.mark.parametrize("sizes", [(50, 50), (150, 150), (50, 150)])
+def test_sites_of_one_community_each_join_their_part_of_a_mixed_site(sizes):
     means = np.pad([[0.0], [14.0]], ((0, 0), (0, 9))) + 5
-    sites = [drawn("a", (0,), 0, means), drawn("b", (1,), 1, means), drawn("c", (0, 1), 2, means)]
-    rows = aligned([*sites[:2], changed(sites[2], offsets=4 * (np.arange(10) == 1))])[0]
-    assert (
-        np.abs(
-            np.vstack(rows[:2]).reshape(2, 50, 10).mean(1) - rows[2].reshape(2, 50, 10).mean(1)
-        ).max()
-        < 0.7
-    )
+    single = [drawn(name, (k,), k, means, sizes[k]) for k, name in enumerate("ab")]
+    mixed = changed(drawn("c", (0, 1), 2, means), offsets=4 * (np.arange(10) == 1))
+    *rows, both = aligned([*single, mixed])[0]
+    found = np.array([part.mean(0) for part in rows])
+    assert found == pytest.approx(both.reshape(2, 50, 10).mean(1), abs=0.7)
 
 
 def test_zeros_sentinels_and_empty_cells_keep_their_meaning():

@@ -80,7 +80,7 @@ class Reference:
         means: As in a `Pattern`, shape (K, d).
         sizes: The nodes of each, shape (K,).
         noise: The geometric mean of its sites' deviations, shape (K, d).
-        gaps: The mean of its sites' gaps, shape (K,).
+        gaps: The mean gap at its sites of several groups, or else 0, shape (K,).
         support: All the nodes of its sites. Of two sets of sites, the smaller one moves.
     """
 

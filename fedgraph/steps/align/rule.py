@@ -64,14 +64,21 @@ def resting_places(pattern: Pattern, reference: Reference) -> np.ndarray:
     return np.where(on.any(1), (on * reference.support).argmax(1), -1)
 
 
-def find_move(pattern: Pattern, reference: Reference) -> Move | None:
-    """A move, if there is evidence that better supported sites hold this site's communities."""
+def find_move(pattern: Pattern, reference: Reference, others_moved: bool) -> Move | None:
+    """A move, if there is evidence that better supported sites hold this site's communities.
+
+    Once the others have moved, a site of one community also yields to smaller sites of several,
+    since they cannot come to it with only a part of their nodes.
+    """
     places = resting_places(pattern, reference)
     supports = np.where(places >= 0, reference.support[places], 0)
     support = np.quantile(supports, 1 - COVERED, weights=pattern.sizes, method="inverted_cdf")
-    better = np.flatnonzero(reference.support > support)
-    for find in (by_shape, by_columns, by_nearness) if len(better) else ():
-        if move := find(pattern, reference.select(better)):
+    stronger = reference.support > support
+    is_alone = others_moved and len(places) == 1 and not reference.gaps[places[0]]
+    beside = stronger | (is_alone & (reference.gaps > 0))
+    for find, among in ((by_shape, stronger), (by_columns, stronger), (by_nearness, beside)):
+        better = np.flatnonzero(among)
+        if len(better) and (move := find(pattern, reference.select(better))):
             return replace(move, targets=np.where(move.targets >= 0, better[move.targets], -1))
     return None
 

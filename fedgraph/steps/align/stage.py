@@ -62,7 +62,7 @@ class Alignment(Stage):
         if np.isnan(sample.pattern.noise).all():
             return None
         pattern, reference, correction = sample.pattern, self.groups, None
-        if move := find_move(pattern, reference):
+        if move := find_move(pattern, reference, others_moved=self.refills):
             arguments = (pattern, reference, move, self.mostly_zero.numpy())
             correction = fit_correction(sample.values, *arguments)
         return Verdict(

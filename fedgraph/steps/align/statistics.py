@@ -21,7 +21,7 @@ from fedgraph.steps.columns.scaling import measured_columns
 FILLED, CODE_VALUES = 0.1, 10
 SLOTS, SLOT_BITS = 2**15, 16
 BY_COLUMN = ("counts", "sums", "log_noise")
-BY_GROUP = ("sizes", "gaps", "support")
+BY_GROUP = ("sizes", "gaps", "with_gaps", "support")
 
 
 class AmountColumns(Statistic):
@@ -165,6 +165,7 @@ def _group_sums(
             "log_noise": np.nan_to_num(np.log(noise)) * counts,
             "sizes": len(rows),
             "gaps": sample.pattern.gaps[sample.groups[members]].sum(),
+            "with_gaps": len(rows) * (len(sample.pattern.sizes) > 1),
             "support": support,
         }
         for key, value in parts.items():

@@ -55,7 +55,8 @@ def _as_reference(sums: dict[str, np.ndarray]) -> Reference:
     with np.errstate(invalid="ignore", divide="ignore"):
         counts = np.where(sums["counts"] > 0.5, sums["counts"], np.nan)
         means, noise = sums["sums"] / counts, np.exp(sums["log_noise"] / counts)
-        return Reference(means, sums["sizes"], noise, sums["gaps"] / sums["sizes"], sums["support"])
+    gaps = np.where(sums["with_gaps"] > 0.5, sums["gaps"] / sums["with_gaps"].clip(1), 0)
+    return Reference(means, sums["sizes"], noise, gaps, sums["support"])
 
 
 class SiteAlignment(ServerCallback):
