@@ -14,11 +14,9 @@ from fedgraph.results.result import ColumnShift, SiteShift
 from fedgraph.results.site_view import SiteView
 from fedgraph.steps.align.pattern import weighted_mean
 from fedgraph.steps.align.rule import distances
-from fedgraph.steps.align.stage import Alignment, Verdict
+from fedgraph.steps.align.stage import EARLIER_ALIGNMENT, Alignment, Verdict
 from fedgraph.steps.neighbours.step import NeighbourEdges
 
-# In a model's shared values: the columns and the alignment of the run that it was refreshed from.
-EARLIER_ALIGNMENT = "earlier_alignment"
 COLUMNS_SAID, COLUMNS_KEPT = 3, 100
 NEARLY_ALL = 0.8
 EVIDENCE = {

@@ -17,12 +17,11 @@ from fedgraph.data.schema import Schema
 from fedgraph.errors import require
 from fedgraph.nn.embedding import require_anchors
 from fedgraph.nn.levels import Tree
-from fedgraph.results.adjustments import EARLIER_ALIGNMENT
 from fedgraph.results.edit_log import EditLog
 from fedgraph.results.refresh.lineage import Crossing, Succession, succeed
 from fedgraph.results.refresh.retelling import retell
 from fedgraph.results.refresh.statistics import BorderPulls, CarriedSums, CrossTotals, unpacked
-from fedgraph.steps.align.stage import Alignment
+from fedgraph.steps.align.stage import EARLIER_ALIGNMENT, Alignment
 from fedgraph.steps.between.meeting import are_linked
 from fedgraph.steps.filter.choice import links_of
 from fedgraph.steps.levels.hierarchy import LeafSizes, Levels, regrow

@@ -15,6 +15,8 @@ from fedgraph.steps.align.sample import Sample, blocks, is_sentinel, read_rows, 
 
 # With fewer nodes, a site's means are too uncertain to move it by.
 FEWEST_NODES = 12
+# In a model's shared values: the columns and the alignment of the run that it was refreshed from.
+EARLIER_ALIGNMENT = "earlier_alignment"
 
 
 @dataclass(frozen=True)
