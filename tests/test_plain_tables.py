@@ -15,7 +15,7 @@ from fedgraph.methods.networks import GCNEncoder
 from fedgraph.nn import Encoder
 from fedgraph.steps.columns.edge_weights import HEAVIEST, weight_cap
 from tests.helpers import build, clusters_of, fit, randn, toy_sites, warned, with_columns
-from tools.planted import block_site, block_sites
+from tools.planted import block_site, block_sites, categories, rare_tags
 
 
 def count_and_ari(outcome):
@@ -66,6 +66,23 @@ def test_an_empty_cell_is_the_same_at_every_site_and_makes_no_cluster():
     assert count == 4 and ari.expected > 0.9
 
 
+def test_a_site_that_lacks_most_categories_is_no_cluster():
+    count, ari = count_and_ari(fit(list(categories(0, [0.8] * 4, empty=3)), rounds=15))
+    assert count == 4 and ari.expected > 0.85
+
+
+def test_a_mostly_empty_column_of_noise_leaves_the_clusters_as_they_are():
+    sites, rng = list(categories(0, telling=[0.9])), np.random.default_rng(0)
+    ages = np.where(rng.random((3, 600)) < 0.85, "", rng.integers(20, 70, (3, 600)).astype(str))
+    aged = [with_columns(site, age=cells) for site, cells in zip(sites, ages, strict=True)]
+    without, with_it = (np.ravel(clusters_of(fit(given))) for given in (sites, aged))
+    assert len(set(with_it)) == 4 and adjusted_rand_score(without, with_it) > 0.9
+
+
+def test_rare_tags_that_say_nothing_make_no_cluster():
+    assert count_and_ari(fit(list(rare_tags(0)), rounds=15)) == (3, 1)
+
+
 @pytest.mark.parametrize("words", [False, True])
 def test_the_order_of_rows_columns_and_sites_changes_nothing(words):
     sites, rng = block_sites([50] * 6, link=0.5, noise=4), np.random.default_rng(0)
@@ -114,6 +131,11 @@ def test_structure_that_lies_only_in_the_weights_is_seen(config):
 def test_sites_that_are_drawn_alike_are_not_said_to_be_followed():
     sites = [block_site(name, [20] * 6, link=0, noise=0.3) for name in "abcd"]
     assert not warned(fit(sites), "follow the sites")
+
+
+def test_a_count_at_its_bound_is_not_said_to_be_held_down_if_none_above_is_better():
+    summary = fit(toy_sites(), max_clusters=3).summary
+    assert (summary.num_clusters, summary.warnings) == (3, [])
 
 
 def test_another_encoder_does_not_inherit_the_defaults_rate():

@@ -2,8 +2,8 @@
 
     python tools/ablations.py FOLDER [--seeds 3] [--rules WORD ...]
 
-FOLDER holds the benchmark graphs as .npz files. Each row gives the pooled ARI and the mean count,
-with the rule and without it.
+FOLDER holds the benchmark graphs as .npz files, and the sites of mixology_rna in a folder of that
+name. Each row gives the pooled ARI and the mean count, with the rule and without it.
 """
 
 import argparse
@@ -34,7 +34,7 @@ def without_constant_column():
 
 
 RULES = {
-    "Modularity in the score": ("Categories", scored_with(modularity=1.0)),
+    "Modularity in the score": ("dblp", scored_with(modularity=1.0)),
     "The explained variance in the score": ("flickr", scored_with(stand_in=1.0)),
     "Confidence in the score": ("citeseer", scored_with(confidence=1.0)),
     "The price of the count": ("wiki", patch.object(score, "PRICE_WITH_EDGES", 0)),
@@ -45,11 +45,8 @@ RULES = {
     "The single cloud": ("One community", scored_with(cloud_confidence=0.0, margin=0.0)),
     "Growing the anchors": ("80 communities", patch(f"{STEPS}.count.merging.NEAR_REACH", 9)),
     "The constant column": ("Four ages", without_constant_column()),
-    "The constant coordinate": (
-        "Seven, from 50% to 1%",
-        patch(f"{STEPS}.filter.choice.CONSTANT_SHARE", 0),
-    ),
-    "Larger starting weights": ("Two blobs", patch(f"{STEPS}.filter.choice.STEADY_SHARE", 1)),
+    "The constant coordinate": ("mixology_rna", patch(f"{STEPS}.filter.choice.TABLE_SHARE", 0)),
+    "Larger starting weights": ("mixology_rna", patch(f"{STEPS}.filter.choice.STEADY_SHARE", 1)),
     "Damping rare words": ("Rare tags", patch.object(scaling, "RARE", 0)),
     "Capping edge weights": (
         "One huge weight",
@@ -78,9 +75,9 @@ def main() -> None:
     def sites(graph, seed):
         if graph in made:
             return made[graph](seed)
-        return FederatedGraphs(
-            str(options.folder / f"{graph}.npz"), seed=seed, between_sites="drop"
-        ).load()
+        source = options.folder / graph
+        source = source if source.is_dir() else source.with_suffix(".npz")
+        return FederatedGraphs(str(source), seed=seed, between_sites="drop").load()
 
     @cache
     def cell(graph, rule=None):

@@ -34,7 +34,7 @@ DROP = "--data.between_sites=drop"
 HALF = "--sweep={trainer.precision: [bf16-mixed, 16-mixed]}"
 # Each table's graphs, columns and flags.
 TABLES = {
-    "kept": (TWELVE, POOLED, []),
+    "kept": (TWELVE, POOLED, ["--data.between_sites=keep"]),
     "dropped": (TWELVE, POOLED, [DROP]),
     "paper": (("CiteSeer", "PubMed", "Computers", "Photo"), PER_CLIENT, [DROP]),
     "hard": (("Chameleon", "Actor", "Tolokers"), POOLED, [DROP]),

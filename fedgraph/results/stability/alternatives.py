@@ -18,7 +18,7 @@ MOST_ALTERNATIVES, FEWEST_ALTERNATIVES, CENTRES = 16, 4, 1024
 STAND_INS = 4096
 # What another seed does: the deviation of a count's log score, and how far the groups and the
 # clusters' centres move, as shares of a node's distance from its group's mean.
-SCORE_NOISE, GROUP_NOISE, CENTRE_NOISE = 0.05, 0.5, 0.2
+SCORE_NOISE, GROUP_NOISE, CENTRE_NOISE = 0.03, 0.25, 0.2
 
 
 class Scatter:
@@ -51,8 +51,7 @@ def alternatives(server: Server, slots: Tensors) -> Alternatives | None:
     scatter = Scatter(slots, anchors, generator)
     for count in _counts(server, generator):
         moved = points + GROUP_NOISE * scatter.around(torch.arange(len(points)))
-        drawn = weights * torch.empty_like(weights).exponential_(generator=generator)
-        centres = group_means(moved, drawn, ward(moved, drawn).cut(count))
+        centres = group_means(moved, weights, ward(moved, weights).cut(count))
         centres = lloyd_in_sets(points, weights, centres, [len(centres)])
         others.append(centres + CENTRE_NOISE * scatter.around(nearest(centres, points)[0]))
 

@@ -27,7 +27,8 @@ class CandidateSums(Statistic):
         if site.unbundled is not site.received:  # Bundles look like clusters where there are none.
             confidence = confidence_in_sets(site.unbundled.h[nodes], anchors, counts)[1]
         sums = sums_in_sets(torch.cat([h * weights, weights], 1), groups, len(anchors))
-        confidence = group_sums((confidence * weights).flatten(), groups.flatten(), len(anchors))
+        # Weighed twice, so that a cluster of incomplete nodes alone is weak, however tight it is.
+        confidence = group_sums((confidence * weights**2).flatten(), groups.flatten(), len(anchors))
         factors = site.large_enough(groups.flatten(), len(anchors)) * (site.num_nodes / len(h))
         return {
             "sums": sums[:, :-1] * factors.unsqueeze(1),
