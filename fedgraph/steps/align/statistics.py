@@ -32,12 +32,15 @@ class AmountColumns(Statistic):
     def compute(self, site: Site, request: Tensors) -> Tensors:
         schema, graph = Schema.from_json(site.broadcast.schema), site.given
         nodes, width = sampled_nodes(graph), unhashed_width(schema)
-        filled = (sp.csr_array(to_matrix(graph.x)[nodes])[:, :width] != 0).sum(0) / len(nodes)
-        columns = np.flatnonzero(filled >= FILLED)
+        rows = sp.csr_array(to_matrix(graph.x)[nodes])
+        filled = np.bincount(rows.indices[rows.data != 0], minlength=width)[:width] / len(nodes)
+        only_ones = (rows.data == 1).all()  # As in a matrix of words, which needs no closer look.
+        columns = np.flatnonzero((filled >= FILLED) & ~only_ones)
         values = np.sort(read_rows(graph, nodes, columns, measured_columns(schema)), axis=0)
         # Rounding leaves a small site as few values as a code has. Only a yes or no is sent.
-        exact = site.prepare_privately(site.broadcast).given
-        unrounded = np.sort(read_rows(exact, nodes, columns, measured_columns(schema)), axis=0)
+        unrounded = values
+        if (exact := site.prepare_privately(site.broadcast).given) is not graph:
+            unrounded = np.sort(read_rows(exact, nodes, columns, measured_columns(schema)), axis=0)
         distinct = (np.diff(unrounded, axis=0) > 0).sum(0) + 1
         amounts = (distinct > CODE_VALUES) & (distinct >= site.min_group_size)
         # Row numbers lie apart at each site, which says nothing about how the sites measure.
