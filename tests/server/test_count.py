@@ -21,7 +21,7 @@ from tests.helpers import build, planted_sites, randn, train
 def test_the_score_is_the_documented_formula():
     candidates = [Candidate(2, 0.5, 0.4, 0.3), Candidate(3, 0.6, 0.1, 0.4, 0.2, explained=0.7)]
     expected = [
-        0.5 * 0.3 / 2**0.25 * (4 / 2) ** 0.5,
+        0.5 * 0.3 / 2**0.25 * 3.5 / 2,
         0.6 * (0.4 / 3**0.25) ** 0.2 * (0.7 / 3**0.5) ** 0.8,
     ]
     assert choose_count(candidates, 1, 9).scores == pytest.approx(expected)

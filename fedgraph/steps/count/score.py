@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 # A count is sharp if the next one weakens the weakest cluster by a factor in this range.
-SHARP, SHARPEST = 2.0, 6.0
+SHARP, SHARPEST = 2.0, 3.5
 # The power of the count that divides the score. Without edges, only this price stops a count from
 # following every clump of equal rows.
 PRICE_WITH_EDGES, PRICE_WITHOUT = 0.25, 0.5
@@ -63,7 +63,7 @@ def score(candidate: Candidate, finer: Candidate) -> float:
     the weakest cluster gets much weaker. That finds small communities, which move no mean.
     """
     drop = candidate.weakest / max(finer.weakest, 1e-6)
-    bonus = (min(max(drop, SHARP), SHARPEST) / SHARP) ** 0.5
+    bonus = min(max(drop, SHARP), SHARPEST) / SHARP
     if candidate.modularity is None:
         excess = candidate.confidence - candidate.cloud_confidence
         return bonus * excess / candidate.count**PRICE_WITHOUT if excess > candidate.margin else 0.0
