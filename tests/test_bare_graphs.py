@@ -62,6 +62,12 @@ def test_a_given_count_is_kept(count):
     assert fit(dealt(bare_graph()), num_clusters=count).summary.num_clusters == count
 
 
+def test_many_large_communities_stay_apart():
+    graph = replace(planted_graph(9000, 30, 2, 14, 0.8), matrix=None)
+    summary = fit(dealt(graph, 2)).summary
+    assert summary.num_clusters == 30 and summary.scores["pooled/nmi"] > 0.98
+
+
 def test_a_random_graph_is_warned_of():
     graph = replace(planted_graph(300, 1, degree=10, seed=0), matrix=None)
     assert warned(fit([graph]), "about what a random graph with these degrees has")

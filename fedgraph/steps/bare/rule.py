@@ -5,7 +5,9 @@ import scipy.sparse as sp
 
 from fedgraph.data.graph import UNKNOWN
 
-RESTARTS = 4
+RESTARTS = 8
+# The resolution of a cautious merge, over the number of equally large communities.
+CAUTION = 0.5
 # If more communities are asked for than modularity gives, its resolution grows by this factor.
 FINER, MOST_STEPS = 1.2, 40
 # As a share of a node's degree, what staying gains, and what decides between equal groups.
@@ -50,18 +52,27 @@ def modularity(table: np.ndarray, communities: np.ndarray, resolution: float = 1
     return float(shares.trace() - resolution * np.square(shares.sum(1)).sum())
 
 
-def merge_groups(table: np.ndarray, fewest: int, most: int, seed: int) -> tuple[np.ndarray, float]:
-    """Each group's community by Louvain's method, and the resolution that gave enough of them."""
+def merge_groups(
+    table: np.ndarray, fewest: int, most: int, seed: int, cautious: bool = False
+) -> tuple[np.ndarray, float]:
+    """Each group's community by Louvain's method, and the resolution that gave enough of them.
+
+    A few groups with nodes of two communities would tie those together for good. So a `cautious`
+    merge leaves apart all but closely linked groups, until the nodes have moved again.
+    """
     resolution = 1.0
     for _ in range(MOST_STEPS):
-        communities = _louvain(table, resolution, seed)
+        communities = _louvain(table, resolution, seed, 1 if cautious else RESTARTS)
         if communities.max() + 1 >= min(fewest, len(table)):
             break
         resolution *= FINER
+    if cautious:
+        shares = np.bincount(communities, table.sum(1)) / table.sum()
+        communities = _louvain(table, max(CAUTION / (shares @ shares), resolution), seed, 1)
     return _at_most(table, communities, most), resolution
 
 
-def _louvain(table: np.ndarray, resolution: float, seed: int) -> np.ndarray:
+def _louvain(table: np.ndarray, resolution: float, seed: int, restarts: int) -> np.ndarray:
     from sknetwork.clustering import Louvain  # Slow, and most runs do not need it.
 
     settings = {"shuffle_nodes": True, "return_probs": False, "return_aggregate": False}
@@ -70,7 +81,7 @@ def _louvain(table: np.ndarray, resolution: float, seed: int) -> np.ndarray:
         Louvain(resolution, "newman", random_state=(seed + k) % 2**32, **settings).fit_predict(
             graph
         )
-        for k in range(RESTARTS)
+        for k in range(restarts)
     ]
     return max(found, key=lambda communities: round(modularity(table, communities, resolution), 6))
 

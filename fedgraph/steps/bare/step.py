@@ -23,7 +23,7 @@ from fedgraph.steps.bare.statistics import Degrees, GroupLinks, Moves, Regroupin
 from fedgraph.steps.between.meeting import are_linked
 
 # For each pass, the exchanges in which nodes move between small groups, and between communities.
-PASSES = ((11, 3), (9, 3), (9, 5))
+PASSES, LAST_STEPS = ((10, 4), (8, 4), (7, 3)), 3
 MOST_GROUPS, MOST_PLACING_STEPS, MOST_WIDTH = 1024, 4, 64
 # The share of the nodes that move at once, among small groups and among communities.
 EAGER, CAREFUL = 0.7, 0.6
@@ -66,27 +66,35 @@ class Groups:
     def merge(self, communities: Tensor) -> None:
         """Give the groups that have a volume these numbers."""
         kept = pad(self.volumes > 0, (0, 1))
-        self.regroup(torch.zeros_like(kept).long().masked_scatter(kept, communities), kept.long())
+        self.regroup(
+            torch.zeros_like(kept).long().masked_scatter(kept, communities.long()), kept.long()
+        )
 
-    def move(
-        self, steps: int, share: float, resolution: float, with_links: bool = False
-    ) -> Tensors:
-        """Let nodes move. Returns any `GroupLinks` after the last step."""
-        found: Tensors = {}
-        for step in range(steps):
-            numbers = {"share": share, "unit": resolution / self.whole, "mirrored": step % 2}
-            numbers |= {"draw": derive_seed(self.token, step // 2), "count": len(self.volumes)}
-            linking = [GroupLinks()] * (with_links and step == steps - 1)
-            found = self._ask(Moves(), numbers, *linking, volumes=self.volumes)
-        return found
+    def move(self, steps: int, share: float, resolution: float) -> np.ndarray:
+        """Let nodes move. Returns the links between the groups that then have a volume."""
+        for step in range(steps - 1):
+            self._step(step, share, resolution)
+        links = _rounded(self._step(steps - 1, share, resolution, GroupLinks())["links"])
+        kept = (self.volumes > 0).numpy()
+        table = unfolded(links, len(kept))[kept][:, kept]
+        require(
+            table.any(),
+            "The edges join no group of --model.min_group_size nodes. Lower that setting.",
+        )
+        return table
 
     def place(self) -> None:
         """Let the nodes that are in no group join their neighbours'. No other node moves."""
         volumes = self.volumes = (self.volumes > 0).double()
         for _ in range(MOST_PLACING_STEPS):
             if self.any_waiting:
-                self.move(1, share=0, resolution=0)
+                self._step(0, share=0, resolution=0)
                 self.volumes = volumes
+
+    def _step(self, step: int, share: float, resolution: float, *others: Statistic) -> Tensors:
+        numbers = {"share": share, "unit": resolution / self.whole, "mirrored": step % 2}
+        numbers |= {"draw": derive_seed(self.token, step // 2), "count": len(self.volumes)}
+        return self._ask(Moves(), numbers, *others, volumes=self.volumes)
 
     def _ask(
         self, statistic: Statistic, numbers: dict[str, float], *others: Statistic, **request: Tensor
@@ -128,18 +136,19 @@ class EdgeCommunities(ServerCallback):
         groups = Groups(
             server, derive_seed(settings.seed, round(nodes)), torch.zeros(0).double(), whole
         )
-        for position, (among_small, among_large) in enumerate(PASSES, 1):
+        (fewest, most), seed = _bounds(server), derive_seed(settings.seed)
+        for among_small, among_large in PASSES:
             groups.divide(count)
-            resolution = max(BALANCE * len(groups.volumes), 1)
-            links = groups.move(among_small, EAGER, resolution, with_links=True)["links"]
-            table = _among(unfolded(_rounded(links), len(groups.volumes)), groups.volumes > 0)
-            bounds = _bounds(server) if position == len(PASSES) else (1, len(table))
-            communities, resolution = merge_groups(table, *bounds, derive_seed(settings.seed))
-            groups.merge(torch.from_numpy(communities).long())
-            groups.move(among_large, CAREFUL, resolution)
+            table = groups.move(among_small, EAGER, max(BALANCE * len(groups.volumes), 1))
+            communities, resolution = merge_groups(table, fewest, len(table), seed, cautious=True)
+            groups.merge(torch.from_numpy(communities))
+            table = groups.move(among_large, CAREFUL, resolution)
+        communities, resolution = merge_groups(table, fewest, most, seed)
+        groups.merge(torch.from_numpy(communities))
+        table = groups.move(LAST_STEPS, CAREFUL, resolution)
         _finish(server, groups)
         by_chance = BY_CHANCE * spread / whole * (1 - 2 / nodes**0.5)
-        ByEdgesAlone(modularity(table, communities), by_chance).write(state)
+        ByEdgesAlone(modularity(table, np.arange(len(table))), by_chance).write(state)
 
     def on_setup(self, server: Server) -> None:
         if stage := server.state.space.find(KeptCommunities):
@@ -149,15 +158,6 @@ class EdgeCommunities(ServerCallback):
 def _rounded(total: Tensor) -> Tensor:
     """So that the last digits, in which a secure sum differs from a plain one, break no tie."""
     return (total * 1021).round() / 1021
-
-
-def _among(table: np.ndarray, kept: Tensor) -> np.ndarray:
-    table = table[kept.numpy()][:, kept.numpy()]
-    require(
-        table.any(),
-        "The edges join no group of --model.min_group_size nodes. Lower that setting.",
-    )
-    return table
 
 
 def _bounds(server: Server) -> tuple[int, int]:
