@@ -9,6 +9,7 @@ import pytest
 import scipy.sparse as sp
 
 from fedgraph.data.planted import planted_graph
+from fedgraph.data.remote import Cut
 from fedgraph.data.write import write_site
 from fedgraph.steps.bare.rule import best_groups, members
 from tests.helpers import (
@@ -88,6 +89,15 @@ def test_predict_places_new_nodes_and_a_refresh_keeps_the_ids():
         assert [row["cluster"] for row in found] == [ids[int(r["node"][-4:]) % 3] for r in found]
     write_site(Path("others"), replace(graph, ids=np.arange(150)))
     assert "none of these nodes" in refusal("predict", "--ckpt_path", given, "--data.source=others")
+
+
+def test_nodes_at_a_site_that_is_too_small_are_warned_of():
+    graph = bare_graph(80)
+    parts = {"a": np.arange(38), "b": np.arange(38, 77), "c": np.arange(77, 80)}
+    cut = Cut(graph.adjacency, graph.ids, None, parts)
+    outcome = fit([replace(graph.subgraph(k, parts[k]), remote=cut.edges_of(k)) for k in parts])
+    assert warned(outcome, "ties 3 of the nodes") and clusters_of(outcome)[2] == [3, 3, 3]
+    assert outcome.summary.between_sites["unanswered"] == graph.adjacency[77:, :77].nnz
 
 
 def test_a_method_that_needs_features_says_so():

@@ -18,6 +18,7 @@ from fedgraph.metrics.functional import contingency_table
 from fedgraph.results.activity.description import activity_at_hand
 from fedgraph.results.adjustments import shifts_to_tell
 from fedgraph.results.assignment import Assignment
+from fedgraph.results.between import links_between_sites, unplaced_warnings
 from fedgraph.results.describe.levels import described_levels, name_after_members, name_other_levels
 from fedgraph.results.describe.profile import Profile
 from fedgraph.results.edit_log import EditLog
@@ -25,9 +26,7 @@ from fedgraph.results.novelty import THRESHOLD, Calibration, too_many
 from fedgraph.results.result import Branch, Cluster, Names, Result, Summary
 from fedgraph.results.site_view import MEMBERS_SHOWN, Outline, SiteView
 from fedgraph.results.stability.measure import Alternatives
-from fedgraph.steps.between.links import at_remote_ends, remote_links
 from fedgraph.steps.between.meeting import EdgesBetween, edges_between
-from fedgraph.steps.between.telling import CLUSTERS
 
 MAP_NODES = 20_000
 # In a warning.
@@ -101,27 +100,6 @@ def typical_members(candidates: list[dict[str, Any]], count: int) -> list[list[d
     for node in sorted(candidates, key=lambda node: (-node["merit"], node["site"])):
         members[node["cluster"]].append({key: node[key] for key in ("site", "node", "caption")})
     return [best[:MEMBERS_SHOWN] for best in members]
-
-
-def links_between_sites(
-    views: Sequence[SiteView], clusters: Sequence[Tensor], count: int, gather: Gather
-) -> np.ndarray:
-    """What the edges between sites add to the links. A site alone has half of each of its own."""
-    sites = [view.site for view in views]
-    theirs = at_remote_ends(sites, clusters, gather)
-    if len(gather(lambda: [site.name for site in sites])) == 1:
-        theirs = [site.heard.get(CLUSTERS) for site in sites]
-    tables = [
-        (
-            view.site.name,
-            remote_links(view.site.prepare_privately(view.model).raw, found, heard, count).cpu(),
-        )
-        for view, found, heard in zip(views, clusters, theirs, strict=True)
-        if heard is not None
-    ]
-    ordered = sorted(gather(lambda: tables), key=itemgetter(0))
-    total = sum((table[:, :-1].numpy() for _, table in ordered), np.zeros((count, count)))
-    return (total + total.T) / 2
 
 
 def label_counts(site: SiteData, clusters: Tensor, count: int) -> list[tuple[str, list[int]]]:
@@ -247,6 +225,7 @@ def answer(
     positions = [view.positions.at_level(level).clusters for view in views]
     across = links_between_sites(views, positions, count, gather)
     summary.level, summary.links = level, (across + levels[level - 1]["links"]).tolist()
+    summary.warnings += unplaced_warnings(views, model, gather)
     summary.between_sites = edges_between([view.site for view in views], gather)
     by_site, by_label = [], []
     for site, clusters in zip(labelled, positions, strict=True):

@@ -127,8 +127,9 @@ class EdgeCommunities(ServerCallback):
             return
         state, settings = server.state, server.settings
         require(
-            are_linked(server) or len(server.sites) == 1,
-            f"No edge between two sites is listed and allowed at both. {NO_FEATURES}",
+            are_linked(server) or len(server.runtime.site_names()) == 1,
+            f"No edge between two sites is listed and allowed at both, with {settings.min_group_size} "
+            f"or more nodes at each (--model.min_group_size). {NO_FEATURES}",
         )
         nodes, whole, spread = _rounded(server.exchange(Degrees())["sums"]).tolist()
         require(whole, "The data has neither features nor edges.")
@@ -172,7 +173,8 @@ def _finish(server: Server, groups: Groups) -> None:
     groups.place()
     count = len(volumes)
     # The nodes that no edge ties to a community get a cluster of their own, if there is room.
-    total = count + (groups.any_unplaced and count < _bounds(server)[1])
+    any_unplaced = groups.any_unplaced or bool(server.state.too_small)
+    total = count + (any_unplaced and count < _bounds(server)[1])
     anchors = torch.eye(total)
     if total > MOST_WIDTH:
         anchors = normalize(torch.randn(total, MOST_WIDTH, generator=server.generator("anchors")))

@@ -17,7 +17,7 @@ from fedgraph.core.statistic import Letters, Shapes
 from fedgraph.data.blur import blurred_values
 from fedgraph.data.inventory import Gather
 from fedgraph.data.names import value_key
-from fedgraph.data.remote import FATES, ONE_END, OUTSIDE, UNANSWERED, USED
+from fedgraph.data.remote import FATES, ONE_END, OUTSIDE, UNANSWERED, USED, RemoteEdges
 from fedgraph.steps.between.telling import by_site_key
 
 # What a site has heard: the fate that each of its edges has unless the other site lists it too.
@@ -79,7 +79,7 @@ class SharedEdges(Letters):
                 fates[remote.by_site[name][_among(keys, theirs)]] = USED
             site.heard[WEIGHT_UNIT] = request["unit"].cpu()
             site.hear_edges(torch.from_numpy(fates))
-            counts = _fate_counts(site)
+            counts = np.bincount(fates, minlength=len(FATES)).tolist()
         return {"edges": torch.tensor(counts) * site.tells_neighbours}
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
@@ -141,18 +141,17 @@ def meet(server: Server) -> EdgesBetween:
 
 def edges_between(sites: Sequence[Site], gather: Gather) -> dict[str, int] | None:
     """The fields of `EdgesBetween` for the sites at hand, if they have such edges."""
-    counts = gather(lambda: [_fate_counts(site) for site in sites if site.data.remote])
-    if not counts:
-        return None
-    used, *others = np.sum(counts, 0).tolist()
-    both_ends = len(counts) > 1
-    return vars(EdgesBetween(used // 2 if both_ends else used, *others))
+    linked = [(site, remote) for site in sites if (remote := site.data.remote)]
+    at_hand = set(gather(lambda: [value_key(site.name) for site, _ in linked]))
 
+    def counts(site: Site, remote: RemoteEdges) -> list[float]:
+        fates = site.heard.get(EDGE_FATES, torch.full((remote.weights.nnz,), UNANSWERED)).numpy()
+        twice = np.array([name in at_hand for name in remote.sites])[remote.homes]
+        shares = np.where(twice[remote.weights.indices] & (fates != ONE_END), 0.5, 1)
+        return np.bincount(fates, shares, len(FATES)).tolist()
 
-def _fate_counts(site: Site) -> list[int]:
-    assert site.data.remote
-    unheard = torch.full((site.data.remote.weights.nnz,), UNANSWERED)
-    return site.heard.get(EDGE_FATES, unheard).bincount(minlength=len(FATES)).tolist()
+    totals = np.sum(gather(lambda: [counts(*pair) for pair in linked]), 0)
+    return dict(zip(FATES, map(round, totals.tolist()), strict=True)) if at_hand else None
 
 
 def are_linked(server: Server) -> bool:
