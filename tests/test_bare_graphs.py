@@ -63,6 +63,7 @@ def test_a_given_count_is_kept(count):
     assert fit(dealt(bare_graph()), num_clusters=count).summary.num_clusters == count
 
 
+@pytest.mark.processes
 def test_many_large_communities_stay_apart():
     graph = replace(planted_graph(9000, 30, 2, 14, 0.8), matrix=None)
     summary = fit(dealt(graph, 2)).summary

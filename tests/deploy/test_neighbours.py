@@ -73,6 +73,7 @@ def test_the_coordinator_reads_no_node_s_id_or_group(quickly, monkeypatch):
     assert not any(key.tobytes() in readable for key in id_keys(graph.ids))
 
 
+@pytest.mark.processes
 def test_a_refresh_finds_the_earlier_clusters_at_the_sites(quickly):
     hosts = hosts_of(bare_graph())
     model = MODEL | {"secure_aggregation": False}
@@ -98,6 +99,7 @@ def test_a_site_that_declines_is_told_nothing_and_costs_only_its_edges():
     assert agreement(deployed_clusters(), graph) > 0.9
 
 
+@pytest.mark.processes
 def test_a_site_answers_only_for_the_edges_that_it_lists_itself(quickly):
     graph = bare_graph()
     hosts = hosts_of(graph)
@@ -112,6 +114,7 @@ def test_a_site_answers_only_for_the_edges_that_it_lists_itself(quickly):
     assert {entry["shape"][0] for entry in entries[1:]} == {40 - len(unlinked)}
 
 
+@pytest.mark.processes
 def test_a_site_that_drops_out_costs_only_its_edges(quickly):
     graph, asked = bare_graph(), []
 
@@ -123,6 +126,7 @@ def test_a_site_that_drops_out_costs_only_its_edges(quickly):
     assert agreement(deployed_clusters(), graph.subgraph("rest", np.arange(80))) > 0.9
 
 
+@pytest.mark.processes
 def test_a_preview_shows_the_letters(quickly, capsys):
     graph = bare_graph()
     hosts_of(graph)

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from fedgraph.core.server import Server
 from fedgraph.core.space import FeatureSpace
+from fedgraph.steps.bare.groups import place_nodes
 from fedgraph.steps.bare.membership import KeptCommunities
-from fedgraph.steps.bare.step import place_nodes
 from fedgraph.steps.between.anchors import StandIns, as_tensors
 from fedgraph.steps.between.hops import NeighbourAnchors
 from fedgraph.steps.filter.gaps import Filling

@@ -4,111 +4,31 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import normalize
 
 from fedgraph.core.callback import ServerCallback
-from fedgraph.core.messages import Tensors
 from fedgraph.core.server import Server
 from fedgraph.core.shared import ClusterIds
 from fedgraph.core.state import Record
-from fedgraph.core.statistic import Statistic
 from fedgraph.data.schema import NO_FEATURES
 from fedgraph.errors import require
 from fedgraph.protocol.needs import BARE_GRAPHS
 from fedgraph.seeding import derive_seed
+from fedgraph.steps.bare.groups import Groups, rounded
 from fedgraph.steps.bare.membership import KeptCommunities
 from fedgraph.steps.bare.rule import merge_groups, modularity
-from fedgraph.steps.bare.statistics import Degrees, GroupLinks, Moves, Regrouping, unfolded
+from fedgraph.steps.bare.statistics import Degrees, GroupLinks, Moves, Regrouping
 from fedgraph.steps.between.meeting import are_linked
 
 # For each pass, the exchanges in which nodes move between small groups, and between communities.
 PASSES, LAST_STEPS = ((10, 4), (8, 4), (7, 3)), 3
-MOST_GROUPS, MOST_PLACING_STEPS, MOST_WIDTH = 1024, 4, 64
+MOST_GROUPS, MOST_WIDTH = 1024, 64
 # The share of the nodes that move at once, among small groups and among communities.
 EAGER, CAREFUL = 0.7, 0.6
 # Among k small groups the resolution is this times k, so that a few do not swallow the others.
 BALANCE = 0.05
 # A random graph's modularity is about this times the mean root of its degrees over their mean.
 BY_CHANCE = 1.07
-
-
-@dataclass(frozen=True)
-class ByEdgesAlone(Record):
-    """The modularity that was reached, and that which a random graph of such degrees reaches."""
-
-    key = "bare"
-
-    modularity: float
-    by_chance: float
-
-
-class Groups:
-    """The server's side of the nodes' groups. It knows their volumes, and none of their nodes."""
-
-    def __init__(self, server: Server, token: int, volumes: Tensor, whole: float) -> None:
-        self.server, self.token, self.volumes, self.whole = server, token, volumes, whole
-        self.any_unplaced = self.any_waiting = True
-
-    def regroup(self, first: Tensor, parts: Tensor) -> None:
-        """See `Regrouping`."""
-        earlier, self.token = self.token, derive_seed(self.token, *first.tolist())
-        numbers: dict[str, float] = {"earlier": earlier, "count": int((first + parts).max())}
-        self._ask(Regrouping(), numbers, first=first, parts=parts)
-
-    def divide(self, count: int) -> None:
-        """Deal each group's nodes out to small groups, of which there are about `count`."""
-        unplaced = (self.whole - self.volumes.sum()).clamp(min=0)
-        shares = torch.cat([self.volumes, unplaced[None]]).double() / self.whole
-        parts = (shares * count + 1e-6).long().maximum(pad(self.volumes > 0, (0, 1)))
-        self.regroup(parts.cumsum(0) - parts, parts)
-
-    def merge(self, communities: Tensor) -> None:
-        """Give the groups that have a volume these numbers."""
-        kept = pad(self.volumes > 0, (0, 1))
-        self.regroup(
-            torch.zeros_like(kept).long().masked_scatter(kept, communities.long()), kept.long()
-        )
-
-    def move(self, steps: int, share: float, resolution: float) -> np.ndarray:
-        """Let nodes move. Returns the links between the groups that then have a volume."""
-        for step in range(steps - 1):
-            self._step(step, share, resolution)
-        links = _rounded(self._step(steps - 1, share, resolution, GroupLinks())["links"])
-        kept = (self.volumes > 0).numpy()
-        table = unfolded(links, len(kept))[kept][:, kept]
-        require(
-            table.any(),
-            "The edges join no group of --model.min_group_size nodes. Lower that setting.",
-        )
-        return table
-
-    def place(self) -> None:
-        """Let the nodes that are in no group join their neighbours'. No other node moves."""
-        volumes = self.volumes = (self.volumes > 0).double()
-        for _ in range(MOST_PLACING_STEPS):
-            if self.any_waiting:
-                self._step(0, share=0, resolution=0)
-                self.volumes = volumes
-
-    def _step(self, step: int, share: float, resolution: float, *others: Statistic) -> Tensors:
-        numbers = {"share": share, "unit": resolution / self.whole, "mirrored": step % 2}
-        numbers |= {"draw": derive_seed(self.token, step // 2), "count": len(self.volumes)}
-        return self._ask(Moves(), numbers, *others, volumes=self.volumes)
-
-    def _ask(
-        self, statistic: Statistic, numbers: dict[str, float], *others: Statistic, **request: Tensor
-    ) -> Tensors:
-        request |= {key: torch.tensor(n) for key, n in (numbers | {"token": self.token}).items()}
-        totals = self.server.exchange_all(dict.fromkeys([statistic, *others], request))
-        self.volumes = _rounded(totals[statistic.name]["volumes"])
-        self.any_unplaced, self.any_waiting = (totals[statistic.name]["sites"] > 0.5).tolist()
-        return totals.get(GroupLinks().name, {})
-
-
-def place_nodes(server: Server, stage: KeptCommunities) -> None:
-    """Have sites recall their nodes' communities, and place new nodes among those."""
-    Groups(server, stage.token, torch.ones(len(stage.anchors)), 1).place()
 
 
 class EdgeCommunities(ServerCallback):
@@ -128,10 +48,10 @@ class EdgeCommunities(ServerCallback):
         state, settings = server.state, server.settings
         require(
             are_linked(server) or len(server.runtime.site_names()) == 1,
-            f"No edge between two sites is listed and allowed at both, with {settings.min_group_size} "
-            f"or more nodes at each (--model.min_group_size). {NO_FEATURES}",
+            "No edge is listed and allowed at two sites that each have --model.min_group_size "
+            f"nodes. {NO_FEATURES}",
         )
-        nodes, whole, spread = _rounded(server.exchange(Degrees())["sums"]).tolist()
+        nodes, whole, spread = rounded(server.exchange(Degrees())["sums"]).tolist()
         require(whole, "The data has neither features nor edges.")
         count = int(min(max(round(nodes) // (settings.min_group_size + 1), 1), MOST_GROUPS))
         groups = Groups(
@@ -156,9 +76,14 @@ class EdgeCommunities(ServerCallback):
             server.state.width, server.state.settled = stage.anchors.shape[1], True
 
 
-def _rounded(total: Tensor) -> Tensor:
-    """So that the last digits, in which a secure sum differs from a plain one, break no tie."""
-    return (total * 1021).round() / 1021
+@dataclass(frozen=True)
+class ByEdgesAlone(Record):
+    """The modularity that was reached, and that which a random graph of such degrees reaches."""
+
+    key = "bare"
+
+    modularity: float
+    by_chance: float
 
 
 def _bounds(server: Server) -> tuple[int, int]:

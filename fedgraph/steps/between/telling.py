@@ -15,8 +15,12 @@ CLUSTERS = "clusters"
 
 
 def by_site_key(letters: dict[str, Tensors]) -> dict[str, Tensors]:
-    """Letters under their senders' names as `RemoteEdges` spells them."""
-    return {value_key(sender): letter for sender, letter in letters.items()}
+    """Letters under their senders' names as `RemoteEdges` spells them, if they are tensors."""
+    return {
+        value_key(sender): letter
+        for sender, letter in letters.items()
+        if isinstance(letter, dict) and all(isinstance(part, Tensor) for part in letter.values())
+    }
 
 
 class Telling(Letters):
