@@ -32,8 +32,9 @@ def _join(strategy: DDPStrategy) -> None:
         if listens and not dist.is_initialized():
             # Torch's own store then shares this one's socket, and keeps it open.
             listener = socket.create_server(address, family=family).detach()
-            options = {"wait_for_workers": False, "multi_tenant": True}
-            store = dist.TCPStore(host, port, is_master=True, master_listen_fd=listener, **options)
+            store = dist.TCPStore(
+                host, port, is_master=True, multi_tenant=True, master_listen_fd=listener
+            )
     except OSError as error:
         raise FedGraphError(
             f"The processes cannot meet at {host}:{port} (MASTER_ADDR and MASTER_PORT): {error}"

@@ -57,5 +57,5 @@ def edges_are_made(totals: Tensors) -> bool:
 
 
 def has_clumps(totals: Tensors) -> bool:
-    sampled = totals["sampled"].clamp(min=1)
-    return bool(totals["excess"].max() / sampled > max(MARGIN / sampled.sqrt(), LEAST_EXCESS))
+    sampled = max(float(totals["sampled"]), 1)
+    return float(totals["excess"].max()) / sampled > max(MARGIN / sampled**0.5, LEAST_EXCESS)

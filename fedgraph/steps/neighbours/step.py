@@ -51,7 +51,7 @@ class NeighbourEdges(Stage):
         # Nodes that lack the same cells must not find each other, so only fuller ones are sought.
         sought = np.flatnonzero(complete >= np.median(complete))
         found = nearest_rows(rows, rows if len(sought) == len(rows) else rows[sought], count + 1)
-        real, nearest = (found >= 0) & rows.any(1)[:, None], sought.astype(np.int32)[found]
+        real, nearest = (found >= 0) & rows.any(1, keepdims=True), sought.astype(np.int32)[found]
         # A link across a thin border joins nodes that have few neighbours in common.
         weights = shared_counts(nearest)[real].clip(1).astype(np.float32) ** 2
         sources, targets = order.repeat(real.sum(1)), order[nearest[real]]
