@@ -24,7 +24,7 @@ from fedgraph.steps.count.candidates import (
     over_complete,
     slot_request,
 )
-from fedgraph.steps.count.score import Candidate, Choice, choose_count
+from fedgraph.steps.count.score import PRICE_WITH_MADE_EDGES, Candidate, Choice, choose_count
 from fedgraph.steps.count.sums import (
     CandidateSums,
     EdgeAgreement,
@@ -162,11 +162,13 @@ def _score(server: Server, anchors: Tensor, counts: list[int]) -> tuple[Tensor, 
     mean, second = (moments[key] / moments["nodes"] for key in ("first", "second"))
 
     if edges and edges["total"] > 0:
-        made = bool((tested := ChosenFilter.read(server.state)) and tested.made_edges)
-        stand_in = tested.stand_in if tested and not made else 1.0
+        kind = {}
+        if tested := ChosenFilter.read(server.state):
+            made = {"price": PRICE_WITH_MADE_EDGES}
+            kind = made if tested.made_edges else {"stand_in": tested.stand_in}
         shares = explained_shares(sums, counts, float(second.trace() - mean @ mean))
         support = [
-            {"modularity": modularity, "stand_in": stand_in, "explained": share, "made_edges": made}
+            {"modularity": modularity, "explained": share, **kind}
             for modularity, share in zip(modularities(edges, counts), shares, strict=True)
         ]
     else:

@@ -25,7 +25,7 @@ class Candidate:
         explained: The share of the embeddings' variance that lies between the clusters.
         cloud_confidence: Without such edges, the confidence of as many clusters in one Gaussian.
         margin: By how much chance alone can raise the confidence above that.
-        made_edges: Whether the edges join nearest neighbours, for want of real ones.
+        price: The power of the count that divides the modularity.
     """
 
     count: int
@@ -36,7 +36,7 @@ class Candidate:
     explained: float = 0.0
     cloud_confidence: float = 0.0
     margin: float = 0.0
-    made_edges: bool = False
+    price: float = PRICE_WITH_EDGES
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,7 @@ def score(candidate: Candidate, finer: Candidate) -> float:
     if candidate.modularity is None:
         excess = candidate.confidence - candidate.cloud_confidence
         return bonus * excess / candidate.count**PRICE_WITHOUT if excess > candidate.margin else 0.0
-    price = PRICE_WITH_MADE_EDGES if candidate.made_edges else PRICE_WITH_EDGES
-    by_edges = max(candidate.modularity, 0) / candidate.count**price
+    by_edges = max(candidate.modularity, 0) / candidate.count**candidate.price
     by_features = candidate.explained / candidate.count**PRICE_WITHOUT
     # The edges judge only as much of the signal as they carry.
     fit = by_edges**candidate.stand_in * by_features ** (1 - candidate.stand_in)
