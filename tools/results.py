@@ -31,7 +31,6 @@ POOLED = {
 }
 PER_CLIENT = {f"per_client_{name}": name.upper() for name in ("acc", "nmi", "ari", "f1")}
 DROP = "--data.between_sites=drop"
-HALF = "--sweep={trainer.precision: [bf16-mixed, 16-mixed]}"
 # Each table's graphs, columns and flags.
 TABLES = {
     "kept": (TWELVE, POOLED, ["--data.between_sites=keep"]),
@@ -39,7 +38,6 @@ TABLES = {
     "paper": (("CiteSeer", "PubMed", "Computers", "Photo"), PER_CLIENT, [DROP]),
     "hard": (("Chameleon", "Actor", "Tolokers"), POOLED, [DROP]),
     "small": (("Texas", "Wisconsin"), POOLED, ["--data.num_clients=1"]),
-    "half": (("Cora", "Photo"), POOLED, [DROP, HALF]),
 }
 
 
@@ -53,7 +51,7 @@ def measure(graphs, flags, options) -> pd.DataFrame:
     runs = pd.read_csv(Path(options.output, "results.csv"))
     if runs.error.notna().any():
         sys.exit(f"A run failed: {runs.error.dropna().iloc[0]}")
-    runs["graph"] = runs.source.map(names) + (", " + runs.setting.astype("string")).fillna("")
+    runs["graph"] = runs.source.map(names)
     runs[[name for name in POOLED | PER_CLIENT if name != "num_clusters"]] *= 100
     return runs
 
