@@ -10,6 +10,7 @@ import pytest
 import scipy.sparse as sp
 import torch
 
+from fedgraph.data.matrices import undirected
 from fedgraph.data.planted import planted_graph
 from fedgraph.data.write import write_site
 from fedgraph.run.collect import collect
@@ -129,3 +130,15 @@ def test_ddp_gives_the_result_of_one_process(noisy, features):
     runs = Path("lightning_logs/version_0"), command(*flags)
     assert_same_assignments(*(rows_of(run / "assignments.csv") for run in runs))
     assert summary_of(runs[0])["links"] == summary_of(runs[1])["links"]
+
+
+def test_links_that_join_unlike_nodes_across_sites_are_set_against_them():
+    graph = planted_graph(300, 2, 4, noise=1.5, seed=2)
+    ends = 2 * np.random.default_rng(0).integers(150, size=(2, 1500))
+    graph = replace(graph, adjacency=undirected(ends[0], ends[1] + 1, 300))
+    kept, dropped = (
+        collect(train(build(), sites)).summary
+        for sites in (dealt(graph, 6), [replace(site, remote=None) for site in dealt(graph, 6)])
+    )
+    assert kept.filter["links"] == "unlike"
+    assert kept.scores["pooled/nmi"] > dropped.scores["pooled/nmi"] + 0.1

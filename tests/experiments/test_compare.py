@@ -50,9 +50,8 @@ def test_the_default_methods_and_their_known_scores(toy_folder):
 
 def test_a_row_is_what_fit_gives_and_centralized_is_scored_on_the_same_split():
     rows = compare("--data.num_clients", 2, "--methods", "[default,centralized]")
-    scores = summary_of(command("fit", "--data.num_clients", 2, "--trainer.max_epochs", 1))[
-        "scores"
-    ]
+    flags = ("--data.num_clients=2", "--data.between_sites=drop", "--trainer.max_epochs=1")
+    scores = summary_of(command("fit", *flags))["scores"]
     assert float(rows["default", ""]["modularity"]) == scores["modularity"]
     assert float(rows["centralized", ""]["pooled_nmi"]) > 0.9
 

@@ -63,7 +63,7 @@ class Walk:
         if not (
             walk
             and walk.taken == names[: len(walk.taken)]
-            and all(torch.equal(walk.request[key], request[key]) for key in keys)
+            and all(torch.equal(walk.request[key].cpu(), request[key].cpu()) for key in keys)
         ):
             walk = _WALKS[graph] = cls(graph, request)
         return walk.through(graph, hops[len(walk.taken) :])
