@@ -127,9 +127,10 @@ class SiteLoader:
             return None
         if (column := self.layout.site_column) and len(self.names) == 1:
             return f"Column '{column}' names one site."
-        if self.layout.item_column:
+        if self.layout.item_column or not self.cut_edges:
             how = f"Column '{column}' names" if column else f"The {self.split} split simulates"
-            return f"{how} {len(self.names)} sites. Shared items link the nodes within each."
+            items = " Shared items link the nodes within each." * bool(self.layout.item_column)
+            return f"{how} {len(self.names)} sites.{items}"
         fate = "kept" if self._keeps_cut_edges else "dropped"
         if column:
             return (
