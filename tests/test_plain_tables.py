@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 import torch
@@ -16,6 +17,7 @@ from fedgraph.nn import Encoder
 from fedgraph.steps.columns.edge_weights import HEAVIEST, weight_cap
 from tests.helpers import build, clusters_of, fit, randn, toy_sites, warned, with_columns
 from tools.planted import block_site, block_sites, categories, rare_tags
+from tools.stability import overlaps
 
 
 def count_and_ari(outcome):
@@ -100,6 +102,14 @@ def test_the_order_of_rows_columns_and_sites_changes_nothing(words):
     ]
     first, second = (np.array(clusters_of(fit(given))) for given in (sites, shuffled))
     assert adjusted_rand_score(first[::-1, rows].ravel(), second.ravel()) > 0.99
+
+
+def test_stability_is_near_that_of_real_refits_where_borders_are_vague():
+    sites = block_sites([40] * 8, link=0.5, noise=4.5)
+    first, *others = (fit(sites, 3, {"seed_everything": seed}) for seed in range(4))
+    clusters = [pd.Series(np.ravel(clusters_of(one))) for one in (first, *others)]
+    real = np.mean([overlaps(clusters[0], other) for other in clusters[1:]])
+    assert real < 0.85 and first.summary.stability == pytest.approx(real, abs=0.15)
 
 
 def test_one_huge_weight_is_capped_and_named():

@@ -8,8 +8,10 @@ mean stability, the real one, their largest gap in any cluster, and their correl
 """
 
 import argparse
+import sys
 import tempfile
 import warnings
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +33,8 @@ def row(source: str, site_column: str | None, refits: int) -> str:
         sites, data = source, {"site_column": site_column}
         if Path(source).is_file() and not site_column:  # Or each seed would split in its own way.
             sites = f"{folder}/sites"
-            command(["split", "--data.source", source, "--output", sites])
+            with redirect_stdout(sys.stderr):
+                command(["split", "--data.source", source, "--output", sites])
         model, *others = (
             FederatedClustering(config={"data": data}, random_state=seed).fit(sites)
             for seed in range(refits + 1)
