@@ -199,8 +199,10 @@ def test_the_step_needs_only_totals_and_gives_way_to_centring():
     assert aligned(sites, center_per_site=True)[1:] == ({}, 0)
 
 
-def test_words_cost_one_exchange():
-    words = [replace(s, matrix=sp.csr_array((s.matrix > 22).astype("f4"))) for s in alike()]
+@pytest.mark.parametrize("weighted", [False, True])
+def test_words_cost_one_exchange(weighted):
+    matrices = [(site.matrix > 23) * site.matrix**weighted for site in alike()]
+    words = [replace(s, matrix=sp.csr_array(x)) for s, x in zip(alike(), matrices, strict=True)]
     assert aligned(words)[1:] == ({}, 1)
 
 

@@ -18,14 +18,12 @@ from fedgraph.steps.align.rule import distances, reach
 from fedgraph.steps.align.stage import Alignment
 from fedgraph.steps.align.statistics import AlignedMeans, AmountColumns, GroupSlots, SlotMeans
 from fedgraph.steps.columns.histograms import unhashed_width
-from fedgraph.steps.columns.scaling import measured_columns
+from fedgraph.steps.columns.scaling import BAG_SHARE, measured_columns
 
 MOST_COLUMNS, MOST_GROUPS = 4096, 256
 # The groups times the columns of one upload.
 MOST_VALUES = 2**18
 PASSES = 3
-# If less than this share of a matrix looks like amounts, those are the counts of common words.
-WORDS_BELOW = 0.01
 
 
 @dataclass(frozen=True)
@@ -72,12 +70,10 @@ class SiteAlignment(ServerCallback):
             return
         totals = server.exchange(AmountColumns())
         present, votes, levels, filled = totals["sums"]
-        votes = votes * ~_times(server.schema)
+        mostly_zero = filled < totals["nodes"] / 2
+        votes = votes * ~_no_amounts(server.schema, mostly_zero)
         columns = votes.argsort(descending=True, stable=True)[:MOST_COLUMNS]
         columns = columns[votes[columns] > present[columns] / 3 + 0.5].sort().values
-        in_matrix = columns < server.schema.matrix_width
-        if in_matrix.sum() < WORDS_BELOW * server.schema.matrix_width:
-            columns = columns[~in_matrix]
         if not len(columns):
             return
         frame = {"centre": (levels / votes)[columns]}
@@ -90,8 +86,7 @@ class SiteAlignment(ServerCallback):
             return
         slots = sizes.argsort(descending=True, stable=True)[:most]
         reference = reference_of(server.exchange(SlotMeans(), slots=slots, **request))
-        mostly_zero = filled[columns] < totals["nodes"] / 2
-        stage = Alignment(columns, mostly_zero, [measured.start, measured.stop], least, {})
+        stage = Alignment(columns, mostly_zero[columns], [measured.start, measured.stop], least, {})
         state, space, moved = server.state, server.state.space, 0
         for _ in range(PASSES):
             if not len(reference.sizes):
@@ -107,11 +102,12 @@ class SiteAlignment(ServerCallback):
             MovedSites(moved).write(state)
 
 
-def _times(schema: Schema) -> Tensor:
-    """A mask of the unhashed columns. Dates mean the same at every site, however far apart."""
+def _no_amounts(schema: Schema, mostly_zero: Tensor) -> Tensor:
+    """A mask of the dates, and of a matrix of words. They mean the same at every site."""
+    is_words = bool(mostly_zero[: schema.matrix_width].sum() >= BAG_SHARE * schema.matrix_width)
     kinds = schema.of_kind(Measured).values()
-    measured = [isinstance(kind, Time) for kind in kinds for _ in range(kind.width)]
-    return torch.tensor([False] * schema.matrix_width + measured, dtype=torch.bool)
+    dates = [isinstance(kind, Time) for kind in kinds for _ in range(kind.width)]
+    return torch.tensor([is_words] * schema.matrix_width + dates, dtype=torch.bool)
 
 
 def _holding(stage: Alignment, reference: Reference, moved: int) -> Alignment:
