@@ -94,10 +94,26 @@ def test_the_map_of_the_package_lists_its_folders():
     assert listed == {path.parent.name for path in ROOT.glob("fedgraph/*/__init__.py")}
 
 
-def test_links_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+def anchors(page):
+    """The ids that GitHub gives a page's headings."""
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    headings = re.findall(r"^#+ (.+)", prose, re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_each_link_leads_to_a_file_and_to_one_heading():
+    broken = []
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchors(target).count(anchor) != 1):
+                broken.append(f"{page.name} links to {path}#{anchor}")
+    assert not broken
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"^\| \[.+?\]\(docs/(\S+\.md)\)", (ROOT / "README.md").read_text(), re.M)
+    assert sorted(listed) == sorted(page.name for page in ROOT.glob("docs/*.md"))
 
 
 @pytest.mark.processes

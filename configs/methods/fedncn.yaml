@@ -1,4 +1,4 @@
-# FedNCN, partly reconstructed, and narrower than published: see docs/comparison.md.
+# FedNCN, partly reconstructed, and narrower than published: see docs/baselines.md.
 # Its upload can reveal feature rows, which is why it needs a minimum group size of 1.
 base: default-0.1
 trainer:

@@ -1,4 +1,4 @@
-"""FedNCN (Liu et al., ICML 2025), partly reconstructed: docs/comparison.md says which parts.
+"""FedNCN (Liu et al., ICML 2025), partly reconstructed: docs/baselines.md says which parts.
 
 Its upload lets the server recover the feature rows of the nodes that a site selects.
 """
