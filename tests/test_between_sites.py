@@ -51,10 +51,14 @@ def test_each_hop_puts_a_remote_node_s_nearest_anchor_in_its_place(noisy, fitted
     scale = (adjacency.sum(1, keepdim=True) + 1).rsqrt()
     rows, hops = x * scale, StandIns.each_of(stage.stand_ins)
     for hop in hops:
+        centre, ratio = hop.shrinkage()
+        stretch = 1 + (ratio - 1) * (1 - adjacency.sum(1, keepdim=True).clamp(min=1).rsqrt())
         anchors = hop.means[
             torch.cdist(rows @ hop.directions, hop.means @ hop.directions).argmin(1)
         ]
-        around = (adjacency * together) @ rows + (adjacency * ~together) @ anchors + rows
+        across = adjacency * ~together
+        remote = stretch * (across @ (anchors - centre)) + across.sum(1, keepdim=True) * centre
+        around = (adjacency * together) @ rows + remote + rows
         rows = x * scale + 10 / 11 * scale**2 * around
     expected = rows / rows.norm(dim=1, keepdim=True) - stage.means[1]
     found = np.concatenate([site.graph.smoothed.numpy() for site in graphs])
@@ -79,6 +83,14 @@ def test_they_win_back_what_a_split_loses(noisy, fitted):
     dropped = collect(train(build(), [replace(site, remote=None) for site in dealt(noisy)]))
     scores = [result.summary.scores["pooled/nmi"] for result in (fitted[1], dropped)]
     assert scores[0] > scores[1] + 0.15
+
+
+def test_anchors_tell_how_much_less_they_vary_than_their_rows():
+    rows = torch.tensor([[0.0], [2.0], [4.0], [6.0]])
+    sums = torch.cat([rows, rows.square()], 1).view(2, 2, 2).sum(1)
+    anchors = StandIns.from_totals({"sums": sums, "sizes": torch.tensor([2.0, 2.0])})
+    assert anchors.means.tolist() == [[1], [5]]
+    assert anchors.shrinkage()[1] == pytest.approx(float(rows.std(correction=0)) / 2)
 
 
 def test_no_anchor_under_the_minimum_size_is_named():

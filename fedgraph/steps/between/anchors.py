@@ -24,6 +24,7 @@ MOST_GROUPS_AT_A_SITE, SAMPLED_PER_GROUP = 128, 32
 OVERSIZE = 1.4
 # Rows are compared in this many directions. The others hold mostly noise.
 DIRECTIONS = 32
+MOST_STRETCH = 2.0
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class StandIns:
 
     Attributes:
         means: Shape (k, d).
-        lengths: The mean length of each one's rows.
+        lengths: The root mean square of the lengths of each one's rows.
         sizes: How many nodes each was made from.
         directions: Those in which they differ most, as columns. Distances are taken in these.
         token: A number that tells them from any other anchors.
@@ -53,7 +54,7 @@ class StandIns:
         offsets = means[:, :-1] - means[:, :-1].mean(0).nan_to_num()
         directions = torch.linalg.eigh(offsets.T @ offsets).eigenvectors[:, -DIRECTIONS:].clone()
         token = torch.tensor(derive_seed(means.sum(0).numpy().tobytes().hex()))
-        return cls(means[:, :-1], means[:, -1], sizes.round().long(), directions, token)
+        return cls(means[:, :-1], means[:, -1].clamp(min=0).sqrt(), sizes.round().long(), directions, token)
 
     @classmethod
     def each_of(cls, tensors: Tensors) -> list[Self]:
@@ -66,6 +67,15 @@ class StandIns:
     def name(self) -> str:
         """Under which a site keeps the anchors of its remote neighbours."""
         return f"anchors {int(self.token)}"
+
+    def shrinkage(self) -> tuple[Tensor, float]:
+        """The anchors' centre, and how many times as far from it their rows lie as they do."""
+        shares = (self.sizes / self.sizes.sum()).double()
+        centre = shares @ self.means.double()
+        of_rows = shares @ self.lengths.double().square() - centre @ centre
+        of_anchors = shares @ (self.means - centre).square().sum(1)
+        ratio = (of_rows / of_anchors.clamp(min=1e-12)).clamp(1, MOST_STRETCH**2)
+        return centre.float(), float(ratio.sqrt())
 
     def nearest(self, rows: Tensor, least: int) -> Tensor:
         """Each row's nearest anchor among those that cover at least `least` nodes."""
@@ -105,7 +115,7 @@ def slot_sums(site: Site, rows: Tensor, request: Tensors) -> Tensors:
     degrees = site.data.degrees.astype(np.int64)
     generator = make_generator(site.broadcast.seed, site.num_nodes, int(degrees @ (degrees + 1)))
     slots = torch.randperm(SLOTS, generator=generator).to(site.device)[groups]
-    reply["sums"].index_add_(0, slots, torch.cat([rows, rows.norm(dim=1, keepdim=True)], 1))
+    reply["sums"].index_add_(0, slots, torch.cat([rows, rows.square().sum(1, keepdim=True)], 1))
     reply["sizes"] += slots.bincount(minlength=SLOTS)
     return reply
 

@@ -31,11 +31,19 @@ _WALKS: WeakKeyDictionary[Graph, "Walk"] = WeakKeyDictionary()
 
 
 def from_neighbours(graph: Graph, rows: Tensor, hop: StandIns) -> Tensor:
-    """Each node's weighted sum of its neighbours' rows, with anchors for the remote ones."""
+    """Each node's weighted sum of its neighbours' rows, with anchors for the remote ones.
+
+    A mean lies nearer the centre than its nodes, so remote neighbours would count for too little.
+    That is made up for, the more so among many neighbours, whose errors cancel.
+    """
     sums = matmul(graph.adjacency, rows)
     if graph.border:
         to_anchors = graph.border.to_groups(graph.remote_groups(hop.name), len(hop.means))
-        sums += matmul(to_anchors, hop.means.to(rows.device))
+        centre, ratio = hop.shrinkage()
+        found = matmul(to_anchors, pad(hop.means - centre, (0, 1), value=1).to(rows.device))
+        counts = graph.adjacency.crow_indices().diff() + to_anchors.crow_indices().diff()
+        stretch = 1 + (ratio - 1) * (1 - counts.clamp(min=1).rsqrt())
+        sums.addcmul_(found[:, :-1], stretch.unsqueeze(1)).addr_(found[:, -1], centre.to(sums))
     return sums
 
 
