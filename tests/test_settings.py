@@ -2,7 +2,9 @@
 
 import shutil
 import subprocess
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -289,3 +291,21 @@ def test_what_a_client_logs_reaches_tensorboard_as_a_mean_over_steps_and_nodes()
     events = EventAccumulator("lightning_logs/version_0").Reload()
     assert [(event.step, event.value) for event in events.Scalars("step")] == [(1, 1)]
     assert events.Scalars("nodes")[0].value == pytest.approx((30**2 + 2 * 60**2) / 150)
+
+
+def test_a_config_is_parsed_anew_when_a_users_class_changes(monkeypatch):
+    from fedgraph.losses import NodeLoss
+    from fedgraph.run.build import resolve
+
+    for default in (1.0, 2.0):
+
+        class Changing(NodeLoss):
+            def __init__(self, weight: float = default):
+                super().__init__(weight)
+
+        Changing.__module__, Changing.__qualname__ = "notebook", "Changing"
+        monkeypatch.setitem(sys.modules, "notebook", SimpleNamespace(Changing=Changing))
+        config = resolve({"model": {"losses": ["notebook.Changing"]}})
+        assert config["model"]["losses"][0]["init_args"] == {"weight": default}
+    resolve()["model"]["losses"].clear()
+    assert len(resolve()["model"]["losses"]) == 3

@@ -169,6 +169,7 @@ def count_values(site: SiteData, schema: Schema) -> int:
 
 def far_numbers(site: SiteData, schema: Schema) -> dict[int, int]:
     """For each feature column that has any, how many far numbers the site's uploads lack."""
+    check_fits(site, schema)
     exact, found = replace(site, withhold_below=0, blur_below=0, far_below=0), dict[int, int]()
     for start, x in [(0, site.matrix), (schema.matrix_width, measures(exact, schema))]:
         if isinstance(x, np.ndarray) and (capped := without_far(x, site.far_below)) is not x:

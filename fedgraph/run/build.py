@@ -1,12 +1,15 @@
 """Spell a config out, and build the objects that it names."""
 
 import inspect
+import re
 import sys
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from functools import cache, wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from jsonargparse import Namespace
 from lightning import Trainer
 from lightning.pytorch.cli import LightningArgumentParser
 
@@ -28,6 +31,10 @@ COMMAND_DEFAULTS: Config = {
     "warm_start": None,
 }
 NOT_RECORDED = "(not recorded)"
+# Like an object, a user's class or a further config file can change between two calls.
+CAN_CHANGE = re.compile(r"class_path\W+\b(?!fedgraph\.|torch\.)|\.(ya?ml|json)'")
+
+T = TypeVar("T")
 
 
 class Parser(CommandParser, LightningArgumentParser):
@@ -39,14 +46,12 @@ def resolve(*layers: Mapping[str, Any]) -> Config:
 
     `trainer` holds the flags that differ from their defaults. An object, such as a loss, stays one.
     """
-    merged, parser = stack(*layers), _parser(Federation)
+    merged = stack(*layers)
     merged.pop("import_from", None)
     for key, default in COMMAND_DEFAULTS.items():
         if merged.pop(key, default) != default:
             raise FedGraphError(f"`{key}` is an option of fit, test and predict alone.")
-    config = _with_objects(parser.plain(parser.parse_object(merge(merged))), merged)
-    defaults = _parser(None).get_defaults().trainer
-    return config | {"trainer": {k: v for k, v in config["trainer"].items() if v != defaults[k]}}
+    return _spelled_out(merged)
 
 
 def resolve_flags(config: Config, flags: list[str]) -> Config:
@@ -62,11 +67,8 @@ def resolve_flags(config: Config, flags: list[str]) -> Config:
 
 def build(config: Config, task: type = Federation) -> tuple[Any, FederatedGraphs]:
     """The model and the data of a resolved config. `task` is `Method`, or a kind of Federation."""
-    parser = _parser(task)
-    parts = merge(
-        {key: config[key] for key in ("seed_everything", "model", "data") if key in config}
-    )
-    built = parser.instantiate(parser.parse_object(parts))
+    parts = {key: config[key] for key in ("seed_everything", "model", "data") if key in config}
+    built = _parser(task).instantiate(_parsed(parts, task))
     if task is not Method:
         built.model.config = record(config, built.model.method)
     return built.model, built.data
@@ -89,6 +91,35 @@ def record(config: Config, method: Method) -> Config:
             if path and "site-packages" not in Path(path).parts:
                 folders.add(str(Path(path).absolute().parent))
     return with_public_paths(_described(config)) | {"import_from": sorted(folders)}
+
+
+def _remembered(parse: Callable[..., T]) -> Callable[..., T]:
+    """Parsing takes as long as a small fit, and a comparison or a site repeats it often."""
+    known: dict[str, T] = {}
+
+    @wraps(parse)
+    def remembering(config: Config, *more: type) -> T:
+        if (key := repr((config, more))) in known:
+            return deepcopy(known[key])
+        found = parse(config, *more)
+        if repr(_described(config)) == repr(config) and not CAN_CHANGE.search(key + repr(found)):
+            known[key] = deepcopy(found)
+        return found
+
+    return remembering
+
+
+@_remembered
+def _parsed(config: Config, task: type) -> Namespace:
+    return _parser(task).parse_object(merge(config))
+
+
+@_remembered
+def _spelled_out(given: Config) -> Config:
+    parser = _parser(Federation)
+    config = _with_objects(parser.plain(parser.parse_object(merge(given))), given)
+    defaults = _parser(None).get_defaults().trainer
+    return config | {"trainer": {k: v for k, v in config["trainer"].items() if v != defaults[k]}}
 
 
 def _is_object(value: Any) -> bool:

@@ -35,12 +35,12 @@ def find_config(name: str | Path) -> Path:
 def read_settings(path: Path) -> Config:
     """What one file says. It follows no `base`, and makes no folder importable."""
     try:
-        config = yaml.safe_load(path.read_bytes())
+        config = yaml.load(path.read_bytes(), yaml.CSafeLoader)
     except yaml.YAMLError as error:
         raise FedGraphError(f"{path} is not valid YAML: {error}") from error
     require(isinstance(config, dict), f"{path} is not a config: it needs keys such as `model`.")
     # To YAML this is null, as in the demo's own config, but here somebody forgot the path.
-    data = yaml.load(path.read_bytes(), yaml.BaseLoader).get("data")
+    data = yaml.load(path.read_bytes(), yaml.CBaseLoader).get("data")
     require(
         not (isinstance(data, dict) and data.get("source") == ""), f"{path}: `source` is empty."
     )

@@ -41,7 +41,8 @@ class CommandParser(ArgumentParser):
         """The options as plain data, with every default spelled out."""
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message="(?s).*Unable to serialize")
-            return with_public_paths(yaml.safe_load(self.dump(options, skip_unset=False)))
+            text = self.dump(options, skip_unset=False, skip_validation=True)  # Parsing did that.
+        return with_public_paths(yaml.load(text, yaml.CSafeLoader))
 
     def add_seed(self, *linked: str) -> None:
         self.add_argument(

@@ -93,16 +93,16 @@ def test_the_shipped_weights_never_change_since_checkpoints_need_them():
 
 def test_pretrained_weights_cluster_and_never_travel(toy_folder):
     small = ("--steps", 2, "--order", 2, "--width", 4, "--layers", 1)
-    command("pretrain", "--output", "own.json", *small)
-    assert "exists" in refusal("pretrain", "--output", "own.json")
+    command("pretrain", "--output", "pretrained.json", *small)
+    assert "exists" in refusal("pretrain", "--output", "pretrained.json")
     fit = ("fit", "--config", "ofag", "--data.source", toy_folder, "--model.num_clusters", 3)
     flags = ("--model.log_uploads", True, "--trainer.max_epochs", 1)
-    run = command(*fit, *flags, "--model.encoder.weights", "own.json")
+    run = command(*fit, *flags, "--model.encoder.weights", "pretrained.json")
     assert summary_of(run)["parameters"] == 0 and len(rows_of(run / "assignments.csv")) == 180
     assert "encoder" not in (run / "uploads/site0.jsonl").read_text()
     predict = ("predict", "--ckpt_path", run / "checkpoints/last.ckpt")
     assert "frozen weights are not" in refusal(*predict, "--model.encoder.weights", SHIPPED_WEIGHTS)
-    Path("own.json").write_text('{"format": 2}')
+    Path("pretrained.json").write_text('{"format": 2}')
     assert "newer format" in refusal(*predict)
-    Path("own.json").write_text("[1")
-    assert "not a file that" in refusal(*fit, "--model.encoder.weights", "own.json")
+    Path("pretrained.json").write_text("[1")
+    assert "not a file that" in refusal(*fit, "--model.encoder.weights", "pretrained.json")

@@ -54,7 +54,9 @@ class StandIns:
         offsets = means[:, :-1] - means[:, :-1].mean(0).nan_to_num()
         directions = torch.linalg.eigh(offsets.T @ offsets).eigenvectors[:, -DIRECTIONS:].clone()
         token = torch.tensor(derive_seed(means.sum(0).numpy().tobytes().hex()))
-        return cls(means[:, :-1], means[:, -1].clamp(min=0).sqrt(), sizes.round().long(), directions, token)
+        return cls(
+            means[:, :-1], means[:, -1].clamp(min=0).sqrt(), sizes.round().long(), directions, token
+        )
 
     @classmethod
     def each_of(cls, tensors: Tensors) -> list[Self]:
