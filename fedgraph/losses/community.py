@@ -13,8 +13,8 @@ def community_terms(
     """Cross-entropy over each unit row's cosines to the anchors, or 0 where not `confident`."""
     # With the nodes last, the softmax runs over many of them at once.
     logits = (normalize(anchors, dim=-1) / temperature) @ h.mT
-    own = logits.float().log_softmax(-2).gather(-2, clusters.unsqueeze(-2)).squeeze(-2)
-    return -own * confident
+    log_likelihood = logits.float().log_softmax(-2).gather(-2, clusters.unsqueeze(-2)).squeeze(-2)
+    return -log_likelihood * confident
 
 
 def community_loss(

@@ -115,7 +115,7 @@ class _Plan:
 
 @torch.enable_grad()
 def _fit_stack(plans: list[_Plan]) -> list[Tensors]:
-    clients, device = [own.site.client for own in plans], plans[0].visited.device
+    clients, device = [plan.site.client for plan in plans], plans[0].visited.device
     losses, half = clients[0].terms, clients[0].half_dtype
     parameters = [client.encoder.get_parameter("weight") for client in clients]
     weights = torch.stack([*parameters]).detach().requires_grad_()
@@ -136,7 +136,7 @@ def _fit_stack(plans: list[_Plan]) -> list[Tensors]:
         for parameter, trained in zip(parameters, weights, strict=True):
             parameter.copy_(trained)
     names, means = loss_names(losses), (totals / clients[0].local_steps).cpu()
-    return [dict(zip(names, own, strict=True)) for own in means]
+    return [dict(zip(names, values, strict=True)) for values in means]
 
 
 def _gradient(terms: Tensor, weights: Tensor, factors: Tensor, scaled: bool) -> Tensor:
@@ -157,10 +157,10 @@ class _Stack:
     """What the losses read in a round, for S sites of one shape."""
 
     def __init__(self, plans: list[_Plan]) -> None:
-        self.sites, self.table_rows = [own.site for own in plans], plans[0].table_rows
+        self.sites, self.table_rows = [plan.site for plan in plans], plans[0].table_rows
         self.losses, self.device = self.sites[0].client.terms, plans[0].visited.device
-        self.visited = torch.stack([own.visited for own in plans], dim=1)
-        self.shares = torch.stack([own.shares for own in plans]).unsqueeze(1)
+        self.visited = torch.stack([plan.visited for plan in plans], dim=1)
+        self.shares = torch.stack([plan.shares for plan in plans]).unsqueeze(1)
         self.filtered = [site.graph.extended.channels[SMOOTHED] for site in self.sites]
         self.shared = {
             key: torch.stack([site.broadcast.shared[key] for site in self.sites]).to(self.device)
@@ -170,14 +170,16 @@ class _Stack:
             self.table = self.filtered[0].new_zeros(
                 len(plans), self.table_rows, self.filtered[0].shape[1]
             )
-            for rows, own in zip(self.table, self.filtered, strict=True):
-                rows[: len(own)] = own
+            for rows, filtered in zip(self.table, self.filtered, strict=True):
+                rows[: len(filtered)] = filtered
         for loss in self.losses:
             if isinstance(loss, CommunityLoss):
                 received = [site.received for site in self.sites]
-                self.anchors = torch.stack([own.anchors for own in received])
-                self.clusters = self._of_batches([own.clusters for own in received])
-                self.confident = self._of_batches([own.confident(loss.share) for own in received])
+                self.anchors = torch.stack([nodes.anchors for nodes in received])
+                self.clusters = self._of_batches([nodes.clusters for nodes in received])
+                self.confident = self._of_batches(
+                    [nodes.confident(loss.share) for nodes in received]
+                )
 
     def terms(self, step: int, weights: Tensor) -> Tensor:
         """Each loss of each node in the step's batches, shape (S, losses, b)."""
@@ -219,14 +221,14 @@ class _Stack:
     def _of_batches(self, values: list[Tensor]) -> Tensor:
         """From each site's value for each node, those of the batches, shape (steps, S, b)."""
         batches = self.visited[:, :, 0].unbind(1)
-        return torch.stack([own.take(b) for own, b in zip(values, batches, strict=True)], dim=1)
+        return torch.stack([value.take(b) for value, b in zip(values, batches, strict=True)], dim=1)
 
 
 def _rows(matrices: list[Tensor], nodes: Tensor) -> Tensor:
     """Each site's given rows of its matrix, shape (S, rows, F)."""
     found = matrices[0].new_empty(*nodes.shape, matrices[0].shape[1])
-    for matrix, own, out in zip(matrices, nodes, found, strict=True):
-        torch.index_select(matrix, 0, own, out=out)
+    for matrix, rows, out in zip(matrices, nodes, found, strict=True):
+        torch.index_select(matrix, 0, rows, out=out)
     return found
 
 

@@ -69,9 +69,9 @@ def nearest_leaves(h: Tensor, clusters: Tensor, leaves: Tensor, parents: Tensor)
     return torch.cat(
         [
             squared_distances(rows, leaves)
-            .masked_fill_(own.unsqueeze(1) != parents, torch.inf)
+            .masked_fill_(held.unsqueeze(1) != parents, torch.inf)
             .argmin(1)
-            for rows, own in chunks
+            for rows, held in chunks
         ]
     )
 

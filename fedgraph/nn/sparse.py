@@ -75,13 +75,13 @@ def link_table(groups: Tensor, adjacency: Tensor, count: int, ends: Tensor | Non
         totals = torch.zeros(count**2, dtype=torch.float64, device=adjacency.device)
         return totals.index_add_(0, pairs, weights.double()).view(count, count)
     # NumPy is several times faster at this, and a chunk of edges at a time stays in the cache.
-    table, own, starts = np.zeros(count**2), groups.numpy(), offsets.numpy()
+    table, by_row, starts = np.zeros(count**2), groups.numpy(), offsets.numpy()
     small = ends.numpy().astype(np.min_scalar_type(count))
-    rows = max(len(own) * max(CHUNK_EDGES, count**2) // max(len(targets), 1), 1)
-    for first in range(0, len(own), rows):
+    rows = max(len(by_row) * max(CHUNK_EDGES, count**2) // max(len(targets), 1), 1)
+    for first in range(0, len(by_row), rows):
         bounds = starts[first : first + rows + 1]
         edges = slice(bounds[0], bounds[-1])
-        cells = (own[first : first + rows] * count).repeat(np.diff(bounds))
+        cells = (by_row[first : first + rows] * count).repeat(np.diff(bounds))
         cells += small.take(targets.numpy()[edges])
         table += np.bincount(cells, weights.numpy()[edges], count**2)
     return torch.from_numpy(table).view(count, count)

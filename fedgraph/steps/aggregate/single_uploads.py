@@ -35,7 +35,7 @@ class Uploads:
     def mean(self, shares: Tensor) -> Tensors:
         """All parameters, averaged in proportion to `shares`, shape (K,)."""
         shares = shares / shares.sum()
-        return {name: torch.tensordot(shares, own, 1) for name, own in self.weights.items()}
+        return {name: torch.tensordot(shares, stacked, 1) for name, stacked in self.weights.items()}
 
 
 class SingleUpload(Statistic):
@@ -46,7 +46,7 @@ class SingleUpload(Statistic):
 
     def combine(self, replies: dict[str, Tensors]) -> Tensors:
         names = next(iter(replies.values()))
-        stacked = {k: torch.stack([own[k].float() for own in replies.values()]) for k in names}
+        stacked = {k: torch.stack([reply[k].float() for reply in replies.values()]) for k in names}
         return stacked | {SITES: json_to_tensor(list(replies))}
 
     @staticmethod

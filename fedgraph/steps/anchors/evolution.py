@@ -33,8 +33,8 @@ class CoveringSums(Statistic):
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
         nodes = site.trained
-        own = site.group_sums(nodes.h, nodes.clusters, len(nodes.anchors))
-        return dict(zip(("sums", "counts"), covering_sums(nodes.anchors, *own), strict=True))
+        local = site.group_sums(nodes.h, nodes.clusters, len(nodes.anchors))
+        return dict(zip(("sums", "counts"), covering_sums(nodes.anchors, *local), strict=True))
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
         return anchor_shapes(broadcast.anchors)

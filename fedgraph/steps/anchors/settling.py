@@ -26,7 +26,7 @@ class Calm(Record):
 
 def movement(before: Tensor, after: Tensor, sizes: Tensor) -> float:
     """How far a node's cluster mean moved on average, as a share of its length."""
-    moved, lengths = ((own.norm(dim=1) * sizes).sum() for own in (after - before, before))
+    moved, lengths = ((rows.norm(dim=1) * sizes).sum() for rows in (after - before, before))
     return float(moved / lengths.clamp(min=1e-12))
 
 

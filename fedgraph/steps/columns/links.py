@@ -73,8 +73,8 @@ class Links:
         nodes, hops = len(centred), self._hops(centred)
         # Centring alone gives two of n values a correlation of -1 / (n - 1).
         biases = (self.totals / max(nodes * (nodes - 1), 1)).tolist()
-        for own, mean, bias in zip(hops, _node_sums(hops) / nodes, biases, strict=True):
-            own += bias * centred - mean.astype(np.float32)
+        for hop, mean, bias in zip(hops, _node_sums(hops) / nodes, biases, strict=True):
+            hop += bias * centred - mean.astype(np.float32)
         return hops
 
 
@@ -113,11 +113,11 @@ class LinkSums(Statistic):
         columns, blocks = repair.values(to_matrix(site.raw.x)), []
         for grids in request["grids"].split(BLOCK_COLUMNS):
             rows, centred = [], np.empty((len(grids), nodes), np.float32)
-            for own, (centre, unit), values in zip(centred, grids.tolist(), columns, strict=False):
+            for row, (centre, unit), values in zip(centred, grids.tolist(), columns, strict=False):
                 tested = ((values - centre) / unit).clip(-LARGEST, LARGEST)
                 mean = tested.mean()
                 tested -= mean
-                own[:] = tested
+                row[:] = tested
                 rows.append(
                     {
                         "nonzero": np.count_nonzero(values),

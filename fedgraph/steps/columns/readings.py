@@ -43,13 +43,15 @@ class Reading:
 
 def as_stage(readings: list[Reading]) -> Repair:
     def stacked(name: str) -> torch.Tensor:
-        return torch.from_numpy(np.array([getattr(own, name) for own in readings]))
+        return torch.from_numpy(np.array([getattr(reading, name) for reading in readings]))
 
-    levels = [0 * own.knots if own.levels is None else own.levels for own in readings]
+    levels = [
+        0 * reading.knots if reading.levels is None else reading.levels for reading in readings
+    ]
     return Repair(
         repaired=stacked("column"),
         codes=torch.tensor(CODES),
-        ranked=torch.tensor([own.levels is not None for own in readings]),
+        ranked=torch.tensor([reading.levels is not None for reading in readings]),
         levels=torch.from_numpy(np.array(levels, np.float32)),
         **{n: stacked(n) for n in ("sentinels", "limits", "fill", "fill_per_site", "knots")},
     )

@@ -82,11 +82,13 @@ class Repair(Stage):
                 missing |= values == code
             if self.ranked[row]:
                 values = np.interp(values, self.knots[row].numpy(), self.levels[row].numpy())
-            own = self.fill_per_site[row] and not missing.all()
-            values[missing] = values[~missing].mean() if own else float(self.fill[row])
+            by_site = self.fill_per_site[row] and not missing.all()
+            values[missing] = values[~missing].mean() if by_site else float(self.fill[row])
             yield values
 
     def select(self, rows: Sequence[int]) -> "Repair":
         """The stage with only the given ones of its r repairs."""
-        per_row = {name: own[list(rows)] for name, own in vars(self).items() if name != "codes"}
+        per_row = {
+            name: values[list(rows)] for name, values in vars(self).items() if name != "codes"
+        }
         return replace(self, **per_row)

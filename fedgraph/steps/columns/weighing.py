@@ -137,7 +137,7 @@ class ColumnWeighing(ServerCallback):
         if (scaling.columns[: scaling.standardised] < width).any():
             scaling = self._scaling(server, self._weigh(server, scaling, totals, middle, found))
         server.state.space = server.state.space.with_stage(CappedWeights()).with_stage(scaling)
-        ColumnFindings({text: sorted(own) for text, own in found.items() if own}).write(
+        ColumnFindings({text: sorted(columns) for text, columns in found.items() if columns}).write(
             server.state
         )
 
@@ -172,7 +172,10 @@ class ColumnWeighing(ServerCallback):
         )
         readings = propose(columns, dense, grids, counted, per_site)
         stage, grid_of = as_stage(readings), dict(zip(columns.tolist(), grids, strict=True))
-        units = [grid_of[own.column] if own.levels is None else (0.0, 1.0) for own in readings]
+        units = [
+            grid_of[reading.column] if reading.levels is None else (0.0, 1.0)
+            for reading in readings
+        ]
         words = scaling.columns[torch.from_numpy(~tested)]
         sums = server.exchange(
             LinkSums(), **vars(stage), grids=torch.from_numpy(np.array(units)), words=words
@@ -182,7 +185,7 @@ class ColumnWeighing(ServerCallback):
         options: dict[int, dict[Kind, int]] = defaultdict(dict)
         for row, reading in enumerate(readings):
             options[reading.column][reading.kind] = row
-        rows = np.array([choose(own, evidence) for own in options.values()])
+        rows = np.array([choose(offered, evidence) for offered in options.values()])
         even = (counted["even"] > totals["nodes"] / 2).numpy()
         kept, totals = np.ones(len(columns), bool), {k: v.clone() for k, v in totals.items()}
         for reason, dropped in reasons_to_drop(rows, dense, even, evidence).items():

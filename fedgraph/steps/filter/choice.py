@@ -104,9 +104,9 @@ def opposites(leading: Covariances, axes: Tensor) -> Opposites:
     directions = torch.linalg.eigh(leading.linked).eigenvectors
     directions = directions[:, leading.along(directions).deviations() < -SIGNIFICANT]
     found = leading.along(directions)
-    own, linked, around = found.own.diag(), found.linked.diag(), found.around.diag()
+    variance, linked, around = found.own.diag(), found.linked.diag(), found.around.diag()
     weights = PREDICTION_WEIGHT * linked / around
-    scale = (own / (own + 2 * weights * linked + weights**2 * around)).sqrt()
+    scale = (variance / (variance + 2 * weights * linked + weights**2 * around)).sqrt()
     return Opposites((axes @ directions).float(), scale.float(), (scale * weights).float())
 
 

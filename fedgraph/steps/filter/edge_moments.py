@@ -53,7 +53,7 @@ class EdgeMoments(Statistic):
             weights = torch.cat([weights, edges.values()])
         reply = edge_moments(pad(z, (0, 1), value=1), graph.adjacency, degree, remote)
         ones = torch.ones_like(z[:, :1])
-        sums, squares = (transposed_matmul(own, ones) for own in (graph.x, squared(graph.x)))
+        sums, squares = (transposed_matmul(matrix, ones) for matrix in (graph.x, squared(graph.x)))
         return reply | {
             "chance": basis.T @ (basis * (squares - sums**2 / len(z))),
             "squared_weights": weights.square().sum(),

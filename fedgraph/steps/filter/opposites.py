@@ -24,7 +24,7 @@ class Opposites(Stage):
     neighbours: Tensor
 
     def apply(self, graph: Graph) -> Graph:
-        directions, own, neighbours = (part.to(graph.device) for part in vars(self).values())
+        directions, kept, neighbours = (part.to(graph.device) for part in vars(self).values())
         values = graph.x @ directions
         around, degree = matmul(graph.adjacency, values), graph.degree
         if (border := graph.border) and border.nearest is not None:
@@ -32,5 +32,5 @@ class Opposites(Stage):
             around += matmul(border.to_groups(border.nearest, len(rows)), rows)
             degree = graph.whole_degree
         around /= degree.clamp(min=1e-12).unsqueeze(1)
-        mixed = graph.x + ((own - 1) * values + neighbours * around) @ directions.T
+        mixed = graph.x + ((kept - 1) * values + neighbours * around) @ directions.T
         return replace(graph, channels={**graph.channels, SMOOTHED: mixed})
