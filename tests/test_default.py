@@ -120,6 +120,7 @@ def test_one_community_is_an_answer(correlated):
     assert found(sites, min_clusters=3)[0] >= 3
 
 
+@pytest.mark.processes
 def test_the_weight_of_own_features_is_high_on_blogcatalog_and_nil_in_a_block_model():
     sites = FederatedGraphs(str(shared("graphs/blogcatalog.npz"))).load()
     federation = train(build(num_clusters=6), sites, rounds=1)

@@ -166,6 +166,7 @@ def test_the_command_needs_only_the_checkpoint_and_resumes_without_it(toy_folder
     assert summary_of(resumed)["changes"] == summary_of(warm)["changes"]
 
 
+@pytest.mark.processes
 def test_the_papers_keep_their_ids_when_a_year_is_added():
     source = shared("exports/vis_papers")
     nodes, edges = (pd.read_csv(source / f"{name}.csv", dtype=str) for name in ("nodes", "edges"))

@@ -217,6 +217,7 @@ def test_a_column_splits_one_graph_into_real_sites():
     assert list(schema.columns) == ["x"] and "no 'Place'" in data.account.warnings[0]
 
 
+@pytest.mark.processes
 def test_the_papers_run_by_conference():
     source = shared("exports/vis_papers")
     run = command("fit", "--data.source", source, "--data.site_column=conference", *QUICK)
