@@ -129,8 +129,8 @@ def sites(graphs: Callable[[str], str]) -> None:
 def featureless(_: object) -> None:
     in_new_process(made.planted, "bare.npz", num_nodes=10**6, num_communities=20, num_features=0)
     ours = measure(fit, "bare.npz", "--data.split=random", "--data.num_clients=4")
-    title = "A million nodes with no features at 4 random sites, beside Leiden"
-    compared(title, ours, measure(leiden, "bare.npz"))
+    row("A million nodes with no features at 4 random sites", ours)  # Leiden can take far longer.
+    compared("The same, beside Leiden", ours, measure(leiden, "bare.npz"))
 
 
 def growth(_: object) -> None:
