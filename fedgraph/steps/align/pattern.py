@@ -16,13 +16,11 @@ class Pattern:
         means: Each group's means in the user's units, shape (J, d).
         sizes: Each group's nodes, shape (J,).
         noise: Each column's deviation within the groups, shape (d,).
-        filled: Each column's number of values, shape (d,), where that is known.
     """
 
     means: np.ndarray
     sizes: np.ndarray
     noise: np.ndarray
-    filled: np.ndarray | float = np.inf
 
     @classmethod
     def of(cls, values: np.ndarray, groups: np.ndarray, least: int) -> Self:
@@ -36,8 +34,7 @@ class Pattern:
             enough = counts >= least
             noise = np.sqrt((scatter * enough).sum(0) / ((counts - 1) * enough).sum(0))
         usable = noise > 1e-6 * np.abs(np.nan_to_num(means)).max(0, initial=0)
-        means, noise = (np.where(usable, part, np.nan) for part in (means, noise))
-        return cls(means, members.sum(1), noise, known.sum(0))
+        return cls(np.where(usable, means, np.nan), members.sum(1), np.where(usable, noise, np.nan))
 
     def as_one(self) -> Self:
         """All the groups as one."""

@@ -14,10 +14,6 @@ from fedgraph.steps.align.shapes import COVERED, NEAR, best_match, chance_of
 ON = 0.2
 # Deviations that differ by this factor suggest another unit.
 STRETCH = 1.4
-# The means confirm a unit if their ratio is that of the deviations, up to this share of its log.
-UNIT_SLACK = 0.15
-# A few skewed values can look like any unit.
-FEWEST_VALUES = 20
 # How seldom unrelated communities may look like the evidence for a move.
 CHANCE = 0.005
 # Real features vary in about this many independent ways, however many columns there are.
@@ -129,8 +125,7 @@ def by_columns(pattern: Pattern, reference: Reference) -> Move | None:
         ours, theirs, nodes = pattern.as_one(), others.as_one(), others.sizes.sum()
         factors = _stretch(ours, theirs.noise, nodes)
         shifts = np.abs(theirs.centre - ours.centre) / np.fmin(ours.noise, theirs.noise)
-        differ = (shifts > 2) & (pattern.filled >= FEWEST_VALUES)
-        alike = (shifts < 0.6) & (factors == 1)
+        differ, alike = shifts > 2, (shifts < 0.6) & (factors == 1)
         if not 0 < differ.sum() <= alike.sum() or (differ | alike).sum() < 0.9 * pattern.width:
             continue
         # A site with fewer communities also varies less, but not within its groups.
@@ -190,9 +185,8 @@ def _plain(
 
     Most units differ by a factor alone, which the means tell more exactly than the deviations.
     """
-    slack = np.maximum(3 / np.sqrt(pattern.sizes.sum()), UNIT_SLACK * np.abs(np.log(factors)))
     with np.errstate(invalid="ignore", divide="ignore"):
-        agree = np.abs(np.log(wanted / held / factors)) < slack
+        agree = np.abs(np.log(wanted / held / factors)) < 3 / np.sqrt(pattern.sizes.sum())
     alone = agree & (factors != 1)
     factors = np.where(alone, wanted / np.where(alone, held, 1), factors)
     return factors, np.where(alone, 0, np.nan_to_num(wanted - factors * held))
