@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from fedgraph.data.planted import planted_graph
 from fedgraph.data.remote import Cut
 from fedgraph.data.write import write_site
-from fedgraph.steps.bare.rule import best_groups, members
+from fedgraph.steps.bare.rule import ECHO, best_groups, members, voted_groups, within_families
 from tests.helpers import (
     assert_same_assignments,
     bare_graph,
@@ -43,6 +43,34 @@ def test_a_node_moves_where_it_adds_most_to_modularity():
             for group in links[[node]].indices
         }
         assert after[best[node]] == pytest.approx(max(after.values()))
+
+
+def test_each_digit_of_a_vote_follows_the_neighbours_less_the_echo():
+    rng, edges = np.random.default_rng(0), bare_graph(24).adjacency
+    edges.data = rng.uniform(1, 3, edges.nnz).astype(np.float32)
+    (groups, earlier), volumes = rng.integers(-1, 8, size=(2, 24)), rng.uniform(1, 9, 8)
+    expected = np.zeros(24, int)
+    for digit in (1, 2, 4):
+        sign = {group: 1 if group & digit else -1 for group in range(8)}
+        mean = np.average(list(sign.values()), weights=volumes)
+        for node, weights in enumerate(edges.toarray()):
+            votes = sum(
+                w * (sign[g] - mean) for w, g in zip(weights, groups, strict=True) if g >= 0
+            )
+            echo = ECHO * np.linalg.norm(weights) * sign.get(earlier[node], 0)
+            expected[node] += digit * (votes > echo)
+    assert voted_groups(edges, groups, earlier, volumes).tolist() == expected.tolist()
+
+
+def test_a_node_keeps_to_its_family_unless_it_has_none():
+    links = within_families(sp.csr_array(np.ones((3, 4))), np.array([0, 3, -1]), np.arange(4) // 2)
+    assert links.toarray().tolist() == [[1, 1, 0, 0], [0, 0, 1, 1], [1, 1, 1, 1]]
+
+
+def test_large_communities_of_a_sparse_graph_are_found():
+    # Louvain's method on the whole of this graph reaches an NMI of about 0.3.
+    graph = replace(planted_graph(10_000, 5, 0, 10, 0.6), matrix=None)
+    assert fit(dealt(graph, 2)).summary.scores["pooled/nmi"] > 0.8
 
 
 def test_communities_are_named_after_their_best_connected_members():

@@ -24,7 +24,8 @@ MODEL = {"secure_aggregation": True, "withhold_rare_words": True}
 
 @pytest.fixture
 def quickly(monkeypatch):
-    monkeypatch.setattr(step, "PASSES", ((5, 2),))
+    for name, value in {"VOTES": 2, "PASSES": 1, "CAUTIOUS_PASSES": 0}.items():
+        monkeypatch.setattr(step, name, value)
 
 
 def hosts_of(graph, declining=()):

@@ -11,7 +11,7 @@ from fedgraph.core.statistic import Statistic
 from fedgraph.errors import require
 from fedgraph.seeding import derive_seed
 from fedgraph.steps.bare.membership import KeptCommunities
-from fedgraph.steps.bare.statistics import GroupLinks, Moves, Regrouping, unfolded
+from fedgraph.steps.bare.statistics import GroupLinks, Moves, Regrouping, Votes, unfolded
 
 MOST_PLACING_STEPS = 4
 
@@ -22,19 +22,30 @@ class Groups:
     def __init__(self, server: Server, token: int, volumes: Tensor, whole: float) -> None:
         self.server, self.token, self.volumes, self.whole = server, token, volumes, whole
         self.any_unplaced = self.any_waiting = True
+        self.limits: Tensors = {}
 
     def regroup(self, first: Tensor, parts: Tensor) -> None:
         """See `Regrouping`."""
         earlier, self.token = self.token, derive_seed(self.token, *first.tolist())
         numbers: dict[str, float] = {"earlier": earlier, "count": int((first + parts).max())}
+        self.limits = {}
         self._ask(Regrouping(), numbers, first=first, parts=parts)
 
     def divide(self, count: int) -> None:
-        """Deal each group's nodes out to small groups, of which there are about `count`."""
+        """Deal each group's nodes out to small groups, of which there are about `count`.
+
+        Until the next merge, a node moves only between the parts of the group that it was in.
+        """
         unplaced = (self.whole - self.volumes.sum()).clamp(min=0)
         shares = torch.cat([self.volumes, unplaced[None]]).double() / self.whole
         parts = (shares * count + 1e-6).long().maximum(pad(self.volumes > 0, (0, 1)))
         self.regroup(parts.cumsum(0) - parts, parts)
+        self.limits = {"families": torch.repeat_interleave(parts)}
+
+    def vote(self, steps: int) -> None:
+        """See `voted_groups`."""
+        for _ in range(steps):
+            self._ask(Votes(), {}, volumes=self.volumes)
 
     def merge(self, communities: Tensor) -> None:
         """Give the groups that have a volume these numbers."""
@@ -67,7 +78,7 @@ class Groups:
     def _step(self, step: int, share: float, resolution: float, *others: Statistic) -> Tensors:
         numbers = {"share": share, "unit": resolution / self.whole, "mirrored": step % 2}
         numbers |= {"draw": derive_seed(self.token, step // 2), "count": len(self.volumes)}
-        return self._ask(Moves(), numbers, *others, volumes=self.volumes)
+        return self._ask(Moves(), numbers, *others, volumes=self.volumes, **self.limits)
 
     def _ask(
         self, statistic: Statistic, numbers: dict[str, float], *others: Statistic, **request: Tensor

@@ -1,4 +1,4 @@
-"""Modularity: the moves of single nodes at a site, and the merging of groups at the server."""
+"""The votes and moves of single nodes at a site, and the merging of groups at the server."""
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,6 +12,8 @@ CAUTION = 0.5
 FINER, MOST_STEPS = 1.2, 40
 # As a share of a node's degree, what staying gains, and what decides between equal groups.
 INERTIA, TIE = 1e-6, 1e-11
+# Among random votes, a node tips its neighbours by about this times the root of its degree.
+ECHO = 0.7
 
 
 def members(groups: np.ndarray, count: int) -> sp.csr_array:
@@ -20,6 +22,41 @@ def members(groups: np.ndarray, count: int) -> sp.csr_array:
     offsets = np.concatenate([[0], known.cumsum()], dtype=np.int32)
     cells = np.ones(offsets[-1], np.float32), groups[known].astype(np.int32), offsets
     return sp.csr_array(cells, (len(groups), count))
+
+
+def voted_groups(
+    edges: sp.csr_array, groups: np.ndarray, earlier: np.ndarray, volumes: np.ndarray
+) -> np.ndarray:
+    """For each node, the group whose number has each binary digit as most of its neighbours do.
+
+    Repeated from random groups, every digit becomes another cut between communities, as a random
+    vector does under power iteration. Modularity alone gets stuck in sparse graphs, because each
+    node is held in place by the neighbours that copied it. A vote subtracts that echo.
+
+    Args:
+        edges: From the n nodes to all that have `groups`.
+        groups: Numbers below `len(volumes)`, which is a power of 2.
+        earlier: The n nodes' groups one vote before.
+        volumes: Each group's total degree.
+    """
+    places = 1 << np.arange(len(volumes).bit_length() - 1)
+    signs = np.where(np.arange(len(volumes))[:, None] & places, 1.0, -1.0)
+    # Without the mean, the commoner digit would win everywhere. An unknown group has no say.
+    votes, echoes = (
+        np.pad(table, ((0, 1), (0, 0))).astype(np.float32)
+        for table in (signs - volumes @ signs / max(volumes.sum(), TIE), ECHO * signs)
+    )
+    spread = np.sqrt(edges.power(2).sum(1))[:, None]
+    return (edges @ votes[groups] > spread * echoes[earlier]) @ places
+
+
+def within_families(links: sp.csr_array, current: np.ndarray, families: np.ndarray) -> sp.csr_array:
+    """Each node's links to the groups of its own group's family. A node in none keeps them all."""
+    home = current.repeat(np.diff(links.indptr))
+    kept = links.copy()
+    kept.data *= (home == UNKNOWN) | (families[links.indices] == families[home])
+    kept.eliminate_zeros()
+    return kept
 
 
 def best_groups(

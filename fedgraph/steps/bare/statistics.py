@@ -14,8 +14,11 @@ from fedgraph.core.statistic import Shapes, Statistic
 from fedgraph.data.graph import UNKNOWN
 from fedgraph.data.remote import mixed
 from fedgraph.steps.bare.membership import Neighbourhood, groups_in, keep_groups, subjects
-from fedgraph.steps.bare.rule import best_groups, members
+from fedgraph.steps.bare.rule import best_groups, members, voted_groups, within_families
 from fedgraph.steps.between.telling import Telling
+
+# What a site keeps between votes: its nodes' groups before the last one.
+BEFORE_VOTE = "before the vote"
 
 
 class Degrees(Statistic):
@@ -42,7 +45,7 @@ class Regrouping(Statistic):
         around, earlier = Neighbourhood.of(site), groups_in(site, request["earlier"])
         first, parts = (request[key].cpu().numpy()[earlier] for key in ("first", "parts"))
         groups = first + _draws(around.keys, request["token"]) % parts.clip(min=1)
-        for subject in subjects(request["earlier"]):
+        for subject in (*subjects(request["earlier"]), BEFORE_VOTE):
             site.heard.pop(subject, None)
         keep_groups(site, request["token"], np.where(around.linked & (parts > 0), groups, UNKNOWN))
         return _volumes(site, request["token"], int(request["count"]))
@@ -58,9 +61,15 @@ class Moves(Telling):
     """
 
     def write(self, site: Site, request: Tensors) -> dict[str, Tensors]:
-        around, volumes = Neighbourhood.of(site), request["volumes"].cpu().numpy()
-        groups = groups_in(site, request["token"])
+        volumes, groups = request["volumes"].cpu().numpy(), groups_in(site, request["token"])
         groups[np.append(volumes, 0)[groups] <= 0] = UNKNOWN
+        self.move(site, groups, volumes, request)
+        keep_groups(site, request["token"], groups)
+        return super().write(site, request)
+
+    def move(self, site: Site, groups: np.ndarray, volumes: np.ndarray, request: Tensors) -> None:
+        """Change the `groups` of the site's nodes, in place."""
+        around = Neighbourhood.of(site)
         # Neighbours that always moved at once could trade places for ever.
         turns = _draws(around.keys[: site.num_nodes], request["draw"]) % 2**16 / 2**16
         if request["mirrored"]:
@@ -68,11 +77,11 @@ class Moves(Telling):
         is_due = (turns < float(request["share"])) | (groups[: site.num_nodes] == UNKNOWN)
         nodes, unit = np.flatnonzero(is_due & (around.degrees > 0)), float(request["unit"])
         links = around.edges[nodes] @ members(groups, len(volumes))
+        if "families" in request:
+            links = within_families(links, groups[nodes], request["families"].cpu().numpy())
         groups[nodes] = best_groups(
             links, groups[nodes], around.degrees[nodes], volumes * unit, unit
         )
-        keep_groups(site, request["token"], groups)
-        return super().write(site, request)
 
     def groups(self, site: Site, request: Tensors) -> Tensor:
         return site.heard[subjects(request["token"])[0]]
@@ -86,6 +95,17 @@ class Moves(Telling):
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
         return _shapes(len(request["volumes"]))
+
+
+class Votes(Moves):
+    """Each group's volume, once nodes have voted. Neighbouring sites are told their groups."""
+
+    def move(self, site: Site, groups: np.ndarray, volumes: np.ndarray, request: Tensors) -> None:
+        around, current = Neighbourhood.of(site), groups[: site.num_nodes]
+        earlier = site.heard.get(BEFORE_VOTE, torch.full((site.num_nodes,), UNKNOWN)).numpy()
+        voted = voted_groups(around.edges, groups, earlier, volumes)
+        site.heard[BEFORE_VOTE] = torch.tensor(current)
+        np.copyto(current, voted, "unsafe", where=(volumes[voted] > 0) & (around.degrees > 0))
 
 
 class GroupLinks(Statistic):

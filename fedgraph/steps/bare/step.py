@@ -17,11 +17,13 @@ from fedgraph.seeding import derive_seed
 from fedgraph.steps.bare.groups import Groups, rounded
 from fedgraph.steps.bare.membership import KeptCommunities
 from fedgraph.steps.bare.rule import merge_groups, modularity
-from fedgraph.steps.bare.statistics import Degrees, GroupLinks, Moves, Regrouping
+from fedgraph.steps.bare.statistics import Degrees, GroupLinks, Moves, Regrouping, Votes
 from fedgraph.steps.between.meeting import are_linked
 
-# For each pass, the exchanges in which nodes move between small groups, and between communities.
-PASSES, LAST_STEPS = ((10, 4), (8, 4), (7, 3)), 3
+VOTES = 12
+# The exchanges of a pass in which nodes move between small groups, and between communities.
+AMONG_SMALL, AMONG_LARGE = 4, 3
+PASSES, CAUTIOUS_PASSES = 4, 2
 MOST_GROUPS, MOST_WIDTH = 1024, 64
 # The share of the nodes that move at once, among small groups and among communities.
 EAGER, CAREFUL = 0.7, 0.6
@@ -34,11 +36,12 @@ BY_CHANCE = 1.07
 class EdgeCommunities(ServerCallback):
     """If the data has no features, cluster it by its edges. The steps that need features rest.
 
-    Each pass deals the nodes of every community out to small groups, lets nodes move to the groups
-    of their neighbours, merges the groups by the links between them, and lets nodes move again.
+    Each pass lets nodes move between small groups, merges the groups by the links between them,
+    and lets nodes move again. The first small groups come from votes, and the later ones from
+    dividing the communities.
     """
 
-    on_demand = (Degrees(), Regrouping(), Moves(), GroupLinks())
+    on_demand = (Degrees(), Regrouping(), Votes(), Moves(), GroupLinks())
     provides = (BARE_GRAPHS,)
     needs_features = False
 
@@ -58,15 +61,18 @@ class EdgeCommunities(ServerCallback):
             server, derive_seed(settings.seed, round(nodes)), torch.zeros(0).double(), whole
         )
         (fewest, most), seed = _bounds(server), derive_seed(settings.seed)
-        for among_small, among_large in PASSES:
-            groups.divide(count)
-            table = groups.move(among_small, EAGER, max(BALANCE * len(groups.volumes), 1))
-            communities, resolution = merge_groups(table, fewest, len(table), seed, cautious=True)
+        groups.divide(1 << (count.bit_length() - 1))
+        groups.vote(VOTES)
+        for number in range(PASSES):
+            if number:
+                groups.divide(count)
+            balance = max(BALANCE * len(groups.volumes), 1) if number else 1
+            table = groups.move(AMONG_SMALL, EAGER, balance)
+            cautious = number < CAUTIOUS_PASSES
+            bound = most if number == PASSES - 1 else len(table)
+            communities, resolution = merge_groups(table, fewest, bound, seed, cautious)
             groups.merge(torch.from_numpy(communities))
-            table = groups.move(among_large, CAREFUL, resolution)
-        communities, resolution = merge_groups(table, fewest, most, seed)
-        groups.merge(torch.from_numpy(communities))
-        table = groups.move(LAST_STEPS, CAREFUL, resolution)
+            table = groups.move(AMONG_LARGE, CAREFUL, resolution)
         _finish(server, groups)
         by_chance = BY_CHANCE * spread / whole * (1 - 2 / nodes**0.5)
         ByEdgesAlone(modularity(table, np.arange(len(table))), by_chance).write(state)
