@@ -10,8 +10,9 @@ import scipy.sparse as sp
 
 from fedgraph.data.planted import planted_graph
 from fedgraph.data.remote import Cut
+from fedgraph.data.votes import ECHO, spread_of, voted_groups
 from fedgraph.data.write import write_site
-from fedgraph.steps.bare.rule import ECHO, best_groups, members, voted_groups, within_families
+from fedgraph.steps.bare.rule import best_groups, members, within_families
 from tests.helpers import (
     assert_same_assignments,
     bare_graph,
@@ -59,7 +60,8 @@ def test_each_digit_of_a_vote_follows_the_neighbours_less_the_echo():
             )
             echo = ECHO * np.linalg.norm(weights) * sign.get(earlier[node], 0)
             expected[node] += digit * (votes > echo)
-    assert voted_groups(edges, groups, earlier, volumes).tolist() == expected.tolist()
+    found = voted_groups(edges, spread_of(edges), groups, earlier, volumes)
+    assert found.tolist() == expected.tolist()
 
 
 def test_a_node_keeps_to_its_family_unless_it_has_none():

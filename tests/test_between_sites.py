@@ -45,13 +45,13 @@ def fitted(noisy):
 def test_each_hop_puts_a_remote_node_s_nearest_anchor_in_its_place(noisy, fitted):
     federation = fitted[0]
     stage, graphs = federation.state.space.find(Projection), federation.sites
-    x = torch.tensor(np.concatenate([(site.scaled.x @ stage.basis).numpy() for site in graphs]))
+    x = torch.cat([site.scaled.x @ stage.stand_ins["basis"] for site in graphs])
     adjacency = torch.tensor(noisy.adjacency.toarray())
     together = torch.arange(300).unsqueeze(1) // 100 == torch.arange(300) // 100
     scale = (adjacency.sum(1, keepdim=True) + 1).rsqrt()
     rows, hops = x * scale, StandIns.each_of(stage.stand_ins)
     for hop in hops:
-        centre, ratio = hop.shrinkage()
+        centre, ratio = hop.centre, hop.stretch
         stretch = 1 + (ratio - 1) * (1 - adjacency.sum(1, keepdim=True).clamp(min=1).rsqrt())
         anchors = hop.means[
             torch.cdist(rows @ hop.directions, hop.means @ hop.directions).argmin(1)
@@ -60,7 +60,7 @@ def test_each_hop_puts_a_remote_node_s_nearest_anchor_in_its_place(noisy, fitted
         remote = stretch * (across @ (anchors - centre)) + across.sum(1, keepdim=True) * centre
         around = (adjacency * together) @ rows + remote + rows
         rows = x * scale + 10 / 11 * scale**2 * around
-    expected = rows / rows.norm(dim=1, keepdim=True) - stage.means[1]
+    expected = rows / rows.norm(dim=1, keepdim=True) @ stage.stand_ins["axes"] - stage.means[1]
     found = np.concatenate([site.graph.smoothed.numpy() for site in graphs])
     assert len(hops) == 4 and min(hop.sizes.min() for hop in hops) >= 5
     assert (np.abs(found - expected.numpy()).max(1) < 1e-4).mean() > 0.95  # Rounding breaks ties.
@@ -90,12 +90,13 @@ def test_anchors_tell_how_much_less_they_vary_than_their_rows():
     sums = torch.cat([rows, rows.square()], 1).view(2, 2, 2).sum(1)
     anchors = StandIns.from_totals({"sums": sums, "sizes": torch.tensor([2.0, 2.0])})
     assert anchors.means.tolist() == [[1], [5]]
-    assert anchors.shrinkage()[1] == pytest.approx(float(rows.std(correction=0)) / 2)
+    assert anchors.centre.tolist() == [3]
+    assert float(anchors.stretch) == pytest.approx(float(rows.std(correction=0)) / 2)
 
 
 def test_no_anchor_under_the_minimum_size_is_named():
     means, sizes = torch.tensor([[0.0], [1.0], [5.0]]), torch.tensor([4, 5, 9])
-    anchors = StandIns(means, means[:, 0], sizes, torch.eye(1), torch.tensor(0))
+    anchors = StandIns(means, means[:, 0], sizes, torch.eye(1), *torch.zeros(3))
     assert [anchors.nearest(means, least).tolist() for least in (5, 6, 10)] == [
         [1, 1, 2],
         [2, 2, 2],

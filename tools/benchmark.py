@@ -11,13 +11,14 @@ import argparse
 import json
 import os
 import resource
+import sys
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from io import StringIO
+from multiprocessing import TimeoutError as TookTooLong
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -25,6 +26,8 @@ import benchmark_data as made
 
 PRODUCTS = {"num_communities": 47, "num_features": 100, "noise": 3.0, "homophily": 0.8}
 REPEATS = 3
+# A peer is stopped once it has taken this many times as long.
+PATIENCE = 5
 
 
 @dataclass(frozen=True)
@@ -37,11 +40,13 @@ class Cost:
         return f"{self.seconds:.1f} s, {self.gigabytes:.1f} GB, {self.found}"
 
 
-def in_new_process(work: Callable, *args: object, threads: int = 1, **options: object):
+def in_new_process(
+    work: Callable, *args: object, threads: int = 1, limit: float | None = None, **options: object
+):
     """A new process has its own peak of memory, and its own number of threads."""
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = str(threads)
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(work, *args, **options).result()
+    with get_context("spawn").Pool(1) as pool:
+        return pool.apply_async(work, args, options).get(limit)
 
 
 def timed(program: Callable[..., str], *args: object, repeats: int = 1) -> Cost:
@@ -59,12 +64,14 @@ def measure(program: Callable[..., str], *args: object, repeats: int = 1, thread
     return in_new_process(timed, program, *args, repeats=repeats, threads=threads)
 
 
-def fit(source: object, *flags: object) -> str:
+def fit(source: object, *flags: str) -> str:
     """The whole command, with reading, the split, the result files and the report."""
-    from fedgraph.__main__ import main
+    from fedgraph.__main__ import script
 
     with tempfile.TemporaryDirectory(dir=".") as folder:
-        main(["fit", f"--data.source={source}", f"--trainer.default_root_dir={folder}", *flags])
+        sys.argv[1:] = ["fit", f"--data.source={source}", f"--trainer.default_root_dir={folder}"]
+        sys.argv += flags
+        script()
         summary = json.loads(next(Path(folder).rglob("summary.json")).read_text())
     return f"{summary['num_clusters']} clusters, NMI {100 * summary['scores']['pooled/nmi']:.1f}"
 
@@ -129,8 +136,12 @@ def sites(graphs: Callable[[str], str]) -> None:
 def featureless(_: object) -> None:
     in_new_process(made.planted, "bare.npz", num_nodes=10**6, num_communities=20, num_features=0)
     ours = measure(fit, "bare.npz", "--data.split=random", "--data.num_clients=4")
-    row("A million nodes with no features at 4 random sites", ours)  # Leiden can take far longer.
-    compared("The same, beside Leiden", ours, measure(leiden, "bare.npz"))
+    title, limit = "A million nodes with no features at 4 random sites", PATIENCE * ours.seconds
+    try:
+        theirs = in_new_process(timed, leiden, "bare.npz", limit=limit)
+        compared(f"{title}, beside Leiden", ours, theirs)
+    except TookTooLong:
+        row(title, ours, f"Leiden was stopped after {limit:.0f} s")
 
 
 def growth(_: object) -> None:

@@ -19,6 +19,7 @@ __all__ = [
     "Border",
     "Graph",
     "Matrix",
+    "as_stored",
     "to_matrix",
     "to_tensor",
     "undirected",
@@ -131,15 +132,28 @@ class Graph:
         """The targets and weights of the stored entries, with each node's sorted by `order`."""
         if self.order is None:
             return self.adjacency.col_indices(), self.edge_weight
-        stored, order = sp.csr_array(to_matrix(self.adjacency)), self.order.cpu().numpy()
+        return self._in_rank_order(sp.csr_array(to_matrix(self.adjacency)))
+
+    def for_walks(self) -> Self:
+        """The same graph with `neighbours` as its entries, so that they are not stored twice."""
+        targets, weights = self.neighbours
+        if self.is_unweighted:  # One value serves for all.
+            weights = weights[:1].clone().expand(len(weights))
+        entries = self.adjacency.crow_indices(), targets, weights
+        adjacency = torch.sparse_csr_tensor(
+            *entries, self.adjacency.shape, device=self.device, check_invariants=False
+        )
+        return replace(self, adjacency=adjacency, order=None)
+
+    def _in_rank_order(self, stored: sp.csr_array) -> tuple[Tensor, Tensor]:
+        """The `neighbours` of some rows of the adjacency."""
+        order = self.in_order(torch.arange(self.num_nodes)).cpu().numpy()
         ranks = self.ranks.cpu().numpy().astype(stored.indices.dtype)
         weights = stored.data if self.is_unweighted else stored.data.copy()
         ranked = sp.csr_array((weights, ranks[stored.indices], stored.indptr), stored.shape)
         ranked.sort_indices()
-        parts = order.astype(ranks.dtype)[ranked.indices], ranked.data
-        return torch.from_numpy(parts[0]).to(self.device), torch.from_numpy(parts[1]).to(
-            self.device
-        )
+        targets = torch.from_numpy(order.astype(ranks.dtype)[ranked.indices])
+        return targets.to(self.device), torch.from_numpy(ranked.data).to(self.device)
 
     @cached_property
     def is_unweighted(self) -> bool:
@@ -185,8 +199,10 @@ class Graph:
         ends = offsets.diff()[nodes].cumsum(0)
         drawn = torch.randint(stored, (count,), generator=generator).to(self.device)
         positions = torch.searchsorted(ends, drawn, right=True)
-        entries = offsets[1:][nodes[positions]] - (ends[positions] - drawn)
-        targets, weights = (part[entries] for part in self.neighbours)
+        reached, row = nodes[positions].unique(return_inverse=True)
+        rows = sp.csr_array(to_matrix(self.adjacency))[reached.cpu().numpy()]
+        entries = torch.from_numpy(rows.indptr[1:]).to(self.device)[row] - (ends[positions] - drawn)
+        targets, weights = (part[entries] for part in self._in_rank_order(rows))
         return nodes[positions], targets.long(), weights * (stored / 2 / count)
 
     def edges(self, entries: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
@@ -238,6 +254,11 @@ def to_tensor(matrix: Matrix) -> Tensor:
     if isinstance(matrix, np.ndarray):
         return torch.from_numpy(np.require(matrix, np.float32, ["C", "W"]))
     matrix.sum_duplicates()
+    return as_stored(matrix)
+
+
+def as_stored(matrix: sp.csr_array) -> Tensor:
+    """A sparse tensor with the same entries in the same order, repeated ones too."""
     return torch.sparse_csr_tensor(
         torch.from_numpy(matrix.indptr),
         torch.from_numpy(matrix.indices),

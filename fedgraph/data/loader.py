@@ -23,6 +23,7 @@ from fedgraph.data.splits import (
     NO_SITE,
     SplitName,
     cut_share,
+    default_split,
     largest_component,
     split_by_column,
     split_nodes,
@@ -43,7 +44,7 @@ class SiteLoader:
             small built-in graph.
         num_clients: Into how many simulated sites to split one graph; 1 keeps it whole. By
             default 10, and 1 for predict. A folder of sites is never split.
-        split: How to split one graph.
+        split: How to split one graph. By default louvain, or votes above 5 million edges.
         largest_component: Whether to keep only one graph's largest connected component.
         root: Where public data sets are stored.
         hash_width: The number of features that categories, words and long-form features share.
@@ -56,7 +57,7 @@ class SiteLoader:
         self,
         source: str | None = None,
         num_clients: int | None = None,
-        split: SplitName = "louvain",
+        split: SplitName | None = None,
         largest_component: bool = False,
         root: str = "~/.cache/fedgraph",
         hash_width: int = 2**14,
@@ -107,7 +108,8 @@ class SiteLoader:
         read = cache(partial(self._read, *locate(), seen, rank))
         found = gather(lambda: [name for site in read()[1] for name in site.account.column_names])
         names, sites, real = read()
-        share_unit_weights([site.adjacency for site in sites])
+        across = [site.remote.weights for site in sites if site.remote]
+        share_unit_weights([site.adjacency for site in sites] + across)
         self._keep(sites, names, real, set(found))
         return self.sites
 
@@ -156,7 +158,7 @@ class SiteLoader:
         real = real or bool(self.layout.site_column)
         idle = {
             "num_clients": real and self.given_clients not in (None, 1, len(names)),
-            "split": real and self.split != "louvain",
+            "split": real and self.split not in (None, "louvain"),
         }
         for flag in filter(idle.get, idle):
             self.account.warnings.append(f"--data.{flag} is not used: the sites are given.")
@@ -215,6 +217,7 @@ class SiteLoader:
 
     def _parts(self, graph: SiteData) -> dict[str, np.ndarray]:
         if graph.homes is None:
+            self.split = self.split or default_split(graph.num_edges)
             parts = split_nodes(graph.adjacency, self.num_clients, self.split, self.seed)
             digits = len(str(len(parts) - 1))
             return {f"client_{index:0{digits}}": part for index, part in enumerate(parts)}

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -101,6 +101,7 @@ def role_key(name: str) -> str:
     return re.sub(r"[\W_]", "", role[1] if role else key)
 
 
+@lru_cache(4096)  # Sites' names come up in every letter.
 def value_key(value: str) -> str:
     """A category or label as sites compare it. `1.0` is `1`, and `Inc.` is `inc`."""
     key = " ".join(column_key(value).split())

@@ -53,7 +53,7 @@ class RemoteEdges:
     events: Events | None = None
     _last: dict[str, tuple[np.ndarray, Self]] = field(default_factory=dict, init=False, repr=False)
 
-    @cached_property
+    @property
     def sources(self) -> np.ndarray:
         """The site's own end of each edge."""
         nodes = np.arange(self.weights.shape[0], dtype=np.int32)
@@ -70,10 +70,11 @@ class RemoteEdges:
     @cached_property
     def routes(self) -> dict[str, Route]:
         order, (nodes, remote) = self.node_keys.argsort(kind="stable"), self.weights.shape
+        order, sources = order.astype(np.int32), self.sources
         return {
             site: Route(
-                order[_marked(self.sources[edges], nodes)[order]],
-                np.flatnonzero(_marked(self.weights.indices[edges], remote)),
+                order[_marked(sources[edges], nodes)[order]],
+                np.flatnonzero(_marked(self.weights.indices[edges], remote)).astype(np.int32),
             )
             for site, edges in self.by_site.items()
         }

@@ -10,14 +10,22 @@ import scipy.sparse as sp
 
 from fedgraph.data.columns.column import Column
 from fedgraph.data.names import value_key
+from fedgraph.data.votes import VOTES, spread_of, voted_groups
 from fedgraph.errors import require
 
-SplitName = Literal["louvain", "metis", "metis_overlapping", "random"]
+SplitName = Literal["louvain", "votes", "metis", "metis_overlapping", "random"]
 Parts = list[np.ndarray]
 
 NO_SITE = "(no site)"
 SIZE_SLACK = 20
 CLIENTS_PER_PART = 5
+# With more edges than this, Louvain's method takes a large share of a fit's time and memory.
+MOST_LOUVAIN_EDGES = 5_000_000
+VOTED_GROUPS = 1024
+
+
+def default_split(num_edges: int) -> SplitName:
+    return "louvain" if num_edges <= MOST_LOUVAIN_EDGES else "votes"
 
 
 def split_nodes(adjacency: sp.csr_array, num_clients: int, method: SplitName, seed: int) -> Parts:
@@ -90,21 +98,40 @@ def _groups(membership: np.ndarray, count: int = 0) -> Parts:
     return np.split(order, np.cumsum(np.bincount(membership, minlength=count))[:-1])
 
 
-def _louvain(adjacency: sp.csr_array, num_clients: int, seed: int) -> Parts:
-    from sknetwork.clustering import Louvain
+def louvain_communities(
+    adjacency: sp.csr_array | np.ndarray, seed: int, resolution: float = 1.0
+) -> np.ndarray:
+    """Each node's community, numbered from 0."""
+    from sknetwork.clustering import Louvain  # Slow, and many runs do not need it.
 
-    membership = np.arange(adjacency.shape[0])
-    if adjacency.nnz:
-        louvain = Louvain(
-            modularity="newman",
-            shuffle_nodes=True,
-            random_state=seed,
-            return_probs=False,
-            return_aggregate=False,
-        )
-        membership = louvain.fit_predict(sp.csr_matrix(adjacency))
+    if not (graph := sp.csr_matrix(adjacency)).nnz:
+        return np.arange(graph.shape[0])
+    settings = {"shuffle_nodes": True, "return_probs": False, "return_aggregate": False}
+    return Louvain(resolution, "newman", random_state=seed, **settings).fit_predict(graph)
+
+
+def _louvain(adjacency: sp.csr_array, num_clients: int, seed: int) -> Parts:
+    return _packed(louvain_communities(adjacency, seed), num_clients)
+
+
+def _votes(adjacency: sp.csr_array, num_clients: int, seed: int) -> Parts:
+    """As `_louvain`, but it merges the groups that votes have formed, and not single nodes."""
+    count, degrees, spread = adjacency.shape[0], adjacency.sum(1), spread_of(adjacency)
+    groups = np.random.default_rng(seed).integers(VOTED_GROUPS, size=count)
+    earlier = np.full(count, -1)
+    for _ in range(VOTES):
+        volumes = np.bincount(groups, degrees, VOTED_GROUPS)
+        groups, earlier = voted_groups(adjacency, spread, groups, earlier, volumes), groups
+    groups = np.unique(groups, return_inverse=True)[1].astype(np.int32)
+    members = sp.csr_array((np.ones(count, np.float32), groups, np.arange(count + 1, dtype="i4")))
+    cells = adjacency.data, groups[adjacency.indices], adjacency.indptr
+    links = members.T.tocsr() @ sp.csr_array(cells, members.shape)
+    return _packed(louvain_communities(links, seed)[groups], num_clients)
+
+
+def _packed(membership: np.ndarray, num_clients: int) -> Parts:
     communities = sorted(_groups(membership), key=lambda nodes: nodes[0])
-    slack = min(SIZE_SLACK, adjacency.shape[0] // num_clients // 2)
+    slack = min(SIZE_SLACK, len(membership) // num_clients // 2)
     parts = balance(communities, num_clients, slack)
     # With small clients, the first ones can use up the last one's share.
     while slack and not all(len(part) for part in parts):
@@ -142,6 +169,7 @@ def _random(adjacency: sp.csr_array, num_clients: int, seed: int) -> Parts:
 
 _METHODS: dict[str, Callable[[sp.csr_array, int, int], Parts]] = {
     "louvain": _louvain,
+    "votes": _votes,
     "metis": _metis,
     "metis_overlapping": _metis_overlapping,
     "random": _random,

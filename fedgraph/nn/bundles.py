@@ -24,8 +24,8 @@ def bundles_of(points: Tensor, least: int) -> Tensor:
         if len(members) < 2 * size:
             bundles[members], count = count, count + 1
         else:
-            order, cut = _halves(rows[members], size)
-            waiting += np.split(members[order], [cut])
+            order, cut = _halves(rows.take(members, 0), size)
+            waiting += members[order[:cut]], members[order[cut:]]
     return torch.from_numpy(bundles).to(points.device)
 
 
@@ -37,14 +37,15 @@ def bundle_means(points: Tensor, bundles: Tensor) -> Tensor:
 
 def _halves(rows: np.ndarray, size: int) -> tuple[np.ndarray, int]:
     """An order of the rows, and the place at which to cut it, with `size` or more on each side."""
-    rows -= rows.mean(0)
-    direction = rows[np.einsum("nd,nd->n", rows, rows).argmax()]
+    # Most calls have a few dozen rows, and there `dot` costs far less than `mean` or `@`.
+    count = len(rows)
+    rows -= np.ones(count, np.float32).dot(rows) / count
+    along = rows.dot(rows[np.vecdot(rows, rows).argmax()])
     for _ in range(STEPS):
-        direction = np.sign(rows @ direction) @ rows
-    along = rows @ direction
+        along = rows.dot(np.sign(along).dot(rows))
     order = along.argsort(kind="stable")
     # Neither side is so small that peeling it off would take many rounds.
-    margin = max(size, len(rows) // 16)
-    cuts = np.arange(margin, len(rows) - margin + 1)
-    between = along[order].cumsum(dtype=np.float64)[cuts - 1] ** 2 / (cuts * (len(rows) - cuts))
-    return order, int(cuts[between.argmax()])
+    margin = max(size, count // 16)
+    cuts = np.arange(margin, count - margin + 1)
+    before = along[order].cumsum(dtype=np.float64)[margin - 1 : count - margin]
+    return order, margin + int((before * before / (cuts * (count - cuts))).argmax())

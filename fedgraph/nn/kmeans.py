@@ -23,11 +23,19 @@ def chunk_rows(like: Tensor, width: int = 128) -> int:
 
 def nearest(points: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:
     """Eq. 4: each point's nearest anchor and its squared distance, both of shape (n,)."""
-    if len(points) > chunk_rows(points):
-        found = [nearest(chunk, anchors) for chunk in points.split(chunk_rows(points))]
-        return torch.cat([part[0] for part in found]), torch.cat([part[1] for part in found])
-    distances, indices = squared_distances(points, anchors).min(1)
-    return indices, distances
+    norms, indices, distances = anchors.square().sum(1), [], []
+    for chunk in points.split(chunk_rows(points, max(anchors.shape))):
+        costs = torch.addmm(norms, chunk, anchors.T, alpha=-2)
+        indices.append(lowest(costs))
+        distances.append(costs.gather(1, indices[-1][:, None])[:, 0] + chunk.square().sum(1))
+    return torch.cat(indices), torch.cat(distances).clamp(min=0)
+
+
+def lowest(costs: Tensor) -> Tensor:
+    """The column of each row's lowest value. On long rows, NumPy takes a tenth of torch's time."""
+    if costs.is_cpu and costs.dtype == torch.float32:
+        return torch.from_numpy(costs.detach().numpy().argmin(1))
+    return costs.min(1).indices
 
 
 def nearest_in_sets(points: Tensor, anchors: Tensor, sizes: list[int]) -> Tensor:
@@ -36,7 +44,7 @@ def nearest_in_sets(points: Tensor, anchors: Tensor, sizes: list[int]) -> Tensor
     norms, found = anchors.square().sum(1), []
     for chunk in points.split(chunk_rows(points, len(anchors))):
         costs = torch.addmm(norms, chunk, anchors.T, alpha=-2)
-        found.append(torch.stack([part.min(1).indices for part in costs.split(sizes, 1)], dim=1))
+        found.append(torch.stack([lowest(part) for part in costs.split(sizes, 1)], dim=1))
     return torch.cat(found) + starts
 
 
@@ -46,7 +54,7 @@ def confidence_in_sets(points: Tensor, anchors: Tensor, sizes: list[int]) -> tup
     groups, ratios = [], []
     for chunk in points.split(chunk_rows(points, len(anchors))):
         sets = (distances := squared_distances(chunk, anchors)).split(sizes, dim=1)
-        groups.append(torch.stack([part.min(1).indices for part in sets], dim=1) + starts)
+        groups.append(torch.stack([lowest(part) for part in sets], dim=1) + starts)
         first = distances.gather(1, groups[-1])
         distances.scatter_(1, groups[-1], torch.inf)
         second = torch.stack([part.amin(1) for part in sets], dim=1)
@@ -103,8 +111,8 @@ def move_to_means(anchors: Tensor, sums: Tensor, counts: Tensor) -> Tensor:
 
 def nearest_share(groups: Tensor, distances: Tensor, share: float) -> Tensor:
     """Mark the given share of each group, rounded up, that is nearest its anchor."""
-    order = distances.argsort(stable=True)
-    order = order[groups[order].argsort(stable=True)]
+    # One sort serves both keys: the bits of floats that are not negative are in their order.
+    order = (groups << 32 | distances.float().abs().view(torch.int32)).argsort(stable=True)
     counts = groups.bincount()
     ranks = torch.empty_like(order)
     ranks[order] = torch.arange(len(order), device=order.device)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fedgraph.errors import require
 from fedgraph.nn.borders import Borders
-from fedgraph.nn.kmeans import chunk_rows, squared_distances
+from fedgraph.nn.kmeans import chunk_rows, lowest, squared_distances
 
 
 @dataclass(frozen=True)
@@ -66,14 +66,11 @@ class Tree:
 def nearest_leaves(h: Tensor, clusters: Tensor, leaves: Tensor, parents: Tensor) -> Tensor:
     """For each row of `h`, the nearest of the leaves whose parent is its cluster."""
     chunks = zip(h.split(chunk_rows(h)), clusters.split(chunk_rows(h)), strict=True)
-    return torch.cat(
-        [
-            squared_distances(rows, leaves)
-            .masked_fill_(held.unsqueeze(1) != parents, torch.inf)
-            .argmin(1)
-            for rows, held in chunks
-        ]
+    costs = (
+        squared_distances(rows, leaves).masked_fill_(held.unsqueeze(1) != parents, torch.inf)
+        for rows, held in chunks
     )
+    return torch.cat([lowest(part) for part in costs])
 
 
 def level_column(levels: Tensor, level: int) -> Tensor:

@@ -14,7 +14,7 @@ GRAPH = planted_graph(600, circle_size=15)
 
 
 @pytest.mark.parametrize("num_clients", [2, 10, 100])
-@pytest.mark.parametrize("method", ["louvain", "metis", "random"])
+@pytest.mark.parametrize("method", ["louvain", "votes", "metis", "random"])
 def test_disjoint_splits_are_seeded_partitions(method, num_clients):
     parts, again = (split_nodes(GRAPH.adjacency, num_clients, method, seed=3) for _ in range(2))
     assert len(parts) == num_clients and sorted(np.concatenate(parts)) == list(range(600))
@@ -78,3 +78,14 @@ def test_a_perturbation_changes_its_share_of_its_own_part(kind):
     assert changed == pytest.approx(expected, abs=0.03)
     left = np.mean(x != 0) * adjacency.nnz / GRAPH.adjacency.nnz
     assert left == pytest.approx(0.7 if kind.endswith("sparsity") else 1, abs=0.03)
+
+
+def test_a_graph_with_many_edges_is_split_by_votes_along_its_communities(tmp_path, monkeypatch):
+    graph = planted_graph(4000, 4, 1, homophily=0.95)
+    write_npz(tmp_path / "graph.npz", graph)
+    monkeypatch.setattr("fedgraph.data.splits.MOST_LOUVAIN_EDGES", graph.num_edges - 1)
+    for given, used in {None: "votes", "louvain": "louvain"}.items():
+        data = SiteLoader(str(tmp_path / "graph.npz"), 4, given)
+        data.load()
+        assert f"the {used} split" in data.describe_split()
+        assert data.cut_share < 0.2  # At random it is 0.75.

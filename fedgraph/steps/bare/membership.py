@@ -14,6 +14,7 @@ from fedgraph.core.space import Stage
 from fedgraph.data.blur import blurred_values
 from fedgraph.data.graph import UNKNOWN, Graph, to_matrix
 from fedgraph.data.remote import id_keys
+from fedgraph.data.votes import spread_of
 from fedgraph.nn.encoders import Encoder, rows
 from fedgraph.nn.kmeans import chunk_rows
 from fedgraph.nn.sparse import matmul
@@ -35,6 +36,7 @@ class Neighbourhood:
     Attributes:
         edges: From the n to all of them.
         degrees: The weight of the n's edges.
+        spread: Their `spread_of`.
         reached: The weight of those edges at each of all.
         linked: A mask of those that have an edge.
         keys: The hash of each one's id.
@@ -47,6 +49,7 @@ class Neighbourhood:
             self.edges = sp.hstack([self.edges, to_matrix(graph.border.adjacency)], format="csr")
         self.keys = np.append(remote.node_keys, remote.keys) if remote else id_keys(site.data.ids)
         self.degrees = graph.whole_degree.cpu().numpy()
+        self.spread = spread_of(self.edges)
         self.reached = np.bincount(self.edges.indices, self.edges.data, len(self.keys))
         self.linked = np.append(self.degrees, self.reached[site.num_nodes :]) > 0
         # Or two uploads that differ by one node would show the weight of its edges.

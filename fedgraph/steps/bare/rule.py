@@ -1,9 +1,10 @@
-"""The votes and moves of single nodes at a site, and the merging of groups at the server."""
+"""Modularity: the moves of single nodes at a site, and the merging of groups at the server."""
 
 import numpy as np
 import scipy.sparse as sp
 
 from fedgraph.data.graph import UNKNOWN
+from fedgraph.data.splits import louvain_communities
 
 RESTARTS = 8
 # The resolution of a cautious merge, over the number of equally large communities.
@@ -12,8 +13,6 @@ CAUTION = 0.5
 FINER, MOST_STEPS = 1.2, 40
 # As a share of a node's degree, what staying gains, and what decides between equal groups.
 INERTIA, TIE = 1e-6, 1e-11
-# Among random votes, a node tips its neighbours by about this times the root of its degree.
-ECHO = 0.7
 
 
 def members(groups: np.ndarray, count: int) -> sp.csr_array:
@@ -22,32 +21,6 @@ def members(groups: np.ndarray, count: int) -> sp.csr_array:
     offsets = np.concatenate([[0], known.cumsum()], dtype=np.int32)
     cells = np.ones(offsets[-1], np.float32), groups[known].astype(np.int32), offsets
     return sp.csr_array(cells, (len(groups), count))
-
-
-def voted_groups(
-    edges: sp.csr_array, groups: np.ndarray, earlier: np.ndarray, volumes: np.ndarray
-) -> np.ndarray:
-    """For each node, the group whose number has each binary digit as most of its neighbours do.
-
-    Repeated from random groups, every digit becomes another cut between communities, as a random
-    vector does under power iteration. Modularity alone gets stuck in sparse graphs, because each
-    node is held in place by the neighbours that copied it. A vote subtracts that echo.
-
-    Args:
-        edges: From the n nodes to all that have `groups`.
-        groups: Numbers below `len(volumes)`, which is a power of 2.
-        earlier: The n nodes' groups one vote before.
-        volumes: Each group's total degree.
-    """
-    places = 1 << np.arange(len(volumes).bit_length() - 1)
-    signs = np.where(np.arange(len(volumes))[:, None] & places, 1.0, -1.0)
-    # Without the mean, the commoner digit would win everywhere. An unknown group has no say.
-    votes, echoes = (
-        np.pad(table, ((0, 1), (0, 0))).astype(np.float32)
-        for table in (signs - volumes @ signs / max(volumes.sum(), TIE), ECHO * signs)
-    )
-    spread = np.sqrt(edges.power(2).sum(1))[:, None]
-    return (edges @ votes[groups] > spread * echoes[earlier]) @ places
 
 
 def within_families(links: sp.csr_array, current: np.ndarray, families: np.ndarray) -> sp.csr_array:
@@ -110,16 +83,8 @@ def merge_groups(
 
 
 def _louvain(table: np.ndarray, resolution: float, seed: int, restarts: int) -> np.ndarray:
-    from sknetwork.clustering import Louvain  # Slow, and most runs do not need it.
-
-    settings = {"shuffle_nodes": True, "return_probs": False, "return_aggregate": False}
-    graph = sp.csr_matrix(table / table.sum())
-    found = [
-        Louvain(resolution, "newman", random_state=(seed + k) % 2**32, **settings).fit_predict(
-            graph
-        )
-        for k in range(restarts)
-    ]
+    graph = sp.csr_array(table / table.sum())
+    found = [louvain_communities(graph, (seed + k) % 2**32, resolution) for k in range(restarts)]
     return max(found, key=lambda communities: round(modularity(table, communities, resolution), 6))
 
 

@@ -13,8 +13,9 @@ from fedgraph.core.site import Site
 from fedgraph.core.statistic import Shapes, Statistic
 from fedgraph.data.graph import UNKNOWN
 from fedgraph.data.remote import mixed
+from fedgraph.data.votes import voted_groups
 from fedgraph.steps.bare.membership import Neighbourhood, groups_in, keep_groups, subjects
-from fedgraph.steps.bare.rule import best_groups, members, voted_groups, within_families
+from fedgraph.steps.bare.rule import best_groups, members, within_families
 from fedgraph.steps.between.telling import Telling
 
 # What a site keeps between votes: its nodes' groups before the last one.
@@ -26,9 +27,8 @@ class Degrees(Statistic):
 
     def compute(self, site: Site, request: Tensors) -> Tensors:
         around = Neighbourhood.of(site)
-        spread = np.sqrt(around.edges.power(2).sum(1), dtype=np.float64)
-        sums = [(around.degrees > 0).sum(), around.degrees.sum(dtype=np.float64), spread.sum()]
-        return {"sums": torch.tensor(sums)}
+        parts = around.degrees > 0, around.degrees, around.spread
+        return {"sums": torch.tensor([part.sum(dtype=np.float64) for part in parts])}
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
         return {"sums": (3,)}
@@ -103,7 +103,7 @@ class Votes(Moves):
     def move(self, site: Site, groups: np.ndarray, volumes: np.ndarray, request: Tensors) -> None:
         around, current = Neighbourhood.of(site), groups[: site.num_nodes]
         earlier = site.heard.get(BEFORE_VOTE, torch.full((site.num_nodes,), UNKNOWN)).numpy()
-        voted = voted_groups(around.edges, groups, earlier, volumes)
+        voted = voted_groups(around.edges, around.spread, groups, earlier, volumes)
         site.heard[BEFORE_VOTE] = torch.tensor(current)
         np.copyto(current, voted, "unsafe", where=(volumes[voted] > 0) & (around.degrees > 0))
 

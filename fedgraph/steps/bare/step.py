@@ -11,6 +11,7 @@ from fedgraph.core.server import Server
 from fedgraph.core.shared import ClusterIds
 from fedgraph.core.state import Record
 from fedgraph.data.schema import NO_FEATURES
+from fedgraph.data.votes import VOTES
 from fedgraph.errors import require
 from fedgraph.protocol.needs import BARE_GRAPHS
 from fedgraph.seeding import derive_seed
@@ -20,7 +21,6 @@ from fedgraph.steps.bare.rule import merge_groups, modularity
 from fedgraph.steps.bare.statistics import Degrees, GroupLinks, Moves, Regrouping, Votes
 from fedgraph.steps.between.meeting import are_linked
 
-VOTES = 12
 # The exchanges of a pass in which nodes move between small groups, and between communities.
 AMONG_SMALL, AMONG_LARGE = 4, 3
 PASSES, CAUTIOUS_PASSES = 4, 2

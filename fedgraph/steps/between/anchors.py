@@ -37,6 +37,8 @@ class StandIns:
         sizes: How many nodes each was made from.
         directions: Those in which they differ most, as columns. Distances are taken in these.
         token: A number that tells them from any other anchors.
+        centre: The mean of all their rows.
+        stretch: How many times as far from it those rows lie as the anchors do.
     """
 
     means: Tensor
@@ -44,6 +46,8 @@ class StandIns:
     sizes: Tensor
     directions: Tensor
     token: Tensor
+    centre: Tensor
+    stretch: Tensor
 
     @classmethod
     def from_totals(cls, totals: Tensors) -> Self:
@@ -54,9 +58,9 @@ class StandIns:
         offsets = means[:, :-1] - means[:, :-1].mean(0).nan_to_num()
         directions = torch.linalg.eigh(offsets.T @ offsets).eigenvectors[:, -DIRECTIONS:].clone()
         token = torch.tensor(derive_seed(means.sum(0).numpy().tobytes().hex()))
-        return cls(
-            means[:, :-1], means[:, -1].clamp(min=0).sqrt(), sizes.round().long(), directions, token
-        )
+        means, squares = means[:, :-1], means[:, -1].clamp(min=0)
+        shrinkage = _shrinkage(means.double(), squares.double(), (sizes / sizes.sum()).double())
+        return cls(means, squares.sqrt(), sizes.round().long(), directions, token, *shrinkage)
 
     @classmethod
     def each_of(cls, tensors: Tensors) -> list[Self]:
@@ -70,21 +74,21 @@ class StandIns:
         """Under which a site keeps the anchors of its remote neighbours."""
         return f"anchors {int(self.token)}"
 
-    def shrinkage(self) -> tuple[Tensor, float]:
-        """The anchors' centre, and how many times as far from it their rows lie as they do."""
-        shares = (self.sizes / self.sizes.sum()).double()
-        centre = shares @ self.means.double()
-        of_rows = shares @ self.lengths.double().square() - centre @ centre
-        of_anchors = shares @ (self.means - centre).square().sum(1)
-        ratio = (of_rows / of_anchors.clamp(min=1e-12)).clamp(1, MOST_STRETCH**2)
-        return centre.float(), float(ratio.sqrt())
-
     def nearest(self, rows: Tensor, least: int) -> Tensor:
         """Each row's nearest anchor among those that cover at least `least` nodes."""
         allowed = (self.sizes >= least).nonzero().flatten()
         if not len(allowed):
             return torch.full((len(rows),), UNKNOWN)
-        return allowed[nearest(rows @ self.directions, self.means[allowed] @ self.directions)[0]]
+        return allowed[nearest(rows @ self.directions, (self.means @ self.directions)[allowed])[0]]
+
+
+def _shrinkage(means: Tensor, squares: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
+    """The `centre` and the `stretch`, from each anchor's mean squared length and share of nodes."""
+    centre = shares @ means
+    of_rows = shares @ squares - centre @ centre
+    of_anchors = shares @ (means - centre).square().sum(1)
+    ratio = (of_rows / of_anchors.clamp(min=1e-12)).clamp(1, MOST_STRETCH**2)
+    return centre.float(), ratio.sqrt().float()
 
 
 def as_tensors(hops: list[StandIns]) -> Tensors:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
-import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
@@ -14,7 +13,7 @@ from fedgraph.core.messages import Broadcast, Tensors
 from fedgraph.core.server import Server
 from fedgraph.core.site import Site
 from fedgraph.core.statistic import Shapes, Statistic
-from fedgraph.data.graph import SMOOTHED, UNKNOWN, Graph, to_matrix, to_tensor
+from fedgraph.data.graph import SMOOTHED, UNKNOWN, Graph, as_stored, to_matrix
 from fedgraph.nn.sparse import matmul
 from fedgraph.steps.between.anchors import (
     StandIns,
@@ -39,7 +38,7 @@ def from_neighbours(graph: Graph, rows: Tensor, hop: StandIns) -> Tensor:
     sums = matmul(graph.adjacency, rows)
     if graph.border:
         to_anchors = graph.border.to_groups(graph.remote_groups(hop.name), len(hop.means))
-        centre, ratio = hop.shrinkage()
+        centre, ratio = hop.centre, float(hop.stretch)
         found = matmul(to_anchors, pad(hop.means - centre, (0, 1), value=1).to(rows.device))
         counts = graph.adjacency.crow_indices().diff() + to_anchors.crow_indices().diff()
         stretch = 1 + (ratio - 1) * (1 - counts.clamp(min=1).rsqrt())
@@ -55,12 +54,12 @@ class Walk:
 
     def __init__(self, graph: Graph, request: Tensors) -> None:
         self.request, (alpha, depth) = request, request["filter"].tolist()
-        self.projected = matmul(graph.x, request["basis"])
+        projected = matmul(graph.x, request["basis"])
         if request["per_site"]:
-            self.projected -= self.projected.mean(0)
+            projected -= projected.mean(0)
         scale = (graph.whole_degree * bool(depth) + 1).rsqrt().unsqueeze(1)
         self.decay, self.depth = scale.square() * (alpha / (alpha + 1)), int(depth)
-        self.rows = self.first = self.projected * scale
+        self.rows = self.first = projected.mul_(scale)
         self.taken: list[str] = []
 
     @classmethod
@@ -85,10 +84,15 @@ class Walk:
 
 
 def finished_walk(graph: Graph, request: Tensors) -> tuple[Tensor, Tensor]:
-    """The projected features and, up to a factor for each row, the filtered ones."""
+    """The projected features and the filtered ones, each up to a factor for each row.
+
+    Once set-up has ordered the directions, the request has the `axes` to which to turn both.
+    """
     walk = Walk.over(graph, request, StandIns.each_of(request))
+    if "axes" not in request:
+        return walk.first.clone(), walk.rows.clone()
     del _WALKS[graph]
-    return walk.projected, walk.rows
+    return walk.first @ request["axes"], walk.rows @ request["axes"]
 
 
 class HopSums(Statistic):
@@ -140,41 +144,29 @@ def _after_telling(
     return [totals[statistic.name] for statistic in statistics]
 
 
-def turned(anchors: Tensors, axes: Tensor) -> Tensors:
-    """The same anchors in other axes."""
-    hops = StandIns.each_of(anchors)
-    return as_tensors(
-        [replace(hop, means=hop.means @ axes, directions=axes.T @ hop.directions) for hop in hops]
-    )
-
-
-def with_stand_ins(graph: Graph, hops: Sequence[StandIns], centres: Tensor) -> Graph:
+def with_stand_ins(graph: Graph, request: Tensors, centres: Tensor) -> Graph:
     """A projected graph that knows the anchors of its remote neighbours, in both views.
 
     `centres` is what each view has had subtracted.
     """
-    if not (border := graph.border):
+    if not ((border := graph.border) and (hops := StandIns.each_of(request))):
         return graph
     plain, filtered = (
-        (hop.means / hop.lengths.clamp(min=1e-12).unsqueeze(1)).to(graph.device) - centre
+        (hop.means / hop.lengths.clamp(min=1e-12).unsqueeze(1)).to(centre) @ request["axes"]
+        - centre
         for hop, centre in zip((hops[0], hops[-1]), centres, strict=True)
     )
     anchors, nearest = torch.cat([filtered, plain]), graph.remote_groups(hops[0].name).long()
-    count, inner = len(anchors), to_matrix(graph.adjacency)
-    outer = sp.csr_array(
-        to_matrix(border.to_groups(graph.remote_groups(hops[-1].name), count)), copy=True
-    )
-    outer.sum_duplicates()
-    outer.eliminate_zeros()
-    adjacency = sp.csr_array(sp.block_array([[inner, outer], [outer.T, None]], dtype=np.float32))
+    count = len(anchors)
+    outer = to_matrix(border.to_groups(graph.remote_groups(hops[-1].name), count)).copy()
     nodes = torch.arange(graph.num_nodes + count, device=graph.device)
     extended = Graph(
         torch.cat([graph.x, anchors]),
-        to_tensor(adjacency).to(graph.device),
+        _joined(to_matrix(graph.adjacency), outer).to(graph.device),
         {SMOOTHED: torch.cat([graph.channels[SMOOTHED], anchors])},
         order=torch.cat([graph.in_order(nodes[: graph.num_nodes]), nodes[graph.num_nodes :]]),
         completeness=pad(graph.node_weight, (0, count), value=1),
-    )
+    ).for_walks()
     nearest = nearest.where(nearest == UNKNOWN, nearest + graph.num_nodes + len(filtered))
     return replace(
         graph,
@@ -182,3 +174,11 @@ def with_stand_ins(graph: Graph, hops: Sequence[StandIns], centres: Tensor) -> G
         channels={**graph.channels, SMOOTHED: extended.channels[SMOOTHED][: graph.num_nodes]},
         border=replace(border, extended=extended, nearest=nearest),
     )
+
+
+def _joined(inner: sp.csr_array, outer: sp.csr_array) -> Tensor:
+    """The edges among the nodes and then the anchors. Repeats stay, so that weights stay equal."""
+    outer.eliminate_zeros()
+    back = outer.T.tocsr()
+    back.resize(outer.shape[1], sum(outer.shape))
+    return as_stored(sp.vstack([sp.hstack([inner, outer], "csr"), back], "csr"))

@@ -1,7 +1,9 @@
 """The edges to other sites, for the steps that count edges. Each site counts half of one."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
+import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
@@ -46,21 +48,23 @@ def at_remote_ends(
     sites: Sequence[Site], groups: Sequence[Tensor], gather: Gather
 ) -> list[Tensor | None]:
     """For each site of a simulation, its remote nodes' groups. That is no message of a method."""
-    known = [
-        (value_key(site.name), remote, found.cpu())
-        for site, found in zip(sites, groups, strict=True)
-        if (remote := site.prepared.remote)
-    ]
-    sent = gather(
-        lambda: [
-            (name, other, found[route.told])
-            for name, remote, found in known
-            for other, route in remote.routes.items()
-        ]
-    )
-    routes = {name: remote.routes for name, remote, _ in known}
-    heard = {name: torch.full((len(remote.ids),), UNKNOWN) for name, remote, _ in known}
-    for sender, receiver, told in sent:
-        if route := routes.get(receiver, {}).get(sender):
-            heard[receiver][route.heard] = told
-    return [heard.get(value_key(site.name)) for site in sites]
+    linked = {value_key(site.name): site.prepared.remote for site in sites if site.prepared.remote}
+
+    def write() -> list[tuple[str, list[str], list[int], Tensor]]:
+        # One tensor for each sender: with a hundred sites, one for each pair would take longer.
+        sent = []
+        for site, found in zip(sites, groups, strict=True):
+            if remote := site.prepared.remote:
+                told = [route.told for route in remote.routes.values()]
+                joined = torch.from_numpy(found.cpu().numpy().take(np.concatenate(told)))
+                sent.append((value_key(site.name), [*remote.routes], [*map(len, told)], joined))
+        return sent
+
+    heard = {name: np.full(len(remote.ids), UNKNOWN) for name, remote in linked.items()}
+    for sender, receivers, lengths, joined in gather(write):
+        told = joined.numpy()
+        for receiver, length, end in zip(receivers, lengths, accumulate(lengths), strict=True):
+            if receiver in linked and (route := linked[receiver].routes.get(sender)):
+                heard[receiver][route.heard] = told[end - length : end]
+    names = (value_key(site.name) for site in sites)
+    return [torch.from_numpy(heard[name]) if name in heard else None for name in names]

@@ -13,7 +13,7 @@ from fedgraph.data.graph import SMOOTHED, Graph
 from fedgraph.nn.filter import low_pass
 from fedgraph.nn.sparse import matmul, unit_rows_
 from fedgraph.steps.between.anchors import StandIns
-from fedgraph.steps.between.hops import finished_walk, turned, with_stand_ins
+from fedgraph.steps.between.hops import finished_walk, with_stand_ins
 
 # Set-up asks twice for a graph's views, in two bases. An entry lasts as long as its graph.
 _FILTERED: WeakKeyDictionary[Graph, dict[tuple[float, float, bool], Tensor]] = WeakKeyDictionary()
@@ -53,6 +53,7 @@ class Projection(Stage):
         means: The federation's mean of each view, shape (2, rank).
         per_site: Whether each site centres by its own means.
         stand_ins: The anchors that stand in for remote nodes at each hop, if sites share edges.
+            They lie in the `basis` in which they were made, and `axes` turns that into the other.
     """
 
     basis: Tensor
@@ -64,22 +65,24 @@ class Projection(Stage):
     @property
     def request(self) -> Tensors:
         """The arguments of its filter, without the anchors."""
-        return {"basis": self.basis, "filter": self.filter, "per_site": torch.tensor(self.per_site)}
+        basis = self.stand_ins.get("basis", self.basis)
+        return {"basis": basis, "filter": self.filter, "per_site": torch.tensor(self.per_site)}
 
     def apply(self, graph: Graph) -> Graph:
-        request = self.request | self.stand_ins | {"basis": self.basis.to(graph.device)}
+        request = {k: part.to(graph.device) for k, part in (self.request | self.stand_ins).items()}
         views, centres = project_views(graph, request), self.means.to(graph.device)
         if self.per_site:
             centres = torch.stack([view.mean(0) for view in views])
         for view, centre in zip(views, centres, strict=True):
             view -= centre
         graph = replace(graph, x=views[0], channels={**graph.channels, SMOOTHED: views[1]})
-        hops = StandIns.each_of(self.stand_ins)
-        return with_stand_ins(graph, hops, centres) if hops else graph
+        return with_stand_ins(graph, request, centres)
 
     def widened(self) -> "Projection":
         """The same with one more direction, which no feature has."""
-        stand_ins = turned(self.stand_ins, torch.eye(rank := self.basis.shape[1], rank + 1))
+        stand_ins = self.stand_ins and self.stand_ins | {
+            "axes": pad(self.stand_ins["axes"], (0, 1))
+        }
         basis, means = pad(self.basis, (0, 1)), pad(self.means, (0, 1))
         return replace(self, basis=basis, means=means, stand_ins=stand_ins)
 

@@ -12,7 +12,7 @@ from fedgraph.errors import require
 from fedgraph.nn.filter import low_pass
 from fedgraph.nn.sparse import matmul, transposed_matmul
 from fedgraph.protocol.needs import CENTRING, PROJECTION, SCALING
-from fedgraph.steps.between.hops import HopSums, NeighbourAnchors, over_whole_graph, turned
+from fedgraph.steps.between.hops import HopSums, NeighbourAnchors, over_whole_graph
 from fedgraph.steps.columns.scaled import Scaling
 from fedgraph.steps.filter.projection import Projection, project_views
 
@@ -130,5 +130,7 @@ class SpectralStart(ServerCallback):
         means = totals["sums"] / totals["nodes"]
         covariance = totals["outer"] / totals["nodes"] - means[1].outer(means[1])
         variances, axes = principal_axes(covariance, basis)
-        basis, stand_ins = basis @ axes.float(), turned(stand_ins, axes.float())
+        if stand_ins:
+            stand_ins |= {"basis": basis, "axes": axes.float()}
+        basis = basis @ axes.float()
         return Projection(basis, filter, (means @ axes).float(), per_site, stand_ins), variances
