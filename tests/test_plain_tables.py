@@ -15,7 +15,19 @@ from fedgraph.data.graph import undirected
 from fedgraph.methods.networks import GCNEncoder
 from fedgraph.nn import Encoder
 from fedgraph.steps.columns.edge_weights import HEAVIEST, weight_cap
-from tests.helpers import build, clusters_of, fit, randn, toy_sites, warned, with_columns
+from tests.helpers import (
+    build,
+    clusters_of,
+    command,
+    fit,
+    randn,
+    shared,
+    summary_of,
+    toy_sites,
+    warned,
+    with_columns,
+)
+from tests.server.test_alignment import drawn
 from tools.planted import block_site, block_sites, categories, rare_tags
 from tools.stability import overlaps
 
@@ -171,3 +183,17 @@ class Blind(Encoder):
 def test_a_collapse_is_named_and_the_count_is_not_said_to_be_given():
     outcome = fit(toy_sites(), rounds=1, encoder=Blind())
     assert warned(outcome, "collapsed") and "given" not in outcome.summary.count_reason
+
+
+def test_empty_cells_make_no_groups_in_a_table_that_has_none():
+    rng = np.random.default_rng(0)
+    sites = [drawn(f"s{k}", [0], k, np.zeros((1, 3)), 300) for k in range(3)]
+    for site in sites:
+        site.matrix[rng.random(site.matrix.shape) < 0.1] = np.nan
+    assert fit([as_columns(site, site.matrix) for site in sites]).summary.num_clusters == 1
+
+
+@pytest.mark.processes
+def test_empty_cells_do_not_hide_two_conditions_in_a_few_samples():
+    summary = summary_of(command("fit", "--data.source", shared("sites/ecoli_5labs")))
+    assert summary["num_clusters"] == 2 and summary["scores"]["pooled/ari"] > 0.9

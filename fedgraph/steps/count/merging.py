@@ -174,6 +174,10 @@ def _score(server: Server, anchors: Tensor, counts: list[int]) -> tuple[Tensor, 
     else:
         nodes, generator = int(sums["points"]), server.generator("cloud")
         cloud = cloud_confidences(mean, second, nodes, counts, generator)
+        # Incomplete nodes count for less confidence, so the cloud's must fall too. It falls less at
+        # high counts, where filling the empty cells has drawn the nodes to the many anchors.
+        factor = float(sums["weights"][0] / sums["weights"][1])
+        cloud = [value * factor ** (2 / count) for value, count in zip(cloud, counts, strict=True)]
         support = [
             {"cloud_confidence": value, "margin": chance_margin(value, nodes)} for value in cloud
         ]

@@ -35,11 +35,16 @@ class CandidateSums(Statistic):
             "counts": sums[:, -1] * factors,
             "confidence": confidence * factors,
             "points": torch.tensor(_distinct_points(site)),
+            "weights": torch.stack([weights.square().mean(), weights.mean()]) * site.num_nodes,
         }
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
         anchors = request["anchors"]
-        return anchor_shapes(anchors) | {"confidence": (len(anchors),), "points": ()}
+        return anchor_shapes(anchors) | {
+            "confidence": (len(anchors),),
+            "points": (),
+            "weights": (2,),
+        }
 
 
 def _distinct_points(site: Site) -> int:

@@ -17,6 +17,8 @@ COUNTS, SAMPLE_SIZE, DIRECTIONS = [2, 3, 4, 6, 8], 1000, 16
 FEWEST_ROWS = 2 * DIRECTIONS
 # Chance gives a cloud of n sampled rows an excess below this over the root of n, or the least.
 MARGIN, LEAST_EXCESS = 0.5, 0.015
+# The completeness of a row that lacks an eighth of its values.
+NEARLY_FULL = 0.66
 
 
 def excess_confidence(rows: Tensor, generator: torch.Generator) -> Tensor:
@@ -38,7 +40,7 @@ class Clumps(Statistic):
         made = not site.given.edge_weight.numel() and bool(site.raw.edge_weight.numel())
         excess, sampled = torch.zeros(len(COUNTS)), 0
         if made and site.num_nodes >= FEWEST_ROWS:
-            nodes = site.sample_nodes(SAMPLE_SIZE).cpu().numpy()
+            nodes = _fuller(site.sample_nodes(SAMPLE_SIZE), site.scaled.node_weight).cpu().numpy()
             rows = matmul(to_tensor(to_matrix(site.scaled.x)[nodes]), request["basis"].cpu())
             excess, sampled = excess_confidence(rows, site.generator), len(nodes)
         return {
@@ -49,6 +51,12 @@ class Clumps(Statistic):
 
     def shapes(self, broadcast: Broadcast, request: Tensors) -> Shapes:
         return {"excess": (len(COUNTS),), "sampled": (), "nodes": (2,)}
+
+
+def _fuller(nodes: Tensor, completeness: Tensor) -> Tensor:
+    """Those that lack little, or else the fullest. Empty cells sit at the mean, and so clump."""
+    ordered = completeness[nodes].sort(descending=True).values
+    return nodes[completeness[nodes] >= ordered[FEWEST_ROWS - 1].clamp(max=NEARLY_FULL)]
 
 
 def edges_are_made(totals: Tensors) -> bool:
