@@ -12,7 +12,7 @@ from fedgraph.cli.classify import classify, scores
 from fedgraph.data.graph import undirected
 from fedgraph.data.splits import largest_component
 from fedgraph.methods.classifier import LabelledGraph
-from fedgraph.methods.classify.labels import Protocol, add_noise, train_and_test
+from fedgraph.methods.classify.labels import Protocol, add_noise
 from fedgraph.methods.classify.scoring import CHOOSES, RoundScores
 from fedgraph.methods.classify.task import Classification
 from tests.helpers import (
@@ -42,7 +42,7 @@ def accuracy(capsys, *flags):
 
 def test_training_and_test_nodes_are_labelled_and_disjoint():
     labels = torch.tensor([0, 1, -1] * 50)
-    train, test = train_and_test(labels, 0.2, 0.4, torch.Generator().manual_seed(0))
+    train, _, test = Protocol().parts(labels, torch.Generator().manual_seed(0)).values()
     assert (len(train), len(test), len({*train.tolist(), *test.tolist()})) == (20, 40, 60)
     assert labels[train].min() == labels[test].min() == 0
 
@@ -51,7 +51,7 @@ def test_training_and_test_nodes_are_labelled_and_disjoint():
 def test_validation_nodes_are_apart_and_move_no_others(share, size):
     labels = torch.tensor([0, 1, -1] * 50)
     parts = Protocol(validation_share=share).parts(labels, torch.Generator().manual_seed(0))
-    train, test = train_and_test(labels, 0.2, 0.4, torch.Generator().manual_seed(0))
+    train, _, test = Protocol().parts(labels, torch.Generator().manual_seed(0)).values()
     assert torch.equal(parts["train"], train) and torch.equal(parts["test"], test)
     used = torch.cat(list(parts.values())).unique()
     assert len(used) == 60 + size and labels[used].min() == 0

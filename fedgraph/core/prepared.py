@@ -49,9 +49,9 @@ class PreparedGraph:
         if schema == self.schema and "given" in vars(self):
             vars(other)["given"] = self.given
             pairs = zip(self.space.corrections(), space.corrections(), strict=False)
-            shared = len(list(takewhile(lambda pair: _same(*pair), pairs)))
+            shared = len(list(takewhile(lambda pair: are_equal(*pair), pairs)))
             other._corrected.extend(self._corrected[:shared])
-            if _same(space.up_to_mixing().stages, self.space.up_to_mixing().stages):
+            if are_equal(space.up_to_mixing().stages, self.space.up_to_mixing().stages):
                 other._kept.update(self._kept)
         self._kept.clear()
         return other
@@ -111,8 +111,8 @@ class PreparedGraph:
         return fingerprint(*map(to_matrix, [graph.x, graph.adjacency, *across]))
 
 
-def _same(first: Any, second: Any) -> bool:
-    """Whether stages hold equal values. A deployed site receives them anew with each change."""
+def are_equal(first: Any, second: Any) -> bool:
+    """Whether stages or weights hold equal values. A deployed site receives them anew."""
     if first is second:
         return True
     if type(first) is not type(second):
@@ -120,11 +120,11 @@ def _same(first: Any, second: Any) -> bool:
     if isinstance(first, torch.Tensor):
         return torch.equal(first, second)
     if isinstance(first, Stage):
-        return _same(vars(first), vars(second))
+        return are_equal(vars(first), vars(second))
     if isinstance(first, dict):
-        return _same(list(first.items()), list(second.items()))
+        return first.keys() == second.keys() and all(are_equal(first[k], second[k]) for k in first)
     if isinstance(first, list | tuple):
-        return len(first) == len(second) and all(map(_same, first, second))
+        return len(first) == len(second) and all(map(are_equal, first, second))
     return bool(first == second)
 
 

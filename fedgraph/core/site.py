@@ -1,29 +1,29 @@
 """One site: it holds a graph and a client, and answers the server's broadcasts."""
 
-import json
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, Protocol
-from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 from torch.func import functional_call
 
+from fedgraph.core.bundling import kept_bundles
 from fedgraph.core.client import Client, LocalRound
 from fedgraph.core.messages import Broadcast, Tensors, Totals, Update
-from fedgraph.core.prepared import EDGE_FATES, PreparedGraph
+from fedgraph.core.prepared import EDGE_FATES, PreparedGraph, are_equal
 from fedgraph.core.space import FeatureSpace
 from fedgraph.core.statistic import Letters, Statistic
+from fedgraph.core.upload_log import log_upload
 from fedgraph.data.columns.text import Embedded
 from fedgraph.data.graph import Graph
 from fedgraph.data.logs.blur import blurred_events, without_far_amounts
 from fedgraph.data.names import value_key
 from fedgraph.data.site_data import SiteData
 from fedgraph.errors import refuse_unless, require
-from fedgraph.nn.bundles import bundle_means, bundles_of
+from fedgraph.nn.bundles import bundle_means
 from fedgraph.nn.embedding import Embedding
 from fedgraph.nn.encoders import Encoder
 from fedgraph.nn.kmeans import group_sums
@@ -33,9 +33,6 @@ from fedgraph.seeding import make_generator, seeded
 # Runs several sites' local steps at once. For each, it gives the means of the losses, or None if
 # that site must take its steps alone.
 JointSteps = Callable[[Sequence[LocalRound]], list[Tensors | None]]
-
-# A deployed site is built anew for each message, and keeps only its prepared graph.
-_BUNDLES: WeakKeyDictionary[PreparedGraph, tuple[Tensors, Tensor]] = WeakKeyDictionary()
 
 
 class Guard(Protocol):
@@ -187,7 +184,7 @@ class Site:
         if (
             last is None
             or (last.prepared, last.client_version) != (prepared, self._client_version)
-            or not _same(last.model.weights, model.weights)
+            or not are_equal(last.model.weights, model.weights)
         ):
             nodes = self._assign(self._encode(prepared, model.weights), model)
         elif last.model.anchors is not model.anchors:
@@ -390,13 +387,9 @@ class Site:
         # Sums over two sets of bundles could differ by a node. So one set serves all the rounds,
         # whose weights change little from one to the next, and one the trained model.
         trained = self.broadcast.round > 0 and not self.broadcast.train
-        prepared, weights = self.prepared, self.broadcast.weights if trained else {}
-        if prepared not in _BUNDLES or not _same(_BUNDLES[prepared][0], weights):
-            h = self.unbundled.h if weights else self._starting_embedding()
-            order = prepared.raw.in_order(torch.arange(self.num_nodes))
-            bundles = bundles_of(h[order], self.data.blur_below)[order.argsort()]
-            _BUNDLES[prepared] = weights, bundles
-        return nodes.moved_to(bundle_means(nodes.h, _BUNDLES[prepared][1]))
+        weights = self.broadcast.weights if trained else {}
+        embed = (lambda: self.unbundled.h) if weights else self._starting_embedding
+        return nodes.moved_to(bundle_means(nodes.h, kept_bundles(self.prepared, weights, embed)))
 
     def _starting_embedding(self) -> Tensor:
         start: torch.nn.Module | None = self.space.encoder()
@@ -413,19 +406,5 @@ class Site:
         return Embedding(h, anchors, Tree.of(model.anchors, model.shared, self.device))
 
     def _log_upload(self, values: Totals, **address: str) -> None:
-        if self.upload_log is None:
-            return
-        self.upload_log.parent.mkdir(parents=True, exist_ok=True)
-        with self.upload_log.open("a", encoding="utf-8") as log:
-            for name, reply in values.items():
-                for key, value in reply.items():
-                    entry = {"round": self.broadcast.round, "name": f"{name}.{key}"}
-                    size = {"shape": list(value.shape), "bytes": value.nbytes}
-                    purpose = {"purpose": self._statistics[name].purpose}
-                    print(json.dumps(entry | size | purpose | address), file=log)
-
-
-def _same(first: Tensors, second: Tensors) -> bool:
-    return first.keys() == second.keys() and all(
-        first[key] is second[key] or torch.equal(first[key], second[key]) for key in first
-    )
+        if self.upload_log:
+            log_upload(self.upload_log, self.broadcast.round, values, self._statistics, **address)

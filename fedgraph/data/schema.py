@@ -19,7 +19,7 @@ from fedgraph.errors import FedGraphError, require
 
 K = TypeVar("K", bound=Kind)
 
-NUMERIC, CATEGORICAL, TEXT, EMPTY = "numeric", "categorical", "text", "empty"
+CATEGORICAL, TEXT, EMPTY = "categorical", "text", "empty"
 GIVE_FEATURES = (
     "a node table with feature columns (--data.nodes_file), a features file, --data.related or "
     "--data.item_column."

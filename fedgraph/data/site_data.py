@@ -57,7 +57,6 @@ class SiteData:
         far_below: They are built without a column's far numbers, if those are fewer than this.
         events: The rows of its edge table, from which `adjacency` is derived. Shared items are
             also its long-form features.
-        edges_given: Whether the source has an edge table or a graph, however few edges it holds.
         not_private: Each way in which one node's row or edges depend on other nodes.
         remote: Its edges to the nodes of other sites, if it has any.
     """
@@ -77,7 +76,6 @@ class SiteData:
     table: NodeTable | None = None
     withhold_below: int = 0
     events: Events | None = None
-    edges_given: bool = True
     not_private: tuple[str, ...] = ()
     blur_below: int = 0
     remote: RemoteEdges | None = None

@@ -35,6 +35,7 @@ NOT_RECORDED = "(not recorded)"
 CAN_CHANGE = re.compile(r"class_path\W+\b(?!fedgraph\.|torch\.)|\.(ya?ml|json)'")
 
 T = TypeVar("T")
+MOST_REMEMBERED = 64
 
 
 class Parser(CommandParser, LightningArgumentParser):
@@ -103,6 +104,8 @@ def _remembered(parse: Callable[..., T]) -> Callable[..., T]:
             return deepcopy(known[key])
         found = parse(config, *more)
         if repr(_described(config)) == repr(config) and not CAN_CHANGE.search(key + repr(found)):
+            if len(known) == MOST_REMEMBERED:  # A long sweep would otherwise keep every config.
+                known.clear()
             known[key] = deepcopy(found)
         return found
 

@@ -55,7 +55,7 @@ def test_distances_are_no_weights_and_a_file_may_have_no_graph():
     save("b")
     linked, alone = read()[0].sites
     assert (linked.adjacency != (LINKS > 0)).nnz == 0
-    assert linked.edges_given and not alone.edges_given
+    assert alone.num_edges == 0
 
 
 def test_repeated_variables_stay_apart_and_very_many_align_by_name(monkeypatch):

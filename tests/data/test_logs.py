@@ -261,7 +261,7 @@ def test_split_writes_each_sites_log(capsys):
 
 def test_a_missing_edge_file_is_refused_only_if_something_points_to_one():
     files(nodes_csv=NODES)
-    assert not load()[0].edges_given
+    assert load()[0].num_edges == 0
     assert "--data.type_column needs one" in refusal(
         "check", "--data.source", "sites", "--data.type_column", "kind"
     )

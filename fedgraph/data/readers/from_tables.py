@@ -59,7 +59,7 @@ def from_tables(
         positions, kept = dict(zip(ids, range(len(ids)), strict=True)), np.ones(len(ids), bool)
         graph = replace(_without_edges(name, ids, account), not_private=(NO_NODE_TABLE,))
     if not rows:
-        return replace(graph, edges_given=False), kept
+        return graph, kept
     at_ends = [find(end, positions, layout) for end in ends]
     # In a large log, the ends as text take a fifth of all memory.
     spent = Column.of(rows.sources.name, [], rows.sources.where)

@@ -59,7 +59,7 @@ def read_h5ad(path: Path, name: str, layout: Layout, account: Account) -> SiteDa
         given = sp.csr_array(neighbours[0] if weighted else neighbours[0] != 0)
         adjacency = from_adjacency(name, f"{where}, {links}", given, None, None).adjacency
     ids = _ids(table.columns[id_column])
-    graph = SiteData(name, ids, adjacency, account=account, table=rows, edges_given=bool(links))
+    graph = SiteData(name, ids, adjacency, account=account, table=rows)
     graph = with_node_columns(graph, table, id_column, layout)
     return _with_variables(graph, x, list(map(str, var.index)), f"{where}, X", layout)
 

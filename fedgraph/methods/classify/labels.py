@@ -57,14 +57,6 @@ class Protocol:
         return {"train": known[:num_train], "validation": validation, "test": others[:num_test]}
 
 
-def train_and_test(
-    labels: Tensor, train_share: float, test_share: float, generator: torch.Generator
-) -> tuple[Tensor, Tensor]:
-    """Disjoint random shares of the labelled nodes, for training and for testing."""
-    parts = Protocol("given", train_share, test_share).parts(labels, generator)
-    return parts["train"], parts["test"]
-
-
 def add_noise(
     labels: Tensor, num_classes: int, noise: Noise, rate: float, generator: torch.Generator
 ) -> Tensor:
