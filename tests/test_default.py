@@ -14,7 +14,7 @@ from fedgraph import FederatedClustering
 from fedgraph.data.graph import undirected
 from fedgraph.data.module import FederatedGraphs
 from fedgraph.nn import MixingEncoder
-from fedgraph.steps.filter.choice import telling_first
+from fedgraph.steps.filter.choice import telling_first, what_links_say
 from fedgraph.steps.filter.edge_moments import Covariances, edge_moments
 from fedgraph.steps.levels.links import PRIOR_WEIGHT, Groups
 from tests.helpers import (
@@ -185,3 +185,10 @@ def test_a_real_graph_has_finer_levels_that_nest():
     assert levels[:, main - 1].tolist() == [c for own in clusters_of(outcome) for c in own]
     for finer in range(1, levels.shape[1]):
         assert len(levels[:, : finer + 1].unique(dim=0)) == len(levels[:, finer].unique())
+
+
+@pytest.mark.parametrize(("edges", "links"), [(1_000, "silent"), (25_000, "alike")])
+def test_much_likeness_counts_even_if_the_main_direction_shows_none(edges, links):
+    variances, linked = torch.tensor([4.0, 2.0]).diag(), torch.tensor([0.0, 1.0]).diag()
+    leading = Covariances(variances, linked, linked, linked, variances / 9, 5000, edges)
+    assert what_links_say(leading, stand_in=0.2) == links

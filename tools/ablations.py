@@ -37,7 +37,7 @@ RULES = {
     "Modularity in the score": ("dblp", scored_with(modularity=1.0)),
     "The explained variance in the score": ("flickr", scored_with(stand_in=1.0)),
     "Confidence in the score": ("citeseer", scored_with(confidence=1.0)),
-    "The price of the count": ("wiki", patch.object(score, "PRICE_WITH_EDGES", 0)),
+    "The price of the count": ("wiki", scored_with(price=0.0)),
     "The bonus for a sharp count": (
         "Seven, from 50% to 1%",
         patch.object(score, "SHARPEST", score.SHARP),

@@ -73,7 +73,9 @@ def fit(source: object, *flags: str) -> str:
         sys.argv += flags
         script()
         summary = json.loads(next(Path(folder).rglob("summary.json")).read_text())
-    return f"{summary['num_clusters']} clusters, NMI {100 * summary['scores']['pooled/nmi']:.1f}"
+    found = f"{summary['num_clusters']} clusters, NMI {100 * summary['scores']['pooled/nmi']:.1f}"
+    up, down = (summary[f"bytes_{way}"] / 1e6 for way in ("up", "down"))
+    return f"{found}, {summary['exchanges']} exchanges, {up:.0f} MB up, {down:.0f} MB down"
 
 
 def whole_graph(source: object):

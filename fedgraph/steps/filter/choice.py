@@ -27,6 +27,8 @@ TABLE_SHARE = 2.5
 LEADING, MIN_LEADING_SIGNAL = 16, 0.1
 # In standard errors. Shuffled features pass it in about 1 run in 30,000.
 SIGNIFICANT = 4.0
+# With this much, it does not matter that the main direction, often a text's length, shows nothing.
+OVERWHELMING = 20.0
 MAX_OWN_WEIGHT = 2.0
 # How much more the neighbours' prediction of a value counts than the value itself.
 PREDICTION_WEIGHT = 3.0
@@ -76,9 +78,10 @@ class ChosenFilter(Record):
 
 
 def what_links_say(leading: Covariances, stand_in: float) -> Links:
-    """Smoothing needs likeness in the features' main direction, or neighbours that tell most."""
+    """Smoothing needs likeness in the main direction, neighbours that tell most, or a lot of it."""
     pooled = leading.pooled_deviations()
-    if pooled > SIGNIFICANT and (leading.deviations()[0] > SIGNIFICANT or stand_in > 0.5):
+    enough = leading.deviations()[0] > SIGNIFICANT or stand_in > 0.5 or pooled > OVERWHELMING
+    if pooled > SIGNIFICANT and enough:
         return "alike"
     return "unlike" if pooled < -SIGNIFICANT else "silent"
 
