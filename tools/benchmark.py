@@ -72,7 +72,17 @@ def fit(source: object, *flags: str) -> str:
         sys.argv[1:] = ["fit", f"--data.source={source}", f"--trainer.default_root_dir={folder}"]
         sys.argv += flags
         script()
-        summary = json.loads(next(Path(folder).rglob("summary.json")).read_text())
+        return described(json.loads(next(Path(folder).rglob("summary.json")).read_text()))
+
+
+def fit_in_python(source: str) -> str:
+    """As a peer's call, it writes no file and scores no round."""
+    from fedgraph import FederatedClustering
+
+    return described(FederatedClustering().fit(source).summary_)
+
+
+def described(summary: dict) -> str:
     found = f"{summary['num_clusters']} clusters, NMI {100 * summary['scores']['pooled/nmi']:.1f}"
     up, down = (summary[f"bytes_{way}"] / 1e6 for way in ("up", "down"))
     return f"{found}, {summary['exchanges']} exchanges, {up:.0f} MB up, {down:.0f} MB down"
@@ -125,8 +135,10 @@ def compared(title: str, first: Cost, second: Cost) -> None:
 
 def peers(graphs: Callable[[str], str]) -> None:
     for name in ("Cora", "Photo", "Computers"):
-        costs = (measure(program, graphs(name), repeats=REPEATS) for program in (fit, ms2cag))
-        compared(f"{name}, beside M-S2CAG", *costs)
+        theirs = measure(ms2cag, graphs(name), repeats=REPEATS)
+        for way, program in {"the command": fit, "from Python": fit_in_python}.items():
+            ours = measure(program, graphs(name), repeats=REPEATS)
+            compared(f"{name}, {way}, beside M-S2CAG", ours, theirs)
 
 
 def sites(graphs: Callable[[str], str]) -> None:
