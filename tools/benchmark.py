@@ -46,7 +46,10 @@ def in_new_process(
     """A new process has its own peak of memory, and its own number of threads."""
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = str(threads)
     with get_context("spawn").Pool(1) as pool:
-        return pool.apply_async(work, args, options).get(limit)
+        result = pool.apply_async(work, args, options).get(limit)
+        pool.close()  # Leaving the block would kill the process before it has tidied up.
+        pool.join()
+    return result
 
 
 def timed(program: Callable[..., str], *args: object, repeats: int = 1) -> Cost:
