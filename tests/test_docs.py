@@ -22,12 +22,14 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-def test_the_walk_from_csv_files_to_edits_a_refresh_and_gephi():
+def test_the_walk_from_csv_files_to_edits_a_refresh_and_gephi(monkeypatch):
     shutil.copytree(ROOT / "docs/examples", "docs/examples")
     for line in "".join(blocks("docs/walkthrough.md", "sh")).replace("\\\n", "").splitlines():
         program, *args = shlex.split(line)
         if program == "fedgraph":
             command(*args)
+        elif program == "cd":
+            monkeypatch.chdir(*args)
         elif program == "chromium":  # The report's own tests print it.
             assert Path(args[-1]).is_file()
         else:
