@@ -1,9 +1,7 @@
 """The `fedgraph` command. It imports torch only once it knows what to run."""
 
 import gc
-import os
 import sys
-from pathlib import Path
 
 from fedgraph.cli import COMMANDS, start
 from fedgraph.errors import FedGraphError, visible
@@ -38,9 +36,6 @@ def script() -> None:
     # Importing torch and Lightning makes a million lasting objects. Sparing them the collector's
     # passes, during the import and at exit, saves two seconds.
     gc.set_threshold(200_000)
-    if Path("/sys/kernel/mm/transparent_hugepage").exists():
-        # Huge pages for torch's arrays, as NumPy's have, save a tenth of a large fit.
-        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     try:
         main()
     finally:

@@ -64,7 +64,7 @@ class Statistic:
         totals = {key: torch.zeros_like(value, dtype=torch.float64) for key, value in keys.items()}
         for reply in replies.values():
             for key, total in totals.items():
-                total += reply[key].double()
+                total += reply[key]
         return totals
 
 
