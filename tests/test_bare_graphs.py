@@ -10,9 +10,9 @@ import scipy.sparse as sp
 
 from fedgraph.data.planted import planted_graph
 from fedgraph.data.remote import Cut
-from fedgraph.data.votes import ECHO, spread_of, voted_groups
+from fedgraph.data.votes import ECHO, members, spread_of, voted_groups
 from fedgraph.data.write import write_site
-from fedgraph.steps.bare.rule import best_groups, members, within_families
+from fedgraph.steps.bare.rule import best_groups, within_families
 from tests.helpers import (
     assert_same_assignments,
     bare_graph,

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from fedgraph.data.columns.column import Column
 from fedgraph.data.names import value_key
-from fedgraph.data.votes import VOTES, spread_of, voted_groups
+from fedgraph.data.votes import VOTES, members, spread_of, to_groups, voted_groups
 from fedgraph.errors import require
 
 SplitName = Literal["louvain", "votes", "metis", "metis_overlapping", "random"]
@@ -57,10 +57,10 @@ def cut_share(adjacency: sp.csr_array, parts: Parts) -> float:
     held = np.zeros(adjacency.nnz, bool)
     # A bit per client, so that one pass over the edges serves eight clients that may overlap.
     for start in range(0, len(parts), 8):
-        members = np.zeros(adjacency.shape[0], np.uint8)
+        clients = np.zeros(adjacency.shape[0], np.uint8)
         for bit, part in enumerate(parts[start : start + 8]):
-            members[part] |= 1 << bit
-        held |= (members[sources] & members[adjacency.indices]) > 0
+            clients[part] |= 1 << bit
+        held |= (clients[sources] & clients[adjacency.indices]) > 0
     return float(1 - held.mean()) if adjacency.nnz else 0.0
 
 
@@ -98,9 +98,7 @@ def _groups(membership: np.ndarray, count: int = 0) -> Parts:
     return np.split(order, np.cumsum(np.bincount(membership, minlength=count))[:-1])
 
 
-def louvain_communities(
-    adjacency: sp.csr_array | np.ndarray, seed: int, resolution: float = 1.0
-) -> np.ndarray:
+def louvain_communities(adjacency: sp.csr_array, seed: int, resolution: float = 1.0) -> np.ndarray:
     """Each node's community, numbered from 0."""
     from sknetwork.clustering import Louvain  # Slow, and many runs do not need it.
 
@@ -123,9 +121,8 @@ def _votes(adjacency: sp.csr_array, num_clients: int, seed: int) -> Parts:
         volumes = np.bincount(groups, degrees, VOTED_GROUPS)
         groups, earlier = voted_groups(adjacency, spread, groups, earlier, volumes), groups
     groups = np.unique(groups, return_inverse=True)[1].astype(np.int32)
-    members = sp.csr_array((np.ones(count, np.float32), groups, np.arange(count + 1, dtype="i4")))
-    cells = adjacency.data, groups[adjacency.indices], adjacency.indptr
-    links = members.T.tocsr() @ sp.csr_array(cells, members.shape)
+    used = int(groups.max()) + 1
+    links = members(groups, used).T.tocsr() @ to_groups(adjacency, groups, used)
     return _packed(louvain_communities(links, seed)[groups], num_clients)
 
 

@@ -9,6 +9,19 @@ CHUNK_ROWS = 2**13
 ECHO = 0.7
 
 
+def members(groups: np.ndarray, count: int) -> sp.csr_array:
+    """A 1 in each node's group, shape (n, count). A node of the unknown group, -1, has none."""
+    known = groups >= 0
+    offsets = np.concatenate([[0], known.cumsum()], dtype=np.int32)
+    cells = np.ones(offsets[-1], np.float32), groups[known].astype(np.int32), offsets
+    return sp.csr_array(cells, (len(groups), count))
+
+
+def to_groups(edges: sp.csr_array, groups: np.ndarray, count: int) -> sp.csr_array:
+    """The same edges, each leading to the group of its far end. A row may repeat a column."""
+    return sp.csr_array((edges.data, groups[edges.indices], edges.indptr), (edges.shape[0], count))
+
+
 def spread_of(edges: sp.csr_array) -> np.ndarray:
     """The deviation of each node's sum of random votes. Without weights, the root of its degree."""
     squares = sp.csr_array((edges.data**2, edges.indices, edges.indptr), edges.shape)
@@ -46,8 +59,6 @@ def voted_groups(
     for start in range(0, edges.shape[0], CHUNK_ROWS):
         rows = slice(start, start + CHUNK_ROWS)
         # Edges that lead to groups in place of nodes read a table that fits in the cache.
-        part = edges[rows]
-        cells = part.data, ends.take(part.indices), part.indptr
-        totals = sp.csr_array(cells, (part.shape[0], len(votes))) @ votes
+        totals = to_groups(edges[rows], ends, len(votes)) @ votes
         voted.append((totals > spread[rows, None] * echoes[earlier[rows]]) @ places)
     return np.concatenate(voted)

@@ -5,6 +5,7 @@ import scipy.sparse as sp
 
 from fedgraph.data.graph import UNKNOWN
 from fedgraph.data.splits import louvain_communities
+from fedgraph.data.votes import members
 
 RESTARTS = 8
 # The resolution of a cautious merge, over the number of equally large communities.
@@ -13,14 +14,6 @@ CAUTION = 0.5
 FINER, MOST_STEPS = 1.2, 40
 # As a share of a node's degree, what staying gains, and what decides between equal groups.
 INERTIA, TIE = 1e-6, 1e-11
-
-
-def members(groups: np.ndarray, count: int) -> sp.csr_array:
-    """A 1 in each node's group, shape (n, count). A node of an unknown group has none."""
-    known = groups != UNKNOWN
-    offsets = np.concatenate([[0], known.cumsum()], dtype=np.int32)
-    cells = np.ones(offsets[-1], np.float32), groups[known].astype(np.int32), offsets
-    return sp.csr_array(cells, (len(groups), count))
 
 
 def within_families(links: sp.csr_array, current: np.ndarray, families: np.ndarray) -> sp.csr_array:

@@ -13,9 +13,9 @@ from fedgraph.core.site import Site
 from fedgraph.core.statistic import Shapes, Statistic
 from fedgraph.data.graph import UNKNOWN
 from fedgraph.data.remote import mixed
-from fedgraph.data.votes import voted_groups
+from fedgraph.data.votes import members, voted_groups
 from fedgraph.steps.bare.membership import Neighbourhood, groups_in, keep_groups, subjects
-from fedgraph.steps.bare.rule import best_groups, members, within_families
+from fedgraph.steps.bare.rule import best_groups, within_families
 from fedgraph.steps.between.telling import Telling
 
 # What a site keeps between votes: its nodes' groups before the last one.

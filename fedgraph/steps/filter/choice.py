@@ -27,7 +27,7 @@ TABLE_SHARE = 2.5
 LEADING, MIN_LEADING_SIGNAL = 16, 0.1
 # In standard errors. Shuffled features pass it in about 1 run in 30,000.
 SIGNIFICANT = 4.0
-# With this much, it does not matter that the main direction, often a text's length, shows nothing.
+# With this much, it does not matter that the main direction shows nothing.
 OVERWHELMING = 20.0
 MAX_OWN_WEIGHT = 2.0
 # How much more the neighbours' prediction of a value counts than the value itself.
