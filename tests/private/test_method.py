@@ -148,9 +148,8 @@ def test_check_drafts_declarations_that_it_then_accepts(capsys):
     drafted = yaml.safe_load(Path("own.yaml").read_text())
     kinds = {"age": "numeric", "pay": "numeric-comma", "seen": "time-dmy"}
     bounds = {"age": [20, 70], "pay": [0, 9], "seen": ["2020-01-01", "2021-12-31"]}
-    assert drafted["data"]["column_kinds"] == kinds and drafted["model"] == {
-        "column_bounds": bounds
-    }
+    data = {"between_sites": "drop", "column_kinds": kinds}
+    assert drafted == {"data": data, "model": {"column_bounds": bounds}}
     command(*check, "--config", "own.yaml")
 
 
